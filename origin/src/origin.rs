@@ -1,0 +1,87 @@
+//! What the server asks of an origin. Every call has a deadline.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Error, OriginPath};
+
+#[async_trait]
+pub trait Origin: Send + Sync {
+    /// The canonical root, with no trailing slash: `hdfs://lake`, `file:///data`.
+    fn uri(&self) -> &str;
+
+    /// The file's current version, if `user` may read it. One call to the origin.
+    async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error>;
+
+    /// A reader bound to `version`, or [`ErrorKind::Changed`](crate::ErrorKind::Changed).
+    async fn reader(
+        &self,
+        user: &str,
+        path: &OriginPath,
+        version: &FileVersion,
+    ) -> Result<Arc<dyn Reader>, Error>;
+
+    async fn status(&self, user: &str, path: &OriginPath) -> Result<Entry, Error>;
+
+    /// Up to 1,000 entries whose names sort after `after`, in byte order.
+    async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error>;
+}
+
+/// Reads one version of one file. Calls may overlap.
+#[async_trait]
+pub trait Reader: Send + Sync {
+    /// Fills all of `into` with bytes of the bound version, or fails.
+    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileVersion {
+    /// Changes whenever the content does, and differs between origins.
+    pub id: [u8; 16],
+    pub length: u64,
+    pub hdfs: Option<HdfsVersion>,
+    pub uncacheable: Option<Uncacheable>,
+}
+
+/// What a client that falls back to HDFS compares to stay on the same version.
+/// An empty file has no block: its fields are empty and zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HdfsVersion {
+    pub block_pool: String,
+    pub last_block_id: u64,
+    pub generation_stamp: u64,
+}
+
+/// Why a readable file's bytes must not be kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Uncacheable {
+    /// It changed so recently that another change could leave the same version.
+    JustChanged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    File,
+    Directory,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The last path component; empty for the root.
+    pub name: String,
+    pub kind: EntryKind,
+    pub length: u64,
+    pub modified_ms: u64,
+    pub mode: u16,
+    pub owner: String,
+    pub group: String,
+    /// The inode number.
+    pub file_id: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    pub more: bool,
+}

@@ -1,0 +1,41 @@
+use std::fmt;
+
+use crate::{Error, ErrorKind};
+
+/// HDFS allows 8,000 characters.
+const MAX_PATH_BYTES: usize = 24_000;
+
+/// An absolute path under an origin's root, with no empty, `.` or `..` component.
+/// It is literal text: `%` and `+` mean themselves.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OriginPath(String);
+
+impl OriginPath {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let refuse = |message| Err(Error::new(ErrorKind::InvalidPath, message));
+        if text.len() > MAX_PATH_BYTES {
+            return refuse(format!("the path is longer than {MAX_PATH_BYTES} bytes"));
+        }
+        if !text.starts_with('/') {
+            return refuse(format!("{text:?} is not an absolute path: start it with /"));
+        }
+        if text.contains('\0') {
+            return refuse(format!("{text:?} contains a NUL byte"));
+        }
+        let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if parts.contains(&"..") {
+            return refuse(format!("{text:?} contains \"..\", which could leave the origin"));
+        }
+        Ok(Self(format!("/{}", parts.join("/"))))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for OriginPath {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
