@@ -1,0 +1,33 @@
+//! The wire format of `docs/protocol.md`. No I/O: bytes in, messages out, and back.
+//!
+//! - [`Header`] frames every message.
+//! - [`Request`] goes to a server and [`Reply`] comes back.
+//! - [`status`] is the JSON document inside [`Reply::Status`].
+
+mod failure;
+mod frame;
+mod reply;
+mod request;
+pub mod status;
+mod wire;
+
+pub use failure::{Code, Failure};
+pub use frame::{HEADER_BYTES, Header, RequestId};
+pub use reply::{
+    DataHead, Entry, HdfsVersion, Listing, Opened, Purged, Reply, Source, Warmed, Welcome,
+};
+pub use request::{
+    ByteRange, Fallbacks, Handle, Hello, List, Open, Read, Report, Request, Target, VersionId,
+};
+pub use wire::DecodeError;
+
+/// The oldest and newest protocol versions that this crate speaks.
+pub const MIN_VERSION: u16 = 1;
+pub const MAX_VERSION: u16 = 1;
+
+pub const MAGIC: [u8; 8] = *b"RINGCACH";
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
+
+pub const MAX_REQUEST_BYTES: usize = 128 << 10;
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
+pub const MAX_RANGES: usize = 4096;

@@ -1,0 +1,123 @@
+use bytes::{Bytes, BytesMut};
+
+use crate::wire::{Wire, messages, numbered, records};
+use crate::{DecodeError, Failure, Handle, Header, RequestId, VersionId};
+
+messages! {
+    /// Each of these ends its request. The frames before a read's end are [`DataHead`]s.
+    pub enum Reply {
+        Welcome(body: Welcome) = 129,
+        Failure(body: Failure) = 130,
+        Done = 131,
+        Opened(body: Opened) = 133,
+        Entry(body: Entry) = 134,
+        Listing(body: Listing) = 135,
+        /// A [`Status`](crate::status::Status) as JSON.
+        Status(body: String) = 136,
+        Warmed(body: Warmed) = 137,
+        Purged(body: Purged) = 138,
+    }
+}
+
+numbered! {
+    pub enum Source: u8 else Origin {
+        Memory = 1,
+        Disk = 2,
+        L2 = 3,
+        Origin = 4,
+    }
+}
+
+records! {
+    pub struct Welcome {
+        pub version: u16,
+        pub features: u64,
+        pub page_bytes: u32,
+        pub node_id: String,
+        pub server: String,
+    }
+
+    pub struct Opened {
+        pub handle: Handle,
+        pub version: VersionId,
+        pub length: u64,
+        /// False when reads are only passed through.
+        pub cached: bool,
+        pub hdfs: Option<HdfsVersion>,
+    }
+
+    pub struct HdfsVersion {
+        pub block_pool: String,
+        pub last_block_id: u64,
+        pub generation_stamp: u64,
+    }
+
+    /// The start of a data frame's body. The file's bytes fill the rest of it, and are kept apart
+    /// so that neither side has to copy them.
+    #[derive(Copy)]
+    pub struct DataHead {
+        /// Which of the request's ranges the bytes belong to.
+        pub range: u32,
+        /// Where they start in the file.
+        pub offset: u64,
+        pub crc32: u32,
+        pub source: Source,
+    }
+
+    pub struct Entry {
+        pub name: String,
+        pub is_directory: bool,
+        pub length: u64,
+        pub modified_ms: u64,
+        pub mode: u16,
+        pub owner: String,
+        pub group: String,
+        pub file_id: u64,
+    }
+
+    pub struct Listing {
+        pub entries: Vec<Entry>,
+        pub more: bool,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Warmed {
+        pub loaded_bytes: u64,
+        pub already_on_disk_bytes: u64,
+    }
+
+    #[derive(Copy, Default)]
+    pub struct Purged {
+        pub disk_bytes: u64,
+        pub memory_bytes: u64,
+    }
+}
+
+impl Source {
+    pub const ALL: [Self; 4] = [Self::Memory, Self::Disk, Self::L2, Self::Origin];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Disk => "disk",
+            Self::L2 => "l2",
+            Self::Origin => "origin",
+        }
+    }
+}
+
+impl DataHead {
+    pub const KIND: u16 = 132;
+    pub const BYTES: usize = 17;
+
+    /// Appends a frame up to where its `data_bytes` bytes of file follow.
+    pub fn encode(&self, id: RequestId, data_bytes: usize, out: &mut BytesMut) {
+        Header { body_bytes: (Self::BYTES + data_bytes) as u32, kind: Self::KIND, id }.encode(out);
+        self.put(out);
+    }
+
+    /// Leaves the file's bytes in `body`.
+    pub fn decode(body: &mut Bytes) -> Result<Self, DecodeError> {
+        Self::take(body)
+    }
+}

@@ -1,0 +1,97 @@
+use bytes::Bytes;
+
+use crate::wire::{messages, newtypes, records};
+
+messages! {
+    pub enum Request {
+        Hello(body: Hello) = 1,
+        Open(body: Open) = 2,
+        Read(body: Read) = 3,
+        Close(body: Handle) = 4,
+        Stat(body: Target) = 5,
+        List(body: List) = 6,
+        Status = 7,
+        /// Puts the pages under these ranges on disk, and sends none of them.
+        Warm(body: Read) = 8,
+        Purge(body: Target) = 9,
+        Report(body: Report) = 10,
+    }
+}
+
+newtypes! {
+    /// An open file, bound to one version and to its connection.
+    pub struct Handle(pub u64);
+
+    pub struct VersionId(pub [u8; 16]);
+}
+
+records! {
+    pub struct Hello {
+        pub magic: [u8; 8],
+        pub min_version: u16,
+        pub max_version: u16,
+        pub features: u64,
+        pub client: String,
+        pub credentials: Bytes,
+    }
+
+    pub struct Target {
+        pub user: String,
+        /// Absolute under the first origin, or a full URI. Literal text, not percent-encoded.
+        pub path: String,
+    }
+
+    pub struct Open {
+        pub target: Target,
+        pub flags: u32,
+        /// Fail with `FileChanged` unless the file still has this version.
+        pub version: Option<VersionId>,
+    }
+
+    #[derive(Copy)]
+    pub struct ByteRange {
+        pub offset: u64,
+        pub length: u64,
+    }
+
+    pub struct Read {
+        pub handle: Handle,
+        pub ranges: Vec<ByteRange>,
+    }
+
+    pub struct List {
+        pub target: Target,
+        /// The last name of the page before; empty at first.
+        pub after: String,
+    }
+
+    /// What a client did without the server since its last report.
+    pub struct Report {
+        pub fallbacks: Vec<Fallbacks>,
+    }
+
+    pub struct Fallbacks {
+        pub cause: String,
+        pub count: u64,
+    }
+}
+
+impl Hello {
+    pub fn new(client: impl Into<String>) -> Self {
+        Self {
+            magic: crate::MAGIC,
+            min_version: crate::MIN_VERSION,
+            max_version: crate::MAX_VERSION,
+            features: 0,
+            client: client.into(),
+            credentials: Bytes::new(),
+        }
+    }
+}
+
+impl Open {
+    /// Ask the origin now, whatever the server remembers.
+    pub const FRESH: u32 = 1;
+    /// Fail with `NotCached` rather than pass the file through.
+    pub const ONLY_IF_CACHED: u32 = 2;
+}

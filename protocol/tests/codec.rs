@@ -1,0 +1,161 @@
+use std::collections::BTreeMap;
+
+use bytes::{Bytes, BytesMut};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use ringcache_protocol::*;
+
+const ID: RequestId = RequestId(258);
+const VERSION: VersionId = VersionId([0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
+
+fn vector(name: &str) -> BytesMut {
+    let vectors: BTreeMap<_, _> =
+        include_str!("vectors.txt").lines().filter_map(|line| line.split_once(' ')).collect();
+    hex::decode(vectors[name]).unwrap().as_slice().into()
+}
+
+fn split(name: &str) -> (Header, Bytes) {
+    Header::split_frame(&mut vector(name), MAX_REPLY_BYTES).unwrap().unwrap()
+}
+
+fn requests() -> Vec<(&'static str, Request)> {
+    let target = || Target { user: "ana".into(), path: "hdfs://lake/a b/ü+%.orc".into() };
+    let ranges = [(0, 4096), (5_000_000_000, 16)];
+    let ranges = ranges.map(|(offset, length)| ByteRange { offset, length }).into();
+    let read = Read { handle: Handle(7), ranges };
+    let fallbacks = vec![Fallbacks { cause: "timeout".into(), count: 3 }];
+    vec![
+        ("hello", Request::Hello(Hello::new("test"))),
+        ("open", Request::Open(Open { target: target(), flags: 2, version: None })),
+        (
+            "open-version",
+            Request::Open(Open { target: target(), flags: 1, version: Some(VERSION) }),
+        ),
+        ("read", Request::Read(read.clone())),
+        ("close", Request::Close(Handle(7))),
+        ("stat", Request::Stat(target())),
+        ("list", Request::List(List { target: target(), after: "m".into() })),
+        ("status", Request::Status),
+        ("warm", Request::Warm(read)),
+        ("purge", Request::Purge(target())),
+        ("report", Request::Report(Report { fallbacks })),
+    ]
+}
+
+fn replies() -> Vec<(&'static str, Reply)> {
+    let length = 5_000_000_016;
+    let entry = Entry {
+        name: "ü.orc".into(),
+        is_directory: false,
+        length,
+        modified_ms: 1_700_000_000_123,
+        mode: 0o640,
+        owner: "ana".into(),
+        group: "ads".into(),
+        file_id: 16390,
+    };
+    let welcome = Welcome {
+        version: 1,
+        features: 0,
+        page_bytes: 1 << 20,
+        node_id: "n1".into(),
+        server: "0.1.0".into(),
+    };
+    let hdfs = Some(HdfsVersion {
+        block_pool: "BP-1".into(),
+        last_block_id: (1 << 63) + 16,
+        generation_stamp: 1001,
+    });
+    let opened = Opened { handle: Handle(7), version: VERSION, length, cached: true, hdfs };
+    vec![
+        ("welcome", Reply::Welcome(welcome)),
+        ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
+        ("done", Reply::Done),
+        ("opened", Reply::Opened(opened)),
+        ("entry", Reply::Entry(entry.clone())),
+        ("listing", Reply::Listing(Listing { entries: vec![entry], more: true })),
+        ("status-reply", Reply::Status("{}".into())),
+        ("warmed", Reply::Warmed(Warmed { loaded_bytes: 1, already_on_disk_bytes: 2 })),
+        ("purged", Reply::Purged(Purged { disk_bytes: 3, memory_bytes: 4 })),
+    ]
+}
+
+#[test]
+fn requests_match_the_golden_frames() {
+    for (name, request) in requests() {
+        let mut encoded = BytesMut::new();
+        request.encode(ID, &mut encoded);
+        assert_eq!(encoded, vector(name), "{name}");
+        let (header, body) = split(name);
+        assert_eq!((header.id, Request::decode(header.kind, body)), (ID, Ok(request)));
+    }
+}
+
+#[test]
+fn replies_match_the_golden_frames() {
+    for (name, reply) in replies() {
+        let mut encoded = BytesMut::new();
+        reply.encode(ID, &mut encoded);
+        assert_eq!(encoded, vector(name), "{name}");
+        let (header, body) = split(name);
+        assert_eq!(Reply::decode(header.kind, body), Ok(reply));
+    }
+}
+
+#[test]
+fn data_matches_the_golden_frame() {
+    let (header, mut body) = split("data");
+    let head = DataHead::decode(&mut body).unwrap();
+    assert_eq!((head.range, head.offset, head.source), (1, 5_000_000_000, Source::Disk));
+    assert_eq!((header.kind, &body[..]), (DataHead::KIND, &b"PAR1"[..]));
+    let mut encoded = BytesMut::new();
+    head.encode(ID, body.len(), &mut encoded);
+    encoded.extend(body);
+    assert_eq!(encoded, vector("data"));
+}
+
+#[test]
+fn fields_and_codes_of_a_later_release_are_tolerated() {
+    let (header, body) = split("failure");
+    let mut later = [&body[..], b"new field"].concat();
+    later[1] = 0x7f;
+    let reply = Reply::decode(header.kind, later.into());
+    assert_eq!(reply, Ok(Reply::Failure(Failure::new(Code::Internal, "gone"))));
+}
+
+#[test]
+fn every_cut_of_a_request_is_refused() {
+    for (name, _) in requests() {
+        let (header, body) = split(name);
+        for cut in 0..body.len() {
+            assert_eq!(
+                Request::decode(header.kind, body.slice(..cut)),
+                Err(DecodeError::Truncated)
+            );
+        }
+    }
+}
+
+#[test]
+fn an_oversized_frame_is_refused_from_its_header() {
+    let mut input = BytesMut::from(&b"GET / HTTP/1.1\r\n"[..]);
+    let result = Header::split_frame(&mut input, MAX_REQUEST_BYTES);
+    assert!(matches!(result, Err(DecodeError::TooLarge { .. })), "{result:?}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn frames_survive_any_split_of_the_stream(step in 1usize..200) {
+        let stream: Vec<u8> = requests().iter().flat_map(|(name, _)| vector(name)).collect();
+        let (mut input, mut decoded) = (BytesMut::new(), Vec::new());
+        for piece in stream.chunks(step) {
+            input.extend(piece);
+            while let Some((header, body)) = Header::split_frame(&mut input, MAX_REQUEST_BYTES)? {
+                decoded.push(Request::decode(header.kind, body)?);
+            }
+        }
+        prop_assert!(decoded.iter().eq(requests().iter().map(|(_, request)| request)));
+    }
+}
