@@ -1,0 +1,39 @@
+//! The ringcache client, for Tokio. Requests from any number of tasks share one pipelined
+//! connection, every byte is checked against its CRC, and a [`File`] keeps to one version even
+//! over a reconnect. Any future here may be dropped at any time.
+//!
+//! ```no_run
+//! # async fn example() -> ringcache_client::Result<()> {
+//! let client = ringcache_client::Client::connect("127.0.0.1:7460").await?;
+//! let file = client.open("/warehouse/trips/part-0.parquet").await?;
+//! let footer = file.read_at(file.length().saturating_sub(8), 8).await?;
+//! println!("{:?} came from {:?}", &footer[..], footer.sources());
+//! # Ok(()) }
+//! ```
+//!
+//! - [`Client`] looks at paths and nodes, and opens files.
+//! - [`File`] reads ranges into a reusable [`Buffer`], or a long range as [`Chunks`].
+
+mod address;
+mod buffer;
+mod chunks;
+mod client;
+mod connection;
+mod driver;
+mod error;
+mod file;
+mod inbox;
+mod link;
+mod options;
+
+pub use address::Servers;
+pub use buffer::{Buffer, MAX_READ_BYTES, Sources};
+pub use chunks::Chunks;
+pub use client::Client;
+pub use error::{Error, Result};
+pub use file::File;
+pub use options::{OpenOptions, Options};
+pub use ringcache_protocol::status::Status;
+pub use ringcache_protocol::{
+    ByteRange, Code, Entry, Failure, HdfsVersion, Purged, Source, VersionId, Warmed, Welcome,
+};

@@ -78,7 +78,7 @@ impl Wire for String {
     }
 
     fn take(input: &mut Bytes) -> Result<Self, DecodeError> {
-        String::from_utf8(Bytes::take(input)?.to_vec()).map_err(|_| DecodeError::NotUtf8)
+        String::from_utf8(<Bytes as Wire>::take(input)?.to_vec()).map_err(|_| DecodeError::NotUtf8)
     }
 }
 

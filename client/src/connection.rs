@@ -1,0 +1,147 @@
+//! The callers' side of one connection. Its socket belongs to a [`Driver`] task.
+//!
+//! A call hands the driver everything that the reply will touch, so a caller may leave at any time.
+
+use std::sync::{Arc, OnceLock};
+
+use ringcache_protocol::{Handle, Hello, Open, Opened, Read, Reply, Request, Welcome};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::address::Address;
+use crate::driver::Driver;
+use crate::{Buffer, Error, Options, Result};
+
+/// The socket closes when the last clone goes.
+#[derive(Clone, Debug)]
+pub(crate) struct Connection {
+    calls: mpsc::UnboundedSender<Call>,
+    /// Set by the driver before it drops its calls.
+    ended: Arc<OnceLock<Error>>,
+}
+
+pub(crate) struct Call {
+    pub request: Request,
+    pub waiter: Waiter,
+}
+
+type Answer<T> = oneshot::Sender<Result<T>>;
+
+pub(crate) enum Waiter {
+    Nobody,
+    Reply(Answer<Reply>),
+    Open(Connection, Answer<Lease>),
+    Read(Buffer, Answer<Buffer>),
+}
+
+/// An open handle, closed on drop. The driver makes it, so an abandoned open leaks nothing.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub connection: Connection,
+    pub opened: Opened,
+}
+
+impl Connection {
+    /// On failure, says why in a few words.
+    pub async fn establish(
+        address: &Address,
+        options: &Options,
+    ) -> std::result::Result<(Self, Welcome), String> {
+        let socket = address.dial().await.map_err(|error| error.to_string())?;
+        let (calls, queue) = mpsc::unbounded_channel();
+        let connection = Self { calls, ended: Arc::default() };
+        let driver = Driver::new(socket, address.to_string(), queue, options.progress_timeout);
+        tokio::spawn(driver.map_err(|error| error.to_string())?.run(connection.ended.clone()));
+
+        let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
+        let versions = hello.min_version..=hello.max_version;
+        match connection.call(Request::Hello(hello)).await {
+            Ok(Reply::Welcome(welcome)) if versions.contains(&welcome.version) => {
+                Ok((connection, welcome))
+            }
+            Ok(_) | Err(Error::Protocol(_)) => Err("it does not speak this protocol".into()),
+            Err(Error::Disconnected { reason, .. }) => Err(reason),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.ended.get().is_none() && !self.calls.is_closed()
+    }
+
+    pub async fn call(&self, request: Request) -> Result<Reply> {
+        self.submit(request, Waiter::Reply).await
+    }
+
+    pub async fn open(&self, open: Open) -> Result<Lease> {
+        self.submit(Request::Open(open), |answer| Waiter::Open(self.clone(), answer)).await
+    }
+
+    pub async fn read(&self, read: Read, buffer: Buffer) -> Result<Buffer> {
+        self.submit(Request::Read(read), |answer| Waiter::Read(buffer, answer)).await
+    }
+
+    async fn submit<T>(
+        &self,
+        request: Request,
+        waiter: impl FnOnce(Answer<T>) -> Waiter,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        // A refused call is dropped, which is reported below.
+        let _ = self.calls.send(Call { request, waiter: waiter(answer) });
+        answered.await.unwrap_or_else(|_| {
+            Err(self.ended.get().cloned().unwrap_or_else(|| Error::Disconnected {
+                server: "the server".into(),
+                reason: "the Tokio runtime that made it has shut down".into(),
+            }))
+        })
+    }
+}
+
+impl Waiter {
+    pub fn has_left(&self) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::Reply(answer) => answer.is_closed(),
+            Self::Open(_, answer) => answer.is_closed(),
+            Self::Read(_, answer) => answer.is_closed(),
+        }
+    }
+
+    /// Delivers the frame that ends the request, if anyone still waits for it.
+    pub fn finish(self, reply: Reply) {
+        let reply = match reply {
+            Reply::Failure(failure) => Err(Error::Server(failure)),
+            reply => Ok(reply),
+        };
+        match self {
+            Self::Nobody => {}
+            Self::Reply(answer) => drop(answer.send(reply)),
+            Self::Open(connection, answer) => {
+                drop(answer.send(reply.and_then(|reply| match reply {
+                    Reply::Opened(opened) => Ok(Lease { connection, opened }),
+                    _ => Err(Error::wrong_reply()),
+                })));
+            }
+            Self::Read(mut buffer, answer) => {
+                drop(answer.send(reply.and_then(|reply| match reply {
+                    Reply::Done => buffer.check_covered().map(|()| buffer),
+                    _ => Err(Error::wrong_reply()),
+                })));
+            }
+        }
+    }
+}
+
+impl Lease {
+    pub fn handle(&self) -> Handle {
+        self.opened.handle
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // If the connection has ended, so has the handle.
+        let close = Call { request: Request::Close(self.handle()), waiter: Waiter::Nobody };
+        let _ = self.connection.calls.send(close);
+    }
+}

@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use ringcache_protocol::{Code, DecodeError, Failure};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server's answer to this one request. The connection is still good.
+    #[error(transparent)]
+    Server(#[from] Failure),
+    #[error("cannot use {address:?} as a server: {reason}")]
+    Address { address: String, reason: &'static str },
+    #[error("no server answered ({attempts}); check the address and that `ringcache serve` runs")]
+    Unreachable { attempts: String },
+    #[error("lost the connection to {server}: {reason}")]
+    Disconnected { server: String, reason: String },
+    #[error("{server} made no progress on a request for {after:?}; check its log and its origin")]
+    TimedOut { server: String, after: Duration },
+    #[error("the bytes at offset {offset} were damaged on their way from the server; read again")]
+    Checksum { offset: u64 },
+    #[error("the server's reply breaks the ringcache protocol: {0}")]
+    Protocol(String),
+    /// Refused before anything was sent.
+    #[error("{what} is {size}, over the limit of {limit}")]
+    TooLarge { what: &'static str, size: u64, limit: u64 },
+}
+
+impl Error {
+    /// Why the server refused, if it did.
+    pub fn code(&self) -> Option<Code> {
+        match self {
+            Self::Server(failure) => Some(failure.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn wrong_reply() -> Self {
+        Self::Protocol("it is not the kind that the request calls for".into())
+    }
+
+    pub(crate) fn check_limit(what: &'static str, size: u64, limit: u64) -> Result<()> {
+        if size > limit { Err(Self::TooLarge { what, size, limit }) } else { Ok(()) }
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        Self::Protocol(error.to_string())
+    }
+}

@@ -1,0 +1,97 @@
+//! A connection that is replaced when it is lost.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use ringcache_protocol::Welcome;
+use tokio::time::Instant;
+
+use crate::connection::Connection;
+use crate::{Error, Options, Result, Servers};
+
+/// How many connections one request may lose before its caller hears of it.
+const MAX_LOSSES: u32 = 3;
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(crate) struct Link {
+    servers: Servers,
+    options: Options,
+    current: Mutex<(Connection, Welcome)>,
+    /// Held while dialling. Keeps the last failure for those who waited through it.
+    redial: tokio::sync::Mutex<Option<(Instant, Error)>>,
+}
+
+impl Link {
+    pub async fn new(servers: Servers, options: Options) -> Result<Self> {
+        let current = Mutex::new(first_to_answer(&servers, &options).await?);
+        Ok(Self { servers, options, current, redial: Default::default() })
+    }
+
+    pub fn welcome(&self) -> Welcome {
+        self.current.lock().1.clone()
+    }
+
+    pub async fn connection(&self) -> Result<Connection> {
+        match self.alive() {
+            Some(connection) => Ok(connection),
+            // Boxed to keep the future of every ordinary call small.
+            None => Box::pin(self.reconnect()).await,
+        }
+    }
+
+    fn alive(&self) -> Option<Connection> {
+        Some(self.current.lock().0.clone()).filter(Connection::is_alive)
+    }
+
+    async fn reconnect(&self) -> Result<Connection> {
+        let began = Instant::now();
+        let mut last_failure = self.redial.lock().await;
+        if let Some(connection) = self.alive() {
+            return Ok(connection);
+        }
+        if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at > began) {
+            return Err(error.clone());
+        }
+        loop {
+            match first_to_answer(&self.servers, &self.options).await {
+                Ok((connection, welcome)) => {
+                    *self.current.lock() = (connection.clone(), welcome);
+                    return Ok(connection);
+                }
+                Err(error) if began.elapsed() >= self.options.reconnect_window => {
+                    *last_failure = Some((Instant::now(), error.clone()));
+                    return Err(error);
+                }
+                Err(_) => tokio::time::sleep(REDIAL_PAUSE).await,
+            }
+        }
+    }
+}
+
+async fn first_to_answer(servers: &Servers, options: &Options) -> Result<(Connection, Welcome)> {
+    let timeout = options.connect_timeout;
+    let mut attempts = Vec::new();
+    for address in &servers.0 {
+        match tokio::time::timeout(timeout, Connection::establish(address, options)).await {
+            Ok(Ok(established)) => return Ok(established),
+            Ok(Err(reason)) => attempts.push(format!("{address}: {reason}")),
+            Err(_) => attempts.push(format!("{address}: silent for {timeout:?}")),
+        }
+    }
+    Err(Error::Unreachable { attempts: attempts.join("; ") })
+}
+
+/// Repeats an attempt that lost its connection. Every request is safe to send twice.
+pub(crate) async fn retry<T, F>(mut attempt: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let mut losses = 0;
+    loop {
+        match attempt().await {
+            Err(Error::Disconnected { .. }) if losses + 1 < MAX_LOSSES => losses += 1,
+            outcome => return outcome,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::time::Duration;
+
+use ringcache_protocol::VersionId;
+
+/// How a [`Client`](crate::Client) connects. Start from the default and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Whose permissions the origin checks. The default is this process's user.
+    pub user: String,
+    /// For each address: to connect and be greeted.
+    pub connect_timeout: Duration,
+    /// How long the oldest request may go without a byte of its reply.
+    pub progress_timeout: Duration,
+    /// How long to keep dialling after a connection is lost, so that reads outlast a restart.
+    pub reconnect_window: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            user: whoami::username().unwrap_or_else(|_| "nobody".into()),
+            connect_timeout: Duration::from_secs(5),
+            progress_timeout: Duration::from_secs(120),
+            reconnect_window: Duration::from_secs(5),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OpenOptions {
+    pub(crate) flags: u32,
+    pub(crate) version: Option<VersionId>,
+}
+
+impl OpenOptions {
+    /// Fail with `FileChanged` unless the file has this version.
+    pub fn version(self, version: VersionId) -> Self {
+        Self { version: Some(version), ..self }
+    }
+
+    /// Ask the origin now, whatever the server remembers.
+    pub fn fresh(self) -> Self {
+        Self { flags: self.flags | ringcache_protocol::Open::FRESH, ..self }
+    }
+
+    /// Fail with `NotCached` where the server would only pass the file through.
+    pub fn only_if_cached(self) -> Self {
+        Self { flags: self.flags | ringcache_protocol::Open::ONLY_IF_CACHED, ..self }
+    }
+}
