@@ -29,4 +29,12 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
+
+    pub(crate) fn changed(name: &str) -> Self {
+        Self::new(ErrorKind::Changed, format!("{name} changed after it was opened: open it again"))
+    }
+
+    pub(crate) fn misconfigured(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Misconfigured, message)
+    }
 }

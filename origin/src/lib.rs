@@ -1,11 +1,20 @@
 //! Where the bytes come from: one trait over HDFS and local directories.
 
+mod connect;
+mod directory;
 mod error;
 mod origin;
 mod path;
+mod uri;
 
+pub use connect::{Options, connect};
 pub use error::{Error, ErrorKind};
 pub use origin::{
     Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable,
 };
 pub use path::OriginPath;
+
+/// Counts one metadata call to an origin.
+fn count_call(op: &'static str) {
+    metrics::counter!("ringcache_origin_calls_total", "op" => op).increment(1);
+}

@@ -4,17 +4,24 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::{Error, OriginPath};
+use crate::{Error, ErrorKind, OriginPath};
+
+/// The most entries in one [`Listing`].
+pub(crate) const LISTING_ENTRIES: usize = 1000;
 
 #[async_trait]
 pub trait Origin: Send + Sync {
     /// The canonical root, with no trailing slash: `hdfs://lake`, `file:///data`.
     fn uri(&self) -> &str;
 
+    /// The path that a full URI names under this origin, or `None` if it lies elsewhere.
+    /// The URI is literal text, with no percent-decoding.
+    fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>>;
+
     /// The file's current version, if `user` may read it. One call to the origin.
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error>;
 
-    /// A reader bound to `version`, or [`ErrorKind::Changed`](crate::ErrorKind::Changed).
+    /// A reader bound to `version`, or [`ErrorKind::Changed`].
     async fn reader(
         &self,
         user: &str,
@@ -42,6 +49,30 @@ pub struct FileVersion {
     pub length: u64,
     pub hdfs: Option<HdfsVersion>,
     pub uncacheable: Option<Uncacheable>,
+}
+
+impl FileVersion {
+    /// Pages on disk are keyed by this, so changing it makes every cache start cold.
+    pub(crate) fn id_of(names: &[&str], numbers: &[u64]) -> [u8; 16] {
+        let mut hash = xxhash_rust::xxh3::Xxh3::new();
+        for name in names {
+            hash.update(name.as_bytes());
+            hash.update(&[0]);
+        }
+        for number in numbers {
+            hash.update(&number.to_le_bytes());
+        }
+        hash.digest128().to_le_bytes()
+    }
+
+    pub(crate) fn check_range(&self, name: &str, offset: u64, bytes: usize) -> Result<(), Error> {
+        let length = self.length;
+        if offset.checked_add(bytes as u64).is_some_and(|end| end <= length) {
+            return Ok(());
+        }
+        let message = format!("{name}: {bytes} bytes at {offset} lie past its end at {length}");
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
 }
 
 /// What a client that falls back to HDFS compares to stay on the same version.

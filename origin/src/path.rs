@@ -32,6 +32,28 @@ impl OriginPath {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// The last component; empty for the root.
+    pub(crate) fn name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// This path as a prefix for others: empty for the root.
+    pub(crate) fn as_prefix(&self) -> &str {
+        self.0.trim_end_matches('/')
+    }
+
+    /// What is left of `text` under this path, on whole components.
+    pub(crate) fn locate(&self, text: &str) -> Option<Result<Self, Error>> {
+        let full = match Self::parse(if text.is_empty() { "/" } else { text }) {
+            Ok(full) => full,
+            Err(error) => return Some(Err(error)),
+        };
+        match full.0.strip_prefix(self.as_prefix())? {
+            "" => Some(Ok(Self("/".into()))),
+            rest => rest.starts_with('/').then(|| Ok(Self(rest.into()))),
+        }
+    }
 }
 
 impl fmt::Display for OriginPath {

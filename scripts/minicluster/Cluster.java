@@ -206,6 +206,9 @@ final class Cluster {
 
   /** They come back on new ports, so block locations from before are stale. */
   synchronized void restartStoppedDataNodes() throws Exception {
+    if (stopped.isEmpty()) {
+      return;
+    }
     while (!stopped.isEmpty()) {
       nodes.restartDataNode(stopped.remove(0), false);
     }

@@ -1,0 +1,116 @@
+//! A local directory as an origin. It is read with the server's own identity.
+
+mod listing;
+mod reader;
+mod stamp;
+mod tree;
+mod workers;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::listing::Listings;
+use self::reader::FileReader;
+use self::stamp::Stamp;
+use self::tree::Tree;
+use self::workers::Workers;
+use crate::uri::Uri;
+use crate::{
+    Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Uncacheable,
+    count_call,
+};
+
+pub(crate) struct DirectoryOrigin {
+    tree: Arc<Tree>,
+    listings: Arc<Listings>,
+    workers: Workers,
+}
+
+impl DirectoryOrigin {
+    pub fn new(directory: &str, deadline: Duration) -> Result<Self, Error> {
+        Ok(Self {
+            tree: Arc::new(Tree::new(directory)?),
+            listings: Arc::default(),
+            workers: Workers::new(deadline),
+        })
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        op: &'static str,
+        path: &OriginPath,
+        work: impl FnOnce(&Tree, &OriginPath) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        count_call(op);
+        let (name, tree, path) = (self.tree.name(path), self.tree.clone(), path.clone());
+        self.workers.run(&name, move || work(&tree, &path)).await
+    }
+
+    /// The file's stamp, and how long it takes until a further write is sure to change it.
+    async fn stamp(&self, path: &OriginPath) -> Result<(Stamp, Duration), Error> {
+        self.call("stat", path, |tree, path| {
+            let now = stamp::file_clock();
+            let (_, stamp) = tree.open_file(path)?;
+            Ok((stamp, stamp.unsettled_for(now)))
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Origin for DirectoryOrigin {
+    fn uri(&self) -> &str {
+        self.tree.uri()
+    }
+
+    fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
+        self.tree.locate(Uri::split(uri).filter(Uri::is_local_file)?.path)
+    }
+
+    async fn version(&self, _user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
+        let (mut stamp, mut unsettled) = self.stamp(path).await?;
+        if !unsettled.is_zero() && unsettled <= stamp::WORTH_WAITING {
+            tokio::time::sleep(unsettled).await;
+            (stamp, unsettled) = self.stamp(path).await?;
+        }
+        Ok(FileVersion {
+            id: stamp.version_id(self.uri()),
+            length: stamp.length,
+            hdfs: None,
+            uncacheable: (!unsettled.is_zero()).then_some(Uncacheable::JustChanged),
+        })
+    }
+
+    async fn reader(
+        &self,
+        _user: &str,
+        path: &OriginPath,
+        version: &FileVersion,
+    ) -> Result<Arc<dyn Reader>, Error> {
+        let name = self.tree.name(path);
+        match self.call("open", path, Tree::open_file).await {
+            Ok((file, stamp)) if stamp.version_id(self.uri()) == version.id => {
+                let (file, version, workers) =
+                    (Arc::new(file), version.clone(), self.workers.clone());
+                Ok(Arc::new(FileReader { name, file, stamp, version, workers }))
+            }
+            Err(error)
+                if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::PermissionDenied) =>
+            {
+                Err(error)
+            }
+            _ => Err(Error::changed(&name)),
+        }
+    }
+
+    async fn status(&self, _user: &str, path: &OriginPath) -> Result<Entry, Error> {
+        self.call("stat", path, Tree::status).await
+    }
+
+    async fn list(&self, _user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
+        let (listings, after) = (self.listings.clone(), after.to_owned());
+        self.call("list", path, move |tree, path| listings.page(tree, path, &after)).await
+    }
+}

@@ -1,0 +1,55 @@
+use std::fs::File;
+use std::io::IoSliceMut;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rustix::io::{ReadWriteFlags, preadv2};
+
+use super::stamp::Stamp;
+use super::tree::failure;
+use super::workers::Workers;
+use crate::{Error, FileVersion, Reader};
+
+/// The largest buffer that a worker holds.
+const PIECE_BYTES: usize = 1 << 20;
+
+pub(super) struct FileReader {
+    pub name: String,
+    pub file: Arc<File>,
+    pub stamp: Stamp,
+    pub version: FileVersion,
+    pub workers: Workers,
+}
+
+impl FileReader {
+    async fn read_piece(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
+        // What the page cache holds goes straight to the caller. A worker, which may outlive the
+        // caller, reads the rest into a buffer of its own, and meets any error again.
+        let buffers = &mut [IoSliceMut::new(into)];
+        let ready = preadv2(&*self.file, buffers, offset, ReadWriteFlags::NOWAIT).unwrap_or(0);
+        let (name, file, stamp) = (self.name.clone(), self.file.clone(), self.stamp);
+        let missing = into.len() - ready;
+        let read_rest = move || {
+            let mut rest = vec![0; missing];
+            let read = file.read_exact_at(&mut rest, offset + ready as u64);
+            if Stamp::of(&file.metadata().map_err(|error| failure(&name, error))?) != stamp {
+                return Err(Error::changed(&name));
+            }
+            read.map(|()| rest).map_err(|error| failure(&name, error))
+        };
+        into[ready..].copy_from_slice(&self.workers.run(&self.name, read_rest).await?);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Reader for FileReader {
+    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
+        self.version.check_range(&self.name, offset, into.len())?;
+        for (index, piece) in into.chunks_mut(PIECE_BYTES).enumerate() {
+            self.read_piece(offset + (index * PIECE_BYTES) as u64, piece).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! Helpers shared by ringcache's tests. They panic on failure, as a test would.
+
+mod hdfs;
+
+pub use hdfs::{FileOptions, Hdfs};
+
+/// The same bytes for the same seed, with no period that could hide a misplaced page.
+pub fn random_bytes(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
