@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::directory::DirectoryOrigin;
+use crate::hdfs::HdfsOrigin;
 use crate::uri::Uri;
 use crate::{Error, Origin};
 
@@ -27,6 +28,10 @@ impl Default for Options {
 pub fn connect(uri: &str, options: &Options) -> Result<Arc<dyn Origin>, Error> {
     let directory = match Uri::split(uri) {
         None => uri,
+        Some(parts) if parts.scheme == "hdfs" => {
+            let refuse = |error| Error::misconfigured(format!("origin {uri}: {error}"));
+            return Ok(Arc::new(HdfsOrigin::new(&parts, options).map_err(refuse)?));
+        }
         Some(parts) if parts.is_local_file() => parts.path,
         Some(parts) if parts.scheme == "file" => {
             return Err(Error::misconfigured(format!(

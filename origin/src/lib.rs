@@ -3,12 +3,14 @@
 mod connect;
 mod directory;
 mod error;
+mod hdfs;
 mod origin;
 mod path;
 mod uri;
 
 pub use connect::{Options, connect};
 pub use error::{Error, ErrorKind};
+pub use hdfs::check_namenode_reply;
 pub use origin::{
     Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable,
 };

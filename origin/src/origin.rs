@@ -31,7 +31,8 @@ pub trait Origin: Send + Sync {
 
     async fn status(&self, user: &str, path: &OriginPath) -> Result<Entry, Error>;
 
-    /// Up to 1,000 entries whose names sort after `after`, in byte order.
+    /// Up to 1,000 entries whose names sort after `after`, in byte order. HDFS compares bytes
+    /// as signed, so there a non-ASCII letter sorts before an ASCII one.
     async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error>;
 }
 

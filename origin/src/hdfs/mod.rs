@@ -1,0 +1,120 @@
+//! HDFS as an origin: metadata through our own RPC client, bytes through `hdfs-native`.
+
+mod cluster;
+mod data;
+mod metadata;
+mod reader;
+mod retry;
+mod rpc;
+mod settings;
+mod stripes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::cluster::Cluster;
+use self::data::Clients;
+use self::metadata::Metadata;
+use self::reader::Target;
+use self::retry::retry;
+use self::rpc::NameNodes;
+pub use self::rpc::check_namenode_reply;
+use self::settings::Settings;
+use self::stripes::Stripes;
+use crate::uri::Uri;
+use crate::{Entry, Error, ErrorKind, FileVersion, Listing, Options, Origin, OriginPath, Reader};
+
+pub(crate) struct HdfsOrigin {
+    cluster: Cluster,
+    root: OriginPath,
+    shared: Arc<Shared>,
+}
+
+/// What an origin and its readers have in common.
+struct Shared {
+    metadata: Metadata,
+    clients: Clients,
+    stripes: Stripes,
+    deadline: Duration,
+}
+
+impl HdfsOrigin {
+    pub fn new(uri: &Uri, options: &Options) -> Result<Self, Error> {
+        let settings = Settings::load(options.hadoop_conf_dir.as_deref())?;
+        if let Some(method) = settings.get("hadoop.security.authentication")
+            && method != "simple"
+        {
+            return Err(Error::misconfigured(format!(
+                "hadoop.security.authentication is {method:?}, but only \"simple\" is supported"
+            )));
+        }
+        let cluster = Cluster::resolve(uri.authority, &settings)?;
+        let root = OriginPath::parse(&format!("/{}", uri.path))?;
+        let deadline = options.deadline;
+        let metadata = Metadata {
+            name_nodes: NameNodes::new(cluster.name_nodes.clone(), deadline),
+            origin_uri: format!("hdfs://{}{}", cluster.authority, root.as_prefix()),
+        };
+        let clients = Clients::new(&settings, deadline);
+        let shared = Arc::new(Shared { metadata, clients, stripes: Stripes::new(), deadline });
+        Ok(Self { cluster, root, shared })
+    }
+
+    /// What messages call `path`, and its absolute path in HDFS.
+    fn resolve(&self, path: &OriginPath) -> Result<(String, String), Error> {
+        let name = format!("{}{path}", self.uri());
+        let full = OriginPath::parse(&format!("{}{path}", self.root))?.to_string();
+        // Other names for the same files would get around every rule that goes by path.
+        if full.split('/').nth(1) == Some(".reserved") {
+            let message = format!("{name}: /.reserved is not served: use the file's own path");
+            return Err(Error::new(ErrorKind::InvalidPath, message));
+        }
+        Ok((name, full))
+    }
+}
+
+#[async_trait]
+impl Origin for HdfsOrigin {
+    fn uri(&self) -> &str {
+        &self.shared.metadata.origin_uri
+    }
+
+    fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
+        let uri = Uri::split(uri)?;
+        (uri.scheme == "hdfs" && self.cluster.is_named(uri.authority))
+            .then(|| self.root.locate(uri.path))?
+    }
+
+    async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
+        let (name, full) = self.resolve(path)?;
+        let Shared { metadata, deadline, .. } = &*self.shared;
+        Ok(retry(&name, *deadline, || metadata.content(user, &full)).await?.version)
+    }
+
+    async fn reader(
+        &self,
+        user: &str,
+        path: &OriginPath,
+        version: &FileVersion,
+    ) -> Result<Arc<dyn Reader>, Error> {
+        let (name, path) = self.resolve(path)?;
+        let shared = self.shared.clone();
+        let target = Target { shared, user: user.into(), path, version: version.clone() };
+        retry(&name, self.shared.deadline, || target.bind(&name)).await
+    }
+
+    async fn status(&self, user: &str, path: &OriginPath) -> Result<Entry, Error> {
+        let (name, full) = self.resolve(path)?;
+        let Shared { metadata, deadline, .. } = &*self.shared;
+        let entry = retry(&name, *deadline, || metadata.status(user, &full)).await?;
+        Ok(Entry { name: path.name().into(), ..entry })
+    }
+
+    async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
+        let (name, full) = self.resolve(path)?;
+        let Shared { metadata, deadline, .. } = &*self.shared;
+        retry(&name, *deadline, || metadata.list(user, &full, after)).await
+    }
+}

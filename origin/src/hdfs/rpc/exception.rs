@@ -1,0 +1,42 @@
+use crate::ErrorKind::{
+    InvalidPath, IsDirectory, Misconfigured, NotDirectory, NotFound, PermissionDenied, Unsupported,
+};
+use crate::hdfs::retry::Failure;
+
+/// Types a Java exception. `text` is its message, followed by a stack trace.
+pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
+    let class = class.rsplit('.').next().unwrap_or(class);
+    let message = text.split("\n\tat ").next().unwrap_or(text).trim();
+    match class {
+        "FileNotFoundException" if message.starts_with("Path is not a file") => {
+            Failure::new(IsDirectory, "is a directory")
+        }
+        "FileNotFoundException" => Failure::new(NotFound, "no such file or directory"),
+        "AccessControlException" if message.starts_with("SIMPLE authentication") => {
+            Failure::new(Misconfigured, format!("the NameNode wants Kerberos: {message}"))
+        }
+        // What the permission check makes of a file in the middle of a path.
+        "AccessControlException" if message.ends_with("is not a directory)") => {
+            Failure::new(NotDirectory, message)
+        }
+        "AccessControlException" | "AuthorizationException" | "SnapshotAccessControlException" => {
+            Failure::new(PermissionDenied, message)
+        }
+        "ParentNotDirectoryException" => Failure::new(NotDirectory, message),
+        "InvalidPathException" | "IllegalArgumentException" | "HadoopIllegalArgumentException" => {
+            Failure::new(InvalidPath, format!("HDFS refuses this name: {message}"))
+        }
+        "SnapshotException" => Failure::new(NotFound, message),
+        "UnresolvedLinkException" | "UnresolvedPathException" => {
+            Failure::new(Unsupported, "HDFS symbolic links are not followed")
+        }
+        "RpcNoSuchProtocolException" | "RpcNoSuchMethodException" | "RPC$VersionMismatch" => {
+            Failure::new(Misconfigured, format!("this is not a NameNode's RPC port: {message}"))
+        }
+        "StandbyException" | "ObserverRetryOnActiveException" => {
+            Failure::passing("it is not the active NameNode")
+        }
+        "RetriableException" | "SafeModeException" => Failure::passing(message),
+        _ => Failure::unavailable(format!("{class}: {message}")),
+    }
+}

@@ -1,0 +1,153 @@
+//! The fields of `ClientProtocol`'s messages that are used here. Decoding skips the others.
+
+use prost::Message;
+
+use super::Call;
+
+#[derive(Message)]
+pub struct GetBlockLocations {
+    #[prost(string, required, tag = "1")]
+    pub path: String,
+    #[prost(uint64, required, tag = "2")]
+    pub offset: u64,
+    #[prost(uint64, required, tag = "3")]
+    pub length: u64,
+}
+
+impl Call for GetBlockLocations {
+    const METHOD: &'static str = "getBlockLocations";
+    type Reply = BlockLocationsReply;
+}
+
+#[derive(Message)]
+pub struct BlockLocationsReply {
+    #[prost(message, optional, tag = "1")]
+    pub blocks: Option<LocatedBlocks>,
+}
+
+#[derive(Message)]
+pub struct GetFileInfo {
+    #[prost(string, required, tag = "1")]
+    pub path: String,
+}
+
+impl Call for GetFileInfo {
+    const METHOD: &'static str = "getFileInfo";
+    type Reply = FileInfoReply;
+}
+
+#[derive(Message)]
+pub struct FileInfoReply {
+    #[prost(message, optional, tag = "1")]
+    pub status: Option<FileStatus>,
+}
+
+#[derive(Message)]
+pub struct GetListing {
+    #[prost(string, required, tag = "1")]
+    pub path: String,
+    #[prost(bytes, required, tag = "2")]
+    pub after: Vec<u8>,
+    #[prost(bool, required, tag = "3")]
+    pub with_blocks: bool,
+}
+
+impl Call for GetListing {
+    const METHOD: &'static str = "getListing";
+    type Reply = ListingReply;
+}
+
+#[derive(Message)]
+pub struct ListingReply {
+    #[prost(message, optional, tag = "1")]
+    pub listing: Option<DirectoryListing>,
+}
+
+#[derive(Message)]
+pub struct DirectoryListing {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: Vec<FileStatus>,
+    #[prost(uint32, required, tag = "2")]
+    pub remaining: u32,
+}
+
+pub const DIRECTORY_TYPE: i32 = 1;
+
+/// The name is empty unless it is a directory's entry.
+#[derive(Message)]
+pub struct FileStatus {
+    #[prost(int32, required, tag = "1")]
+    pub file_type: i32,
+    #[prost(bytes, required, tag = "2")]
+    pub name: Vec<u8>,
+    #[prost(uint64, required, tag = "3")]
+    pub length: u64,
+    #[prost(message, required, tag = "4")]
+    pub permission: Permission,
+    #[prost(string, required, tag = "5")]
+    pub owner: String,
+    #[prost(string, required, tag = "6")]
+    pub group: String,
+    #[prost(uint64, required, tag = "7")]
+    pub modified_ms: u64,
+    #[prost(message, optional, tag = "12")]
+    pub blocks: Option<LocatedBlocks>,
+    #[prost(uint64, optional, tag = "13")]
+    pub file_id: Option<u64>,
+}
+
+#[derive(Message)]
+pub struct Permission {
+    #[prost(uint32, required, tag = "1")]
+    pub bits: u32,
+}
+
+#[derive(Message)]
+pub struct LocatedBlocks {
+    #[prost(uint64, required, tag = "1")]
+    pub length: u64,
+    #[prost(bool, required, tag = "3")]
+    pub under_construction: bool,
+    #[prost(message, optional, tag = "4")]
+    pub last: Option<LocatedBlock>,
+    #[prost(message, optional, tag = "6")]
+    pub encryption: Option<EncryptionInfo>,
+    #[prost(message, optional, tag = "7")]
+    pub striping: Option<StripingPolicy>,
+}
+
+#[derive(Message)]
+pub struct LocatedBlock {
+    #[prost(message, required, tag = "1")]
+    pub block: Block,
+}
+
+#[derive(Message)]
+pub struct Block {
+    #[prost(string, required, tag = "1")]
+    pub pool: String,
+    #[prost(uint64, required, tag = "2")]
+    pub id: u64,
+    #[prost(uint64, required, tag = "3")]
+    pub generation_stamp: u64,
+}
+
+#[derive(Message)]
+pub struct EncryptionInfo {}
+
+/// A built-in erasure-coding policy comes as its id alone.
+#[derive(Message)]
+pub struct StripingPolicy {
+    #[prost(message, optional, tag = "2")]
+    pub schema: Option<StripingSchema>,
+    #[prost(uint32, optional, tag = "3")]
+    pub cell_bytes: Option<u32>,
+    #[prost(uint32, required, tag = "4")]
+    pub id: u32,
+}
+
+#[derive(Message)]
+pub struct StripingSchema {
+    #[prost(uint32, required, tag = "2")]
+    pub data_units: u32,
+}

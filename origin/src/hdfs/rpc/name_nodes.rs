@@ -1,0 +1,59 @@
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::Call;
+use super::pool::Pool;
+use crate::ErrorKind;
+use crate::hdfs::retry::Failure;
+
+/// A cluster's NameNodes. Only the active one answers: calls carry no state id, which makes an
+/// observer refuse them like a standby, so no answer is stale.
+pub(crate) struct NameNodes {
+    addresses: Vec<String>,
+    active: AtomicUsize,
+    pool: Pool,
+    /// Leaves time for the others when one hangs.
+    patience: Duration,
+}
+
+impl NameNodes {
+    pub fn new(addresses: Vec<String>, deadline: Duration) -> Self {
+        let shares = if addresses.len() == 1 { 1 } else { addresses.len() + 1 };
+        let patience = deadline / shares as u32;
+        Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(), patience }
+    }
+
+    /// The one that last answered.
+    pub fn active(&self) -> &str {
+        &self.addresses[self.active.load(Relaxed)]
+    }
+
+    /// Tries each NameNode once, starting with the one that last answered.
+    pub async fn call<C: Call>(&self, user: &str, call: &C) -> Result<C::Reply, Failure> {
+        // Hadoop's own parser throws on these, and the NameNode hangs up without a word.
+        if user.is_empty() || user.contains(['/', '@']) {
+            let cause = format!("{user:?} is not a user name: give a short one, with no / or @");
+            return Err(Failure::new(ErrorKind::PermissionDenied, cause));
+        }
+        let _turn = self.pool.turn(user).await;
+        let first = self.active.load(Relaxed);
+        let (mut causes, mut passing) = (Vec::new(), false);
+        for index in (first..self.addresses.len()).chain(0..first) {
+            let address = &self.addresses[index];
+            let answer = tokio::time::timeout(self.patience, self.pool.call(address, user, call));
+            match answer.await.unwrap_or_else(|_| Err(Failure::passing("no reply"))) {
+                Err(failure) if failure.kind == ErrorKind::Unavailable => {
+                    causes.push(format!("NameNode {address}: {}", failure.cause));
+                    passing |= failure.passing;
+                }
+                answer => {
+                    if self.active.swap(index, Relaxed) != index {
+                        tracing::info!(address, "found the active NameNode");
+                    }
+                    return answer;
+                }
+            }
+        }
+        Err(Failure { passing, ..Failure::unavailable(causes.join("; ")) })
+    }
+}

@@ -1,0 +1,86 @@
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::Call;
+use super::connection::Connection;
+use crate::hdfs::retry::Failure;
+
+const MAX_CALLS: usize = 64;
+const MAX_CALLS_PER_USER: usize = 16;
+const MAX_IDLE: usize = 64;
+/// Well within the time after which firewalls silently forget a connection.
+const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+
+struct Idle {
+    address: String,
+    user: String,
+    connection: Connection,
+    since: Instant,
+}
+
+/// Bounds the calls in flight, and keeps their connections for the next ones.
+pub(super) struct Pool {
+    slots: Semaphore,
+    user_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
+    idle: Mutex<VecDeque<Idle>>,
+}
+
+impl Pool {
+    pub fn new() -> Self {
+        let slots = Semaphore::new(MAX_CALLS);
+        Self { slots, user_slots: Mutex::default(), idle: Mutex::default() }
+    }
+
+    /// Waits until `user` may make a call. The turn ends when the result is dropped.
+    pub async fn turn(&self, user: &str) -> impl Sized {
+        let own = {
+            let mut users = self.user_slots.lock();
+            users.get(user).and_then(Weak::upgrade).unwrap_or_else(|| {
+                users.retain(|_, slots| slots.strong_count() > 0);
+                let slots = Arc::new(Semaphore::new(MAX_CALLS_PER_USER));
+                users.insert(user.into(), Arc::downgrade(&slots));
+                slots
+            })
+        };
+        (own.acquire_owned().await, self.slots.acquire().await)
+    }
+
+    pub async fn call<C: Call>(
+        &self,
+        address: &str,
+        user: &str,
+        call: &C,
+    ) -> Result<C::Reply, Failure> {
+        // NameNodes close idle connections, so a failure on a kept one proves nothing.
+        if let Some(mut connection) = self.take(address, user)
+            && let Ok(answer) = connection.call(call).await
+        {
+            self.keep(address, user, connection);
+            return answer;
+        }
+        let mut connection = Connection::open(address, user).await?;
+        let answer = connection.call(call).await?;
+        self.keep(address, user, connection);
+        answer
+    }
+
+    fn take(&self, address: &str, user: &str) -> Option<Connection> {
+        let mut idle = self.idle.lock();
+        idle.retain(|kept| kept.since.elapsed() < IDLE_LIFETIME);
+        let index = idle.iter().rposition(|kept| kept.address == address && kept.user == user)?;
+        idle.remove(index).map(|kept| kept.connection)
+    }
+
+    fn keep(&self, address: &str, user: &str, connection: Connection) {
+        let mut idle = self.idle.lock();
+        if idle.len() == MAX_IDLE {
+            idle.pop_front();
+        }
+        let (address, user) = (address.into(), user.into());
+        idle.push_back(Idle { address, user, connection, since: Instant::now() });
+    }
+}
