@@ -1,1 +1,56 @@
-fn main() {}
+//! The `ringcache` command: a module for each subcommand.
+
+mod bench;
+mod cat;
+mod connect;
+mod demo;
+mod exit;
+mod ls;
+mod output;
+mod purge;
+mod stat;
+mod status;
+mod walk;
+mod warm;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// An NVMe read cache for HDFS
+#[derive(Parser)]
+#[command(name = "ringcache", version)]
+enum Command {
+    /// Serve some files, read them cold, warm and after a restart, and report
+    Demo(demo::Args),
+    /// Write a file's bytes to standard output
+    Cat(cat::Args),
+    /// List a directory
+    Ls(ls::Args),
+    /// Describe a file or a directory
+    Stat(stat::Args),
+    /// Describe a cache node
+    Status(status::Args),
+    /// Load a file or a tree onto the cache's disks
+    Warm(warm::Args),
+    /// Drop a file or a tree from the cache
+    Purge(purge::Args),
+    /// Measure a disk or a running node
+    #[command(subcommand)]
+    Bench(bench::Command),
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    output::start_logging();
+    exit::report(match command {
+        Command::Demo(args) => demo::run(args),
+        Command::Cat(args) => cat::run(args),
+        Command::Ls(args) => ls::run(args),
+        Command::Stat(args) => stat::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Warm(args) => warm::run(args),
+        Command::Purge(args) => purge::run(args),
+        Command::Bench(command) => bench::run(command),
+    })
+}

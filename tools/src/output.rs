@@ -1,0 +1,89 @@
+//! How results and logs look.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use ringcache_client::{Entry, Source, Sources};
+use serde::Serialize;
+use tracing_subscriber::EnvFilter;
+
+/// The last second of the year 9999, past which RFC 3339 has no form.
+const LAST_PRINTABLE_MS: u64 = 253_402_300_799_000;
+
+pub fn start_logging() {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+}
+
+/// Escapes what would move a terminal's cursor or reorder its text.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control()
+            || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            shown.extend(letter.escape_default());
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// One `label  value` line for each field.
+pub fn print_fields(fields: &[(&str, String)]) -> Result<()> {
+    let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    let mut out = io::stdout().lock();
+    for (label, value) in fields {
+        writeln!(out, "{label:width$}  {}", printable(value))?;
+    }
+    Ok(())
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string()
+}
+
+pub fn time(unix_ms: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_millis(unix_ms.min(LAST_PRINTABLE_MS));
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// As in `12.5% memory, 87.5% disk`.
+pub fn shares(sources: Sources) -> String {
+    let share = |source: Source| {
+        let percent = 100.0 * sources.get(source) as f64 / sources.total() as f64;
+        (percent > 0.0).then(|| format!("{percent:.1}% {}", source.name()))
+    };
+    Source::ALL.into_iter().filter_map(share).collect::<Vec<_>>().join(", ")
+}
+
+/// As in `drwxr-xr-x`.
+pub fn permissions(entry: &Entry) -> String {
+    let allowed =
+        |(place, letter)| if entry.mode & (0o400u16 >> place) == 0 { '-' } else { letter };
+    let kind = if entry.is_directory { 'd' } else { '-' };
+    [kind].into_iter().chain("rwxrwxrwx".char_indices().map(allowed)).collect()
+}
+
+pub fn entry_json(entry: &Entry) -> serde_json::Value {
+    serde_json::json!({
+        "name": entry.name,
+        "is_directory": entry.is_directory,
+        "length": entry.length,
+        "modified_ms": entry.modified_ms,
+        "mode": format!("{:04o}", entry.mode),
+        "owner": entry.owner,
+        "group": entry.group,
+        "file_id": entry.file_id,
+    })
+}
