@@ -1,8 +1,12 @@
 //! Helpers shared by ringcache's tests. They panic on failure, as a test would.
 
 mod hdfs;
+mod program;
+mod server;
 
 pub use hdfs::{FileOptions, Hdfs};
+pub use program::{Outcome, command};
+pub use server::{Serve, Server, wait_for};
 
 /// The same bytes for the same seed, with no period that could hide a misplaced page.
 pub fn random_bytes(seed: u64, length: usize) -> Vec<u8> {
