@@ -1,0 +1,138 @@
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, symlink};
+use std::path::PathBuf;
+
+use ringcache_origin::{EntryKind, ErrorKind, Options};
+use ringcache_testkit::random_bytes;
+use rustix::fs::{Advice, CWD, Mode, fadvise, mkfifoat};
+use tempfile::TempDir;
+
+use crate::{MIB, PATIENT, View, assert_fails, assert_old_or_changed, read};
+
+/// The root is a child of the temporary directory, which leaves room for things outside it.
+fn origin() -> (TempDir, PathBuf, View) {
+    let outside = tempfile::tempdir().unwrap();
+    let root = outside.path().join("root");
+    fs::create_dir(&root).unwrap();
+    let options = Options { deadline: PATIENT, hadoop_conf_dir: None };
+    let view = View::new(root.to_str().unwrap(), &options);
+    (outside, root, view)
+}
+
+#[test]
+fn files_of_any_size_are_read_and_cacheable_right_after_a_write() {
+    let (_outside, root, view) = origin();
+    for length in [0, 1, MIB - 1, MIB, 2 * MIB + 1] {
+        let bytes = random_bytes(length as u64, length);
+        fs::write(root.join("a b%20+é"), &bytes).unwrap();
+        assert_eq!(view.version("/a b%20+é").unwrap().uncacheable, None);
+        let reader = view.open("/a b%20+é");
+        assert!(read(&reader, 0, length).unwrap() == bytes);
+        assert_fails(read(&reader, length, 1), ErrorKind::Unsupported, "past its end");
+    }
+}
+
+#[test]
+fn a_file_that_is_partly_in_the_page_cache_is_read_whole() {
+    let (_outside, root, view) = origin();
+    let bytes = random_bytes(1, 8 * MIB);
+    fs::write(root.join("a"), &bytes).unwrap();
+    let file = File::open(root.join("a")).unwrap();
+    file.sync_all().unwrap();
+    fadvise(&file, 2 * MIB as u64, None, Advice::DontNeed).unwrap();
+    assert!(read(&view.open("/a"), 12_345, 7 * MIB).unwrap() == bytes[12_345..][..7 * MIB]);
+}
+
+#[test]
+fn a_rewrite_that_keeps_size_and_mtime_changes_the_version() {
+    let (_outside, root, view) = origin();
+    let file = File::create(root.join("a")).unwrap();
+    let mut seen = std::collections::HashSet::new();
+    for round in 0..20 {
+        file.write_all_at(&[round], 0).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        assert!(seen.insert(view.id("/a")));
+        assert!(seen.contains(&view.id("/a")));
+    }
+}
+
+#[test]
+fn a_bound_reader_never_gives_new_bytes() {
+    let (_outside, root, view) = origin();
+    let (file, other) = (root.join("a"), root.join("b"));
+    let changes: [&dyn Fn(); 4] = [
+        &|| fs::write(&file, "new bytes").unwrap(),
+        &|| fs::write(&file, "").unwrap(),
+        &|| fs::write(&other, "new bytes").and_then(|()| fs::rename(&other, &file)).unwrap(),
+        &|| fs::remove_file(&file).unwrap(),
+    ];
+    for change in changes {
+        fs::write(&file, "old bytes").unwrap();
+        let (version, reader) = (view.version("/a").unwrap(), view.open("/a"));
+        change();
+        assert_old_or_changed(&reader, 0, b"old bytes");
+        assert_fails(view.bind("/a", &version), ErrorKind::Changed, "/a changed");
+    }
+}
+
+#[test]
+fn links_work_inside_the_origin_and_never_lead_out() {
+    let (outside, root, view) = origin();
+    fs::create_dir(root.join("dir")).unwrap();
+    fs::write(root.join("dir/a"), "inside").unwrap();
+    fs::write(outside.path().join("secret"), "outside").unwrap();
+    for (name, target) in [
+        ("relative", "dir/../dir/a".into()),
+        ("absolute", root.join("dir")),
+        ("up", "../secret".into()),
+        ("out", outside.path().into()),
+        ("loop", "loop".into()),
+    ] {
+        symlink::<PathBuf, _>(target, root.join(name)).unwrap();
+    }
+    assert_eq!(view.contents("/relative"), b"inside");
+    assert_eq!(view.contents("/absolute/a"), b"inside");
+    assert_fails(view.version("/absolute/b"), ErrorKind::NotFound, "/absolute/b");
+    for path in ["/up", "/out", "/out/secret", "/out/absent"] {
+        assert_fails(view.version(path), ErrorKind::InvalidPath, "outside the origin");
+        assert_fails(view.status(path), ErrorKind::InvalidPath, "outside the origin");
+        assert_fails(view.page(path, ""), ErrorKind::InvalidPath, "outside the origin");
+    }
+    assert_fails(view.version("/loop"), ErrorKind::InvalidPath, "loop");
+    assert_eq!(view.names("/"), ["absolute", "dir", "relative"]);
+}
+
+#[test]
+fn what_is_not_a_file_gets_its_own_error() {
+    let (_outside, root, view) = origin();
+    fs::write(root.join("a"), "abc").unwrap();
+    mkfifoat(CWD, root.join("pipe"), Mode::RWXU).unwrap();
+    assert_fails(view.version("/pipe"), ErrorKind::Unsupported, "pipe, socket or device");
+    assert_fails(view.page("/pipe", ""), ErrorKind::NotDirectory, "/pipe");
+    assert_fails(view.version("/b"), ErrorKind::NotFound, "/b");
+    assert_fails(view.version("/"), ErrorKind::IsDirectory, "directory");
+    assert_fails(view.version("/a/b"), ErrorKind::NotDirectory, "/a/b");
+    assert_fails(view.version(&format!("/{}", "x".repeat(300))), ErrorKind::InvalidPath, "long");
+    let (file, directory) = (view.status("/a").unwrap(), view.status("/").unwrap());
+    assert_eq!((file.name.as_str(), file.kind, file.length), ("a", EntryKind::File, 3));
+    assert_eq!((directory.name.as_str(), directory.kind), ("", EntryKind::Directory));
+}
+
+#[test]
+fn a_listing_reads_its_directory_once_and_a_new_listing_is_fresh() {
+    let (_outside, root, view) = origin();
+    let mut names: Vec<_> = (0..2500).map(|number| format!("{number:04}")).collect();
+    for name in &names {
+        File::create(root.join(name)).unwrap();
+    }
+    assert_eq!(view.page("/", "").unwrap(), (names[..1000].to_vec(), true));
+    File::create(root.join("1000+")).unwrap();
+    assert_eq!(view.page("/", "0999").unwrap(), (names[1000..2000].to_vec(), true));
+
+    File::create(root.join("é")).unwrap();
+    fs::remove_file(root.join("0000")).unwrap();
+    names.splice(..1, ["1000+".into(), "é".into()]);
+    names.sort();
+    assert_eq!(view.names("/"), names);
+    assert_eq!(view.page("/", "2498x").unwrap(), (vec!["2499".into(), "é".into()], false));
+}
