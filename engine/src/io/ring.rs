@@ -1,0 +1,147 @@
+//! A core's io_uring. One task submits all that the other ready tasks queued in a single call, and
+//! is woken for completions by the ring's own descriptor, through the runtime's epoll.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use io_uring::types::{Fd, FsyncFlags};
+use io_uring::{IoUring, opcode};
+use slab::Slab;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::{Backend, Request, Transfer};
+
+/// Small enough that the rings of 64 cores fit an ordinary user's 8 MiB of locked memory.
+const SUBMISSIONS: u32 = 256;
+const COMPLETIONS: u32 = 2048;
+
+struct InFlight {
+    request: Request,
+    /// The kernel reads these after the call that queued them has returned.
+    _vectors: Vec<libc::iovec>,
+}
+
+pub(crate) struct Ring {
+    ring: RefCell<IoUring>,
+    in_flight: RefCell<Slab<InFlight>>,
+    driver: Cell<Option<Waker>>,
+    files: Arc<[File]>,
+}
+
+impl Ring {
+    /// Fails where io_uring is denied, or too old to read files.
+    pub fn probe() -> io::Result<()> {
+        let mut probe = io_uring::Probe::new();
+        Self::create()?.submitter().register_probe(&mut probe)?;
+        probe
+            .is_supported(opcode::Read::CODE)
+            .then_some(())
+            .ok_or(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Call it on the core's runtime.
+    pub fn start(files: Arc<[File]>) -> io::Result<Rc<Self>> {
+        let ring = Self::create()?;
+        // SAFETY: the driver holds the ring, and so its descriptor, and drops it after this.
+        let readiness =
+            unsafe { AsyncFd::register_with_interest(ring.as_raw_fd(), Interest::READABLE)? };
+        let ring = Rc::new(Self {
+            ring: RefCell::new(ring),
+            in_flight: RefCell::default(),
+            driver: Cell::default(),
+            files,
+        });
+        let driver = (readiness, ring.clone());
+        let drive = poll_fn(move |context| {
+            let (readiness, ring) = &driver;
+            ring.turn(readiness, context)
+        });
+        tokio::task::spawn_local(tokio::task::coop::unconstrained(drive));
+        Ok(ring)
+    }
+
+    fn create() -> io::Result<IoUring> {
+        IoUring::builder().dontfork().setup_cqsize(COMPLETIONS).build(SUBMISSIONS)
+    }
+
+    /// Ready only when the runtime shuts down.
+    fn turn(&self, readiness: &AsyncFd<RawFd>, context: &mut Context<'_>) -> Poll<()> {
+        while let Poll::Ready(ready) = readiness.poll_read_ready(context) {
+            let Ok(mut ready) = ready else { return Poll::Ready(()) };
+            ready.clear_ready();
+        }
+        let mut ring = self.ring.borrow_mut();
+        if Self::needs_entering(&mut ring) {
+            // On failure the entries stay queued, and the next turn tries again.
+            let _ = ring.submit();
+        }
+        for completion in ring.completion() {
+            let done = self.in_flight.borrow_mut().remove(completion.user_data() as usize);
+            let moved = usize::try_from(completion.result());
+            done.request
+                .finish(moved.map_err(|_| io::Error::from_raw_os_error(-completion.result())));
+        }
+        if Self::needs_entering(&mut ring) {
+            context.waker().wake_by_ref();
+        }
+        self.driver.set(Some(context.waker().clone()));
+        Poll::Pending
+    }
+
+    fn needs_entering(ring: &mut IoUring) -> bool {
+        let submissions = ring.submission();
+        !submissions.is_empty() || submissions.cq_overflow()
+    }
+}
+
+impl Backend for Ring {
+    fn submit(&self, mut request: Request) {
+        let file = Fd(self.files[request.device].as_raw_fd());
+        let mut vectors = Vec::new();
+        let entry = match &mut request.transfer {
+            Transfer::Read(buffer) => {
+                let read = opcode::Read::new(file, buffer.as_mut_ptr(), buffer.len() as u32);
+                read.offset(request.offset).build()
+            }
+            Transfer::Write(parts) => {
+                vectors.extend(parts.iter().map(|part| libc::iovec {
+                    iov_base: part.bytes().as_ptr().cast_mut().cast(),
+                    iov_len: part.bytes().len(),
+                }));
+                let write = opcode::Writev::new(file, vectors.as_ptr(), vectors.len() as u32);
+                write.offset(request.offset).build()
+            }
+            Transfer::Sync => opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build(),
+        };
+        let mut ring = self.ring.borrow_mut();
+        if ring.submission().is_full() {
+            let _ = ring.submit();
+        }
+        let mut in_flight = self.in_flight.borrow_mut();
+        let slot = in_flight.vacant_entry();
+        // SAFETY: the entry points into the arena and into `vectors`' heap block. Neither moves,
+        // and the slab keeps both until the completion arrives.
+        match unsafe { ring.submission().push(&entry.user_data(slot.key() as u64)) } {
+            Ok(()) => _ = slot.insert(InFlight { request, _vectors: vectors }),
+            Err(full) => request.finish(Err(io::Error::other(full))),
+        }
+        if let Some(driver) = self.driver.take() {
+            driver.wake();
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // The kernel may still use these buffers, and a hung disk must not hang the shutdown.
+        self.in_flight.get_mut().drain().for_each(std::mem::forget);
+    }
+}

@@ -1,0 +1,74 @@
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use super::Buffer;
+use crate::checksum;
+use crate::policy::Resident;
+
+/// Immutable bytes in the arena, with their checksums. Clones share the bytes.
+#[derive(Clone)]
+pub struct Page {
+    pub(crate) buffer: Arc<Buffer>,
+    pub(crate) crcs: Arc<[u32]>,
+    pub(crate) bytes: usize,
+}
+
+impl Page {
+    pub(crate) fn seal(mut buffer: Buffer, bytes: usize) -> Self {
+        // The padding goes to disk, and would otherwise hold a piece of some other file.
+        buffer[bytes..].fill(0);
+        Self { crcs: checksum::per_block(&buffer[..bytes]), buffer: Arc::new(buffer), bytes }
+    }
+
+    /// Cut at the end of the page.
+    pub fn slice(&self, range: Range<usize>) -> Slice {
+        let range = range.start.min(self.bytes)..range.end.min(self.bytes);
+        Slice::new(self.buffer.clone(), &self.crcs, range)
+    }
+}
+
+impl Resident for Page {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn footprint(&self) -> usize {
+        self.buffer.reserved_bytes()
+    }
+
+    fn in_use(&self) -> bool {
+        Arc::strong_count(&self.buffer) > 1
+    }
+}
+
+/// Verified bytes. They stay pinned in the arena until this is dropped.
+pub struct Slice {
+    buffer: Arc<Buffer>,
+    range: Range<usize>,
+    crc32: u32,
+}
+
+impl Slice {
+    /// `crcs` starts at the buffer's first block.
+    pub(crate) fn new(buffer: Arc<Buffer>, crcs: &[u32], range: Range<usize>) -> Self {
+        Self { crc32: checksum::of_range(&buffer, crcs, range.clone()), buffer, range }
+    }
+
+    pub fn crc32(&self) -> u32 {
+        self.crc32
+    }
+}
+
+impl Deref for Slice {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.buffer[self.range.clone()]
+    }
+}
+
+impl AsRef<[u8]> for Slice {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

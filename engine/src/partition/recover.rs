@@ -1,0 +1,136 @@
+//! Rebuilding a partition from its regions' summaries.
+//!
+//! Whatever is on disk but not taken into the index is overwritten. Otherwise a later boot could
+//! find a page that this one never knew, and so never purged.
+
+use std::ops::Range;
+
+use super::Partition;
+use crate::format::{Geometry, Place, Record, Stamp, SummaryBlock, Superblock};
+use crate::{BLOCK_BYTES, Folders};
+
+const FIRST_READ_BLOCKS: usize = Geometry::SUMMARY_ALLOWANCE_BYTES / BLOCK_BYTES;
+const MAX_READ_BLOCKS: usize = 64;
+/// A summary ends at this many unusable blocks in a row.
+const GAP_BLOCKS: usize = 2;
+
+/// Reads one region's summary back from its end: ask [`wanted`](Self::wanted), then
+/// [`feed`](Self::feed), until it wants nothing.
+pub struct RegionScan {
+    volume: Superblock,
+    partition: u32,
+    region: u32,
+    blocks: Vec<Option<SummaryBlock>>,
+    /// The first block holds something, or could not be read.
+    used: bool,
+}
+
+impl RegionScan {
+    pub fn new(volume: Superblock, partition: u32, region: u32) -> Self {
+        Self { volume, partition, region, blocks: Vec::new(), used: false }
+    }
+
+    /// The bytes of the volume to read next.
+    pub fn wanted(&self) -> Option<Range<u64>> {
+        let read = self.blocks.len();
+        let goes_on = read == 0 || self.blocks.iter().rev().take(GAP_BLOCKS).any(Option::is_some);
+        let more = (3 * read).clamp(FIRST_READ_BLOCKS, MAX_READ_BLOCKS);
+        let end = (read + more).min(self.volume.geometry.region_blocks() as usize);
+        (goes_on && end > read)
+            .then(|| self.offset(end - 1)..self.offset(read) + BLOCK_BYTES as u64)
+    }
+
+    /// `None` if the wanted bytes could not be read.
+    pub fn feed(&mut self, bytes: Option<&[u8]>, folders: &Folders) {
+        let Some(bytes) = bytes else {
+            self.used = true;
+            return self.blocks.extend([const { None }; GAP_BLOCKS]);
+        };
+        for block in bytes.rchunks(BLOCK_BYTES) {
+            self.used |= self.blocks.is_empty() && block != [0; BLOCK_BYTES];
+            let offset = self.offset(self.blocks.len());
+            self.blocks.push(SummaryBlock::decode(block, self.volume.id, offset, folders));
+        }
+    }
+
+    fn offset(&self, block: usize) -> u64 {
+        self.volume.geometry.summary_offset(self.partition, self.region, block)
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        self.blocks.iter().flatten().map(|block| block.stamp).max()
+    }
+}
+
+impl<F> Partition<F> {
+    /// Takes one finished scan for each region.
+    pub fn recover(volume: Superblock, number: u32, mut scans: Vec<RegionScan>) -> Self {
+        let mut partition = Self::empty(volume, number);
+        partition.free.clear();
+        // Oldest first, so that a later copy, label or version wins.
+        scans.sort_by_cached_key(|scan| (scan.stamp(), scan.region));
+        for scan in scans {
+            match scan.stamp() {
+                Some(stamp) => partition.adopt(scan, stamp),
+                None if scan.used => {
+                    let region = &mut partition.index.regions[scan.region as usize];
+                    region.summary_starts = vec![0; FIRST_READ_BLOCKS];
+                    partition.erase(scan.region);
+                }
+                None => partition.free.push(scan.region),
+            }
+        }
+        partition.free.reverse();
+        partition.index.shrink_to_fit();
+        partition
+    }
+
+    fn adopt(&mut self, scan: RegionScan, stamp: Stamp) {
+        let number = scan.region;
+        let current = |block: &SummaryBlock| block.stamp == stamp;
+        let last = scan.blocks.iter().rposition(|block| block.as_ref().is_some_and(current));
+        let summary_blocks = last.map_or(0, |last| last + 1);
+        self.next_stamp = self.next_stamp.max(Stamp(stamp.0.saturating_add(1)));
+        self.index.regions[number as usize].stamp = stamp;
+        for (position, block) in scan.blocks.into_iter().take(summary_blocks).enumerate() {
+            self.index.regions[number as usize].start_summary_block();
+            let records = block.filter(current).map(SummaryBlock::into_records);
+            let mut as_on_disk = records.is_some();
+            for record in records.into_iter().flatten() {
+                as_on_disk &= self.adopt_record(number, summary_blocks as u32, record);
+            }
+            if as_on_disk {
+                self.index.dirty.remove(&(number, position as u16));
+            } else {
+                self.index.dirty.insert((number, position as u16));
+            }
+        }
+        self.index.regions[number as usize].entries.shrink_to_fit();
+        self.sealed.push_back(number);
+    }
+
+    /// False if the record was refused, or displaced another.
+    fn adopt_record(&mut self, number: u32, summary_blocks: u32, record: Record) -> bool {
+        let geometry = self.volume.geometry;
+        let key = record.file.key(record.page);
+        let region = &mut self.index.regions[number as usize];
+        let end_block = u32::from(record.block) + Place::blocks_for(record.bytes);
+        if !(1..=geometry.page_bytes).contains(&record.bytes)
+            || u32::from(record.block) < region.end_block
+            || end_block + summary_blocks > geometry.region_blocks()
+            || geometry.partition_of(key.digest()) != self.number as usize
+        {
+            return false;
+        }
+        region.end_block = end_block;
+        let entry = region.push(number, record.page, record.bytes, record.block);
+        let pages_before = self.index.live_pages;
+        self.index.claim(&record.file);
+        if let Some(older) = self.index.find(key) {
+            self.index.kill(older);
+        }
+        self.index.add(entry, &record.file, record.cached_at);
+        self.index.publish(entry);
+        self.index.live_pages == pages_before + 1
+    }
+}

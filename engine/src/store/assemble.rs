@@ -1,0 +1,145 @@
+//! Dividing the memory and mounting the disks.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, SystemTime};
+
+use futures::future::try_join_all;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::{Counters, DiskState, DiskStats, Store, WriterLink};
+use crate::config::MIN_MEMORY_BYTES;
+use crate::format::{Purges, VolumeId};
+use crate::io::Backend;
+use crate::memory::{Arena, CrcCache, MAX_SEGMENT_BYTES};
+use crate::policy::{Catalog, Disk};
+use crate::volume::{Mounted, Volume};
+use crate::{Config, Device, Error, Folders};
+
+/// A smaller arena would run dry under a single deep reader.
+const MIN_SHARD_BYTES: usize = 32 << 20;
+const MAX_FILL_BYTES: usize = 64 << 20;
+const MAX_READ_BYTES_PER_DISK: usize = 64 << 20;
+const PROMOTIONS_AT_ONCE: usize = 2;
+
+/// All that a start takes from the world, so that a simulator can repeat it.
+#[derive(Clone, Copy, Debug)]
+pub struct Boot {
+    pub unix_time: Duration,
+    pub seed: u64,
+}
+
+impl Boot {
+    pub fn now() -> Self {
+        Self {
+            unix_time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            seed: fastrand::u64(..),
+        }
+    }
+}
+
+struct Budget {
+    crc_pages: usize,
+    shards: usize,
+    shard_bytes: usize,
+    fill_bytes: usize,
+    read_bytes_per_disk: usize,
+}
+
+impl Budget {
+    /// Fills may hold a quarter of the arena and disk reads half, so neither can starve the other.
+    fn new(config: &Config, devices: &[Device]) -> Self {
+        let memory = config.memory_bytes as usize;
+        let per_page = CrcCache::bytes_per_page(config.page_bytes);
+        let pages = devices.iter().map(|it| it.bytes as usize).sum::<usize>() / config.page_bytes;
+        // Twice the pages, as the cache's sets fill unevenly.
+        let crc_pages = (2 * pages).min(memory / 8 / per_page);
+        let aside = crc_pages * per_page + devices.len() * Volume::OWN_MEMORY_BYTES;
+        let arena = memory.saturating_sub(aside).max(MIN_MEMORY_BYTES as usize);
+        let shards = (arena / MIN_SHARD_BYTES).clamp(1, config.cores);
+        Self {
+            crc_pages,
+            shards,
+            shard_bytes: arena / shards / MAX_SEGMENT_BYTES * MAX_SEGMENT_BYTES,
+            fill_bytes: (arena / 4).min(MAX_FILL_BYTES),
+            read_bytes_per_disk: (arena / 2 / devices.len().max(1)).min(MAX_READ_BYTES_PER_DISK),
+        }
+    }
+}
+
+impl Store {
+    /// Recovers the devices, which stand in for `config.disks`. [`Engine`](crate::Engine) calls
+    /// this; call it yourself only to run on a [`Backend`] of your own.
+    pub async fn mount(
+        config: &Config,
+        devices: Vec<Device>,
+        backend: &dyn Backend,
+        boot: Boot,
+    ) -> Result<Self, Error> {
+        let budget = Budget::new(config, &devices);
+        let no_memory = Error::system("map the cache's memory");
+        let volumes = devices.into_iter().enumerate().map(|(number, device)| {
+            Volume::new(number, device, config.disk_deadline, budget.read_bytes_per_disk)
+        });
+        let volumes = volumes.collect::<Result<Vec<_>, _>>().map_err(&no_memory)?;
+        let arenas = (0..budget.shards).map(|_| Arena::new(budget.shard_bytes));
+        let arenas = arenas.collect::<Result<_, _>>().map_err(&no_memory)?;
+
+        let (folders, mut random) = (Folders::default(), fastrand::Rng::with_seed(boot.seed));
+        let mounts = try_join_all(volumes.iter().map(|volume| {
+            volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &folders)
+        }))
+        .await?;
+        let mut all_purges = Purges::default();
+        mounts.iter().flatten().for_each(|mounted| all_purges.merge(&mounted.purges));
+
+        let (mut disks, mut catalog_disks, mut unusable) = (Vec::new(), Vec::new(), Vec::new());
+        for (volume, mounted) in volumes.into_iter().zip(mounts) {
+            let Some(Mounted { superblock, mut partitions, purges }) = mounted else {
+                unusable.push(DiskStats::unusable(&volume.device.name, "its reads fail"));
+                continue;
+            };
+            let missed = all_purges.missed_by(&purges);
+            for partition in partitions.iter_mut().filter(|_| !missed.is_empty()) {
+                partition.evict(&|label, _| missed.iter().any(|prefix| label.is_under(prefix)));
+            }
+            if let Err(error) = volume.write_superblocks(backend, &superblock).await {
+                volume.health.take_out(&format!("its superblock cannot be written: {error}"));
+            }
+            let writers = partitions.iter().map(|_| WriterLink::default()).collect();
+            let disk = Disk::new(superblock, partitions);
+            disk.set_online(!volume.health.is_out());
+            catalog_disks.push(disk);
+            disks.push(DiskState { volume, writers, purges: purges.into() });
+        }
+
+        // The last quarter keeps most I/O from having to evict.
+        let tier_bytes = if config.memory_tier { budget.shard_bytes / 4 * 3 } else { 0 };
+        Ok(Self {
+            page_bytes: config.page_bytes,
+            deadline: config.disk_deadline,
+            catalog: Catalog::new(
+                config.page_bytes,
+                &vec![tier_bytes; budget.shards],
+                catalog_disks,
+            ),
+            disks,
+            unusable,
+            arenas,
+            crcs: CrcCache::new(budget.crc_pages),
+            folders,
+            fill_room: Arc::new(Semaphore::new(budget.fill_bytes)),
+            promotions: Arc::new(Semaphore::new(PROMOTIONS_AT_ONCE)),
+            purges: all_purges.into(),
+            counters: Counters::default(),
+            lanes: AtomicU64::new(0),
+            started: (Instant::now(), boot.unix_time),
+        })
+    }
+
+    /// Lists a disk whose file could not even be examined.
+    pub(crate) fn add_unusable(&mut self, name: &str, cause: &str) {
+        self.unusable.push(DiskStats::unusable(name, cause));
+    }
+}

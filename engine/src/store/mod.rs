@@ -1,0 +1,185 @@
+//! The cache that all cores share, and all that can be done to it without I/O.
+
+mod assemble;
+mod fill;
+mod keeper;
+mod purge;
+mod read;
+mod stats;
+mod writer;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::Instant;
+
+pub use self::assemble::Boot;
+use self::fill::Fill;
+pub use self::fill::Reservation;
+pub use self::purge::Evicted;
+pub use self::read::{Lookup, Tier};
+use self::stats::Counters;
+pub use self::stats::{DiskStats, Stats};
+use crate::format::Purges;
+use crate::io::Backend;
+use crate::memory::{Arena, Buffer, CrcCache, Page};
+use crate::partition::{FlushId, Pinned};
+use crate::policy::{Catalog, Keep, Miss, Resident};
+use crate::volume::Volume;
+use crate::{File, FileId, Folder, Folders, Lane, PageKey};
+
+/// After this many evictions have not made room, the arena is fragmented.
+const EVICTIONS_BEFORE_CLEARING: usize = 16;
+
+pub struct Store {
+    page_bytes: usize,
+    deadline: Duration,
+    catalog: Catalog<Page, Fill>,
+    /// In the order of the catalog's disks.
+    disks: Vec<DiskState>,
+    /// Disks that could not be read at start.
+    unusable: Vec<DiskStats>,
+    /// One for each shard of the memory tier.
+    arenas: Vec<Arc<Arena>>,
+    crcs: CrcCache,
+    folders: Folders,
+    /// In bytes. Bounds the memory that pages hold on their way to disk.
+    fill_room: Arc<Semaphore>,
+    promotions: Arc<Semaphore>,
+    purges: parking_lot::Mutex<Purges>,
+    counters: Counters,
+    lanes: AtomicU64,
+    started: (Instant, Duration),
+}
+
+struct DiskState {
+    volume: Volume,
+    writers: Vec<WriterLink>,
+    /// What the volume's purge table holds. Locked while it is brought up to date.
+    purges: tokio::sync::Mutex<Purges>,
+}
+
+/// How any core reaches the task that writes a partition.
+#[derive(Default)]
+struct WriterLink {
+    wake: Notify,
+    flushed: watch::Sender<FlushId>,
+}
+
+impl Store {
+    pub fn page_bytes(&self) -> usize {
+        self.page_bytes
+    }
+
+    /// Says that `path` names version `id` now. The pages of any other version under that path
+    /// die, and this one's pages under another path move.
+    pub fn open(&self, id: FileId, path: &str) -> File {
+        let file = File { id, label: self.folders.label(path) };
+        self.catalog.partitions().for_each(|mut partition| partition.claim(&file));
+        file
+    }
+
+    /// A user's fair share of the disks. Give each user one.
+    pub fn lane(&self) -> Arc<Lane> {
+        Arc::new(Lane::new(
+            self.lanes.fetch_add(1, Relaxed),
+            self.disks.len() + self.unusable.len(),
+        ))
+    }
+
+    /// `page_bytes` is the missed page's own length.
+    pub fn judge(&self, miss: &Miss, page_bytes: usize) -> Keep {
+        self.catalog.judge(miss, page_bytes)
+    }
+
+    /// The miss that a sequential reader is about to have, if it is.
+    pub fn foresee(&self, key: PageKey) -> Option<Miss> {
+        self.catalog.foresee(key)
+    }
+
+    /// Counts no use.
+    pub fn in_memory(&self, key: PageKey) -> Option<Page> {
+        self.catalog.in_memory(key)
+    }
+
+    /// Counts no use.
+    pub fn on_disk(&self, key: PageKey) -> bool {
+        self.catalog.on_disk(key)
+    }
+
+    pub fn folders_on_disk(&self) -> Vec<Arc<Folder>> {
+        self.folders.on_disk()
+    }
+
+    pub fn set_pinned(&self, pinned: Option<Pinned>) {
+        self.catalog.partitions().for_each(|mut partition| partition.set_pinned(pinned.clone()));
+    }
+
+    /// Whether some request is waiting for memory that others have pinned.
+    pub fn is_short_of_memory(&self) -> bool {
+        self.arenas.iter().any(|arena| arena.has_waiters())
+    }
+
+    /// Since the Unix epoch. It never goes back.
+    pub fn now(&self) -> Duration {
+        self.started.1 + self.started.0.elapsed()
+    }
+
+    async fn allocate(&self, shard: usize, bytes: usize) -> Buffer {
+        let evict = |evictions| {
+            let Some(victim) = self.catalog.evict_coldest(shard) else { return false };
+            if evictions >= EVICTIONS_BEFORE_CLEARING {
+                // Scattered small pages would nearly all have to go before a large block formed.
+                let crowded = victim.buffer.huge_page();
+                self.catalog.evict_in_shard(shard, |page| {
+                    page.buffer.huge_page() == crowded && !page.in_use()
+                });
+            }
+            true
+        };
+        self.arenas[shard].allocate_or_evict(bytes, evict).await
+    }
+}
+
+/// A thread's way into the store. Everything that does I/O starts here.
+#[derive(Clone)]
+pub struct Core(Rc<CoreState>);
+
+struct CoreState {
+    store: Arc<Store>,
+    backend: Rc<dyn Backend>,
+    number: usize,
+}
+
+impl Core {
+    /// Starts core `number` of `cores` on the current local runtime, with the tasks that write
+    /// its partitions and watch its disks. Each core must be started once.
+    pub fn start(store: Arc<Store>, backend: Rc<dyn Backend>, number: usize, cores: usize) -> Self {
+        let core = Self(Rc::new(CoreState { store, backend, number }));
+        let disks = core.store().disks.iter().enumerate();
+        let partitions =
+            disks.flat_map(|(disk, it)| (0..it.writers.len()).map(move |it| (disk, it)));
+        for (disk, partition) in partitions.skip(number).step_by(cores) {
+            tokio::task::spawn_local(core.clone().write_partition(disk, partition));
+            if partition == 0 {
+                tokio::task::spawn_local(core.clone().keep_disk(disk));
+            }
+        }
+        core
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.0.store
+    }
+
+    pub fn number(&self) -> usize {
+        self.0.number
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+}

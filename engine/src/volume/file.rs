@@ -1,0 +1,133 @@
+//! Finding or making the volume's file, without ever overwriting one that is somebody else's.
+//!
+//! A file is ours if it has our superblock, or has the length that the marker beside it records.
+//! The marker is what tells a volume with both superblocks destroyed from a stranger's file.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{FallocateFlags, OFlags};
+use rustix::io::Errno;
+
+use super::Device;
+use crate::format::{Found, Geometry, Superblock};
+use crate::{BLOCK_BYTES, DiskConfig, Error};
+
+pub const VOLUME_FILE: &str = "ringcache.volume";
+const MARKER_FILE: &str = "ringcache.marker";
+const MARKER_TEXT: &str = "ringcache made ringcache.volume with this many bytes: ";
+
+/// A killed process's ring holds the lock for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(crate) fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
+    let directory = &config.directory;
+    let path = directory.join(VOLUME_FILE);
+    let name = directory.display().to_string();
+    let bytes = config.volume_bytes();
+    fs::create_dir_all(directory).map_err(Error::file("create", directory))?;
+    let file = private().create(true).open(&path).map_err(Error::file("open", &path))?;
+    lock(&file, &path)?;
+
+    let metadata = file.metadata().map_err(Error::file("examine", &path))?;
+    let old_bytes = metadata.len();
+    let found = examine(&file, old_bytes).map_err(Error::file("read", &path))?;
+    let marker_path = directory.join(MARKER_FILE);
+    let marker = read_marker(&marker_path).map_err(Error::file("read", &marker_path))?;
+    let marks = |bytes: u64| marker == format!("{MARKER_TEXT}{bytes}\n").as_bytes();
+    match found {
+        Found::Newer { version } => return Err(Error::NewerFormat { name, version }),
+        Found::Nothing if !metadata.is_file() || (old_bytes > 0 && !marks(old_bytes)) => {
+            return Err(Error::NotOurs(path));
+        }
+        Found::Nothing if !marker.is_empty() && !marker.starts_with(MARKER_TEXT.as_bytes()) => {
+            return Err(Error::NotOurs(marker_path));
+        }
+        _ => {}
+    }
+
+    let blank = old_bytes != bytes;
+    if blank {
+        // Checked first, so that a mistyped size does not cost a warm cache.
+        let space = rustix::fs::fstatvfs(&file).map_err(Error::file("examine", &path))?;
+        let free_bytes = space.f_bavail * space.f_frsize + metadata.blocks() * 512;
+        if space.f_blocks > 0 && free_bytes < bytes {
+            return Err(Error::NoSpace { name, wanted_bytes: config.bytes, free_bytes });
+        }
+        if old_bytes > 0 {
+            tracing::warn!("cache disk {name:?} starts cold: its size has changed");
+        }
+        file.set_len(0).map_err(Error::file("empty", &path))?;
+    }
+    if !marks(bytes) {
+        write_marker(&marker_path, bytes).map_err(Error::file("write", &marker_path))?;
+    }
+    if blank {
+        preallocate(&file, bytes).map_err(Error::file("preallocate", &path))?;
+    }
+    let direct_io = rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
+    if !direct_io {
+        tracing::warn!("{name:?} does not support O_DIRECT: reads go through the page cache");
+    }
+    Ok((file, Device { name, bytes, direct_io, blank }))
+}
+
+fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
+    options
+}
+
+pub(crate) fn lock(file: &File, path: &Path) -> Result<(), Error> {
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(error)) => return Err(Error::file("lock", path)(error)),
+            Err(_) if started.elapsed() > LOCK_PATIENCE => return Err(Error::InUse(path.into())),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+/// Fails only if what could be read is not enough to tell.
+pub(crate) fn examine(file: &File, bytes: u64) -> io::Result<Found> {
+    if bytes < BLOCK_BYTES as u64 {
+        return Ok(Found::Nothing);
+    }
+    let mut copies = [[0; BLOCK_BYTES]; 2];
+    let offsets = Geometry::superblock_offsets(bytes);
+    let reads = [0, 1].map(|copy| file.read_exact_at(&mut copies[copy], offsets[copy]));
+    match Superblock::examine([&copies[0], &copies[1]]) {
+        Found::Nothing => reads.into_iter().collect::<io::Result<()>>().map(|()| Found::Nothing),
+        found => Ok(found),
+    }
+}
+
+/// Empty if there is none.
+fn read_marker(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    match private().open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        opened => _ = opened?.take(BLOCK_BYTES as u64).read_to_end(&mut text)?,
+    }
+    Ok(text)
+}
+
+fn write_marker(path: &Path, bytes: u64) -> io::Result<()> {
+    let mut marker = private().create(true).truncate(true).open(path)?;
+    marker.write_all(format!("{MARKER_TEXT}{bytes}\n").as_bytes())?;
+    marker.sync_all()
+}
+
+fn preallocate(file: &File, bytes: u64) -> io::Result<()> {
+    // The length comes first, so that the marker still matches after a kill half-way.
+    file.set_len(bytes)?;
+    match rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes) {
+        Ok(()) | Err(Errno::OPNOTSUPP) => Ok(()),
+        Err(error) => file.set_len(0).and(Err(error.into())),
+    }
+}

@@ -1,0 +1,118 @@
+//! One disk's I/O: every transfer has a share, a deadline, and an effect on the disk's health.
+
+pub(crate) mod file;
+mod health;
+mod mount;
+mod read;
+mod traffic;
+mod write;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use self::health::Health;
+pub(crate) use self::mount::Mounted;
+pub(crate) use self::read::{ReadFailure, Verified};
+pub use self::traffic::Lane;
+use self::traffic::Traffic;
+use crate::io::{Backend, Request, Transfer};
+use crate::memory::{Arena, Buffer, MAX_SEGMENT_BYTES};
+
+/// A volume's storage. Its position among the devices is [`Request::device`].
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub name: String,
+    /// A multiple of 4 KiB.
+    pub bytes: u64,
+    pub direct_io: bool,
+    /// Just made, so a missing superblock is no damage.
+    pub blank: bool,
+}
+
+pub(crate) struct Volume {
+    pub device: Device,
+    number: usize,
+    deadline: Duration,
+    pub health: Health,
+    traffic: Traffic,
+    /// Headers, summaries and tables. Taken last and held only during I/O, so it cannot deadlock.
+    metadata: Arc<Arena>,
+    /// Pages that reclaim is copying, which must not wait for the fills that wait for it.
+    pub copies: Arc<Arena>,
+    pub written_bytes: AtomicU64,
+}
+
+impl Volume {
+    pub const OWN_MEMORY_BYTES: usize = 2 * MAX_SEGMENT_BYTES;
+
+    /// `read_share_bytes` is the most memory that this disk's reads may hold.
+    pub fn new(
+        number: usize,
+        device: Device,
+        deadline: Duration,
+        read_share_bytes: usize,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            health: Health::new(device.name.clone()),
+            device,
+            number,
+            deadline,
+            traffic: Traffic::new(read_share_bytes),
+            metadata: Arena::new(MAX_SEGMENT_BYTES)?,
+            copies: Arena::new(MAX_SEGMENT_BYTES)?,
+            written_bytes: AtomicU64::new(0),
+        })
+    }
+
+    pub fn own_memory_in_use(&self) -> usize {
+        self.metadata.used_bytes() + self.copies.used_bytes()
+    }
+
+    async fn read(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        buffer: Buffer,
+        share: Option<OwnedSemaphorePermit>,
+    ) -> io::Result<Buffer> {
+        match self.transfer(backend, offset, Transfer::Read(buffer), share).await? {
+            Transfer::Read(buffer) => Ok(buffer),
+            _ => unreachable!("a backend returns the transfer that it was given"),
+        }
+    }
+
+    async fn transfer(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        transfer: Transfer,
+        share: Option<OwnedSemaphorePermit>,
+    ) -> io::Result<Transfer> {
+        let (verb, deadline) = match transfer {
+            Transfer::Read(_) => ("read", self.deadline),
+            Transfer::Write(_) => ("write", self.deadline),
+            // It waits for the file system's journal, and so for other programs' writes too.
+            Transfer::Sync => ("sync", self.deadline * 5),
+        };
+        let writing = matches!(transfer, Transfer::Write(_));
+        let (reply, completion) = oneshot::channel();
+        backend.submit(Request { device: self.number, offset, transfer, _share: share, reply });
+        let Ok(finished) = tokio::time::timeout(deadline, completion).await else {
+            let problem = format!("a {verb} took longer than {deadline:?}");
+            // A late write could land on a region's next use, so nothing more may be written.
+            self.health.record_failure(&problem, writing);
+            return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
+        };
+        let result = finished.unwrap_or_else(|gone| Err(io::Error::other(gone)));
+        match &result {
+            Ok(done) if writing => _ = self.written_bytes.fetch_add(done.bytes() as u64, Relaxed),
+            Ok(_) => {}
+            Err(error) => self.health.record_failure(&format!("a {verb} failed: {error}"), false),
+        }
+        result
+    }
+}

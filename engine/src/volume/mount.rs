@@ -1,0 +1,117 @@
+//! Reading a volume at start: warm if it is whole and fits the settings, otherwise cold.
+
+use std::io;
+
+use futures::{StreamExt, stream};
+
+use super::{Device, Volume};
+use crate::format::{Found, Geometry, Purges, Superblock, VolumeId};
+use crate::io::Backend;
+use crate::memory::Buffer;
+use crate::partition::{Partition, RegionScan};
+use crate::{BLOCK_BYTES, Error, Folders};
+
+const SCANS_AT_ONCE: usize = 32;
+
+pub(crate) struct Mounted<F> {
+    pub superblock: Superblock,
+    pub partitions: Vec<Partition<F>>,
+    pub purges: Purges,
+}
+
+impl Volume {
+    /// Writes nothing. `None` if the disk cannot be read, and so must not be written either.
+    pub async fn mount<F>(
+        &self,
+        backend: &dyn Backend,
+        page_bytes: usize,
+        new_id: VolumeId,
+        folders: &Folders,
+    ) -> Result<Option<Mounted<F>>, Error> {
+        let Device { name, bytes, blank, .. } = &self.device;
+        let geometry = Geometry::plan(*bytes, page_bytes as u32)
+            .ok_or_else(|| Error::VolumeSize { name: name.clone(), bytes: *bytes, page_bytes })?;
+        let copies = self.read_superblocks(backend).await;
+        let cold_because = match Superblock::examine(copies.each_ref().map(or_nothing)) {
+            Found::Newer { version } => {
+                return Err(Error::NewerFormat { name: name.clone(), version });
+            }
+            Found::Valid(old) if old.geometry.volume_bytes != *bytes => "its size has changed",
+            Found::Valid(old) if old.geometry.page_bytes != geometry.page_bytes => {
+                "the page size has changed"
+            }
+            Found::Valid(old) => {
+                drop(copies);
+                let superblock = Superblock { epoch: old.epoch.wrapping_add(1), ..old };
+                return Ok(self.recover(backend, superblock, folders).await);
+            }
+            _ if copies.iter().any(Result::is_err) => return Ok(None),
+            _ => "both copies of its superblock are damaged",
+        };
+        if !blank {
+            tracing::warn!("cache disk {name:?} starts cold: {cold_because}");
+        }
+        let superblock = Superblock { id: new_id, epoch: 1, geometry };
+        let partitions =
+            (0..geometry.partitions).map(|it| Partition::empty(superblock, it)).collect();
+        Ok(Some(Mounted { superblock, partitions, purges: Purges::default() }))
+    }
+
+    pub(super) async fn read_superblocks(&self, backend: &dyn Backend) -> [io::Result<Buffer>; 2] {
+        let [first, second] = Geometry::superblock_offsets(self.device.bytes);
+        let first = self.read_metadata(backend, first, BLOCK_BYTES).await;
+        [first, self.read_metadata(backend, second, BLOCK_BYTES).await]
+    }
+
+    async fn recover<F>(
+        &self,
+        backend: &dyn Backend,
+        superblock: Superblock,
+        folders: &Folders,
+    ) -> Option<Mounted<F>> {
+        let mut tables = Vec::new();
+        for offset in Geometry::purge_table_offsets() {
+            let table = self.read_metadata(backend, offset, Purges::BYTES).await;
+            tables.extend(Purges::decode(or_nothing(&table), superblock.id));
+        }
+        let purges = tables.into_iter().max_by_key(Purges::newest).unwrap_or_default();
+        let mut partitions = Vec::new();
+        for number in 0..superblock.geometry.partitions {
+            let scans = stream::iter(0..superblock.geometry.regions)
+                .map(|region| {
+                    self.scan(backend, RegionScan::new(superblock, number, region), folders)
+                })
+                .buffer_unordered(SCANS_AT_ONCE);
+            let scans = self.health.unless_out(scans.collect()).await?;
+            partitions.push(Partition::recover(superblock, number, scans));
+        }
+        Some(Mounted { superblock, partitions, purges })
+    }
+
+    async fn scan(
+        &self,
+        backend: &dyn Backend,
+        mut scan: RegionScan,
+        folders: &Folders,
+    ) -> RegionScan {
+        while let Some(wanted) = scan.wanted() {
+            let bytes = (wanted.end - wanted.start) as usize;
+            let read = self.read_metadata(backend, wanted.start, bytes).await;
+            scan.feed(read.as_deref().ok(), folders);
+        }
+        scan
+    }
+
+    async fn read_metadata(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        bytes: usize,
+    ) -> io::Result<Buffer> {
+        self.read(backend, offset, self.metadata.allocate(bytes).await, None).await
+    }
+}
+
+fn or_nothing(read: &io::Result<Buffer>) -> &[u8] {
+    read.as_deref().unwrap_or_default()
+}

@@ -1,0 +1,112 @@
+use std::io;
+
+use futures::{StreamExt, stream};
+
+use super::Volume;
+use crate::BLOCK_BYTES;
+use crate::format::{Geometry, Place, Purges, SummaryBlock, Superblock, VolumeId};
+use crate::io::{Backend, Part, Transfer};
+use crate::memory::Page;
+
+const SUMMARY_WRITES_AT_ONCE: usize = 16;
+
+impl Volume {
+    pub async fn write_entry(
+        &self,
+        backend: &dyn Backend,
+        to: &Place,
+        page: &Page,
+    ) -> io::Result<()> {
+        let mut header = self.metadata.allocate(BLOCK_BYTES).await;
+        to.encode_header(&page.crcs, &mut header);
+        let mut parts = vec![Part::whole(header)];
+        let (mut offset, mut written) = (to.offset, 0);
+        while written < page.buffer.len() {
+            let end = page.buffer.len().min(written + self.traffic.write_piece_bytes());
+            parts.push(Part(page.buffer.clone(), written..end));
+            self.write(backend, offset, std::mem::take(&mut parts)).await?;
+            (offset, written) = (to.data_offset() + end as u64, end);
+        }
+        Ok(())
+    }
+
+    pub async fn write_summaries(
+        &self,
+        backend: &dyn Backend,
+        volume: VolumeId,
+        blocks: Vec<(u64, Option<SummaryBlock>)>,
+    ) -> bool {
+        let writes = stream::iter(blocks).map(|(offset, summary)| {
+            self.write_metadata(backend, offset, BLOCK_BYTES, move |block| match summary {
+                Some(summary) => summary.encode(volume, offset, block),
+                None => block.fill(0),
+            })
+        });
+        // No write is abandoned on another's failure: it could land after the next batch.
+        let results = writes.buffer_unordered(SUMMARY_WRITES_AT_ONCE);
+        results.fold(true, async |all, result| all && result.is_ok()).await
+    }
+
+    /// One copy at a time, so that a crash tears at most one.
+    pub async fn write_superblocks(
+        &self,
+        backend: &dyn Backend,
+        superblock: &Superblock,
+    ) -> io::Result<()> {
+        for offset in Geometry::superblock_offsets(self.device.bytes) {
+            self.write_metadata(backend, offset, BLOCK_BYTES, |it| superblock.encode(it)).await?;
+            self.sync(backend).await?;
+        }
+        Ok(())
+    }
+
+    /// The first sync puts the summaries on disk before the table that vouches for them.
+    pub async fn write_purges(
+        &self,
+        backend: &dyn Backend,
+        volume: VolumeId,
+        purges: &Purges,
+    ) -> io::Result<()> {
+        self.sync(backend).await?;
+        for offset in Geometry::purge_table_offsets() {
+            self.write_metadata(backend, offset, Purges::BYTES, |it| purges.encode(volume, it))
+                .await?;
+            self.sync(backend).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a disk that is out has finished all that it was given, and works at both its ends.
+    pub async fn probe(&self, backend: &dyn Backend, superblock: &Superblock) -> bool {
+        self.traffic.drained().await;
+        self.write_superblocks(backend, superblock).await.is_ok()
+            && self.read_superblocks(backend).await.iter().all(|copy| {
+                let read_back = |block| Superblock::examine([block, block]);
+                copy.as_deref()
+                    .is_ok_and(|it| read_back(it) == crate::format::Found::Valid(*superblock))
+            })
+    }
+
+    async fn sync(&self, backend: &dyn Backend) -> io::Result<()> {
+        let share = self.traffic.admit_write(0).await;
+        self.transfer(backend, 0, Transfer::Sync, Some(share)).await.map(drop)
+    }
+
+    async fn write_metadata(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        bytes: usize,
+        encode: impl FnOnce(&mut [u8]),
+    ) -> io::Result<()> {
+        let mut buffer = self.metadata.allocate(bytes).await;
+        encode(&mut buffer);
+        self.write(backend, offset, vec![Part::whole(buffer)]).await
+    }
+
+    async fn write(&self, backend: &dyn Backend, offset: u64, parts: Vec<Part>) -> io::Result<()> {
+        let transfer = Transfer::Write(parts);
+        let share = self.traffic.admit_write(transfer.bytes()).await;
+        self.transfer(backend, offset, transfer, Some(share)).await.map(drop)
+    }
+}
