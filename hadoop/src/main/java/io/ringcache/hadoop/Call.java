@@ -1,0 +1,30 @@
+package io.ringcache.hadoop;
+
+import java.nio.ByteBuffer;
+
+/** A request that awaits its reply. Its connection's lock guards it. */
+final class Call {
+  final Connection connection;
+  final long id;
+  final int replyKind;
+  /** Null unless this is a Read. */
+  final Transfer transfer;
+  ByteBuffer reply;
+  CacheException failure;
+
+  Call(Connection connection, long id, int replyKind, Transfer transfer) {
+    this.connection = connection;
+    this.id = id;
+    this.replyKind = replyKind;
+    this.transfer = transfer;
+  }
+
+  boolean hasEnded() {
+    return reply != null || failure != null;
+  }
+
+  /** Changes whenever part of the reply arrives. */
+  long progress() {
+    return transfer == null ? 0 : transfer.missingBytes();
+  }
+}

@@ -1,0 +1,259 @@
+package io.ringcache.hadoop;
+
+import static java.util.concurrent.TimeUnit.NANOSECONDS;
+
+import java.io.InterruptedIOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.LongFunction;
+
+/**
+ * Requests and replies on one socket. There is no reader thread: whoever waits for a reply holds
+ * the lock, reads the socket, and files every frame under the call that it answers.
+ *
+ * <p>Whatever ends a wait early closes the connection. So no late frame can land in a buffer that
+ * its owner has taken back.
+ */
+final class Connection {
+  private static final String CLIENT =
+      "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
+
+  private final ReentrantLock lock = new ReentrantLock();
+  private final Link link;
+  private final Inbox inbox;
+  private final long stallTimeoutMs;
+  private final Map<Long, Call> calls = new HashMap<>();
+  private final Queue<Long> handlesToClose = new ConcurrentLinkedQueue<>();
+  private final String server;
+  private long lastId;
+  private volatile boolean closed;
+  private volatile boolean used;
+
+  Connection(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
+    link = new Link(endpoint, settings.timeoutMs);
+    stallTimeoutMs = settings.stallTimeoutMs;
+    boolean welcomed = false;
+    try {
+      inbox = new Inbox(link);
+      server = Wire.welcome(finish(start(id -> Wire.hello(id, CLIENT), Wire.WELCOME, null)));
+      welcomed = true;
+    } finally {
+      if (!welcomed) {
+        close();
+      }
+    }
+  }
+
+  String describeServer() {
+    return server;
+  }
+
+  Opened open(Target target, int flags, byte[] demanded)
+      throws CacheException, InterruptedIOException {
+    Call call = start(id -> Wire.open(id, target, flags, demanded), Wire.OPENED, null);
+    return Wire.opened(finish(call));
+  }
+
+  void report(Map<Cause, Long> counts) throws CacheException, InterruptedIOException {
+    finish(start(id -> Wire.report(id, counts), Wire.DONE, null));
+  }
+
+  /** The caller may walk away from the call, but must then leave its buffers alone for good. */
+  Call startRead(long handle, Transfer transfer) throws CacheException, InterruptedIOException {
+    return start(id -> Wire.read(id, handle, transfer), Wire.DONE, transfer);
+  }
+
+  private Call start(LongFunction<ByteBuffer> request, int replyKind, Transfer transfer)
+      throws CacheException, InterruptedIOException {
+    acquire();
+    boolean intact = false;
+    try {
+      Call call = new Call(this, ++lastId, replyKind, transfer);
+      calls.put(call.id, call);
+      sendCloses();
+      link.write(request.apply(call.id));
+      intact = true;
+      return call;
+    } finally {
+      release(intact);
+    }
+  }
+
+  /** Waits for the call to end, and returns the body of its reply. */
+  ByteBuffer finish(Call call) throws CacheException, InterruptedIOException {
+    boolean intact = false;
+    lock.lock();
+    try {
+      receiveUntilEnd(call);
+      intact = true;
+    } finally {
+      release(intact);
+    }
+    if (call.failure != null) {
+      throw call.failure;
+    }
+    return call.reply;
+  }
+
+  private void receiveUntilEnd(Call call) throws CacheException, InterruptedIOException {
+    long progress = call.progress();
+    long progressAtNs = System.nanoTime();
+    while (!call.hasEnded()) {
+      if (closed) {
+        throw new CacheException(Cause.DISCONNECTED, "the connection is closed");
+      }
+      if (call.progress() != progress) {
+        progress = call.progress();
+        progressAtNs = System.nanoTime();
+      } else if (NANOSECONDS.toMillis(System.nanoTime() - progressAtNs) > stallTimeoutMs) {
+        throw new CacheException(Cause.STALLED,
+            "the server is up, but made no progress in " + stallTimeoutMs + " ms");
+      }
+      receiveFrame();
+    }
+  }
+
+  private void receiveFrame() throws CacheException, InterruptedIOException {
+    ByteBuffer header = inbox.fields(Wire.HEADER_BYTES);
+    int bodyBytes = header.getInt();
+    int kind = Short.toUnsignedInt(header.getShort());
+    header.getShort();
+    long id = header.getLong();
+    if (bodyBytes < 0 || bodyBytes > Wire.MAX_REPLY_BYTES) {
+      throw new CacheException(Cause.PROTOCOL,
+          "the reply is not in ringcache's protocol; is this the server's --listen port?");
+    }
+    if (kind == Wire.DATA) {
+      receiveData(calls.get(id), bodyBytes - Wire.DATA_PREFIX_BYTES);
+      return;
+    }
+    ByteBuffer body = ByteBuffer.allocate(bodyBytes).order(ByteOrder.LITTLE_ENDIAN);
+    inbox.fill(body);
+    body.flip();
+    if (id == 0 && kind == Wire.FAILURE) {
+      throw Wire.failure(body);
+    }
+    if (id != Link.UNAWAITED_ID) {
+      end(calls.remove(id), kind, body);
+    }
+  }
+
+  private void receiveData(Call call, int length) throws CacheException, InterruptedIOException {
+    if (call == null || call.transfer == null || length < 0) {
+      throw new CacheException(Cause.PROTOCOL, "the server sent Data that answers no Read");
+    }
+    ByteBuffer prefix = inbox.fields(Wire.DATA_PREFIX_BYTES);
+    int range = prefix.getInt();
+    long offset = prefix.getLong();
+    int crc = prefix.getInt();
+    int source = prefix.get();
+    if (inbox.fill(call.transfer.spaceFor(range, offset, length)) != crc) {
+      throw new CacheException(Cause.CHECKSUM, "bytes at offset " + offset + " arrived damaged");
+    }
+    call.transfer.arrived(offset, length, source);
+  }
+
+  private void end(Call call, int kind, ByteBuffer body) throws CacheException {
+    if (call == null || kind != Wire.FAILURE && kind != call.replyKind) {
+      throw new CacheException(Cause.PROTOCOL, "the server sent a stray reply of kind " + kind);
+    }
+    if (kind == Wire.FAILURE) {
+      call.failure = Wire.failure(body);
+    } else if (call.transfer == null || call.transfer.isComplete()) {
+      call.reply = body;
+    } else {
+      throw new CacheException(Cause.PROTOCOL, "the server ended a Read with bytes missing");
+    }
+  }
+
+  /** Never waits, for the lock or for the reply. */
+  void closeHandle(long handle) {
+    handlesToClose.add(handle);
+    // On Java 8, any I/O by an interrupted thread would close the socket under its other users.
+    if (!Thread.currentThread().isInterrupted()) {
+      tidy(false);
+    }
+  }
+
+  /**
+   * Takes in what has arrived for readers that have paused, so that it holds none of the server's
+   * memory, and notices a server that has gone.
+   */
+  void drain() {
+    tidy(true);
+  }
+
+  private void tidy(boolean receive) {
+    if (!lock.tryLock()) {
+      return;
+    }
+    boolean intact = false;
+    try {
+      sendCloses();
+      while (receive && !closed && inbox.isReady()) {
+        receiveFrame();
+      }
+      intact = true;
+    } catch (CacheException | InterruptedIOException e) {
+      Log.LOG.fine(() -> "Dropping a ringcache connection: " + e.getMessage());
+    } finally {
+      release(intact);
+    }
+  }
+
+  private void sendCloses() throws CacheException, InterruptedIOException {
+    for (Long handle = handlesToClose.poll(); handle != null; handle = handlesToClose.poll()) {
+      link.write(Wire.close(Link.UNAWAITED_ID, handle));
+    }
+  }
+
+  /** Whether replies are still due. Only meaningful while nobody is using the connection. */
+  boolean hasAbandonedCalls() {
+    if (!lock.tryLock()) {
+      return false;
+    }
+    try {
+      return !calls.isEmpty();
+    } finally {
+      lock.unlock();
+    }
+  }
+
+  private void acquire() throws InterruptedIOException {
+    try {
+      lock.lockInterruptibly();
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      Link.checkInterrupt();
+    }
+  }
+
+  private void release(boolean intact) {
+    if (!intact) {
+      close();
+      calls.clear();
+    }
+    lock.unlock();
+  }
+
+  /** Marks the connection as leased, and says whether it had been before. */
+  boolean markUsed() {
+    boolean before = used;
+    used = true;
+    return before;
+  }
+
+  boolean isClosed() {
+    return closed;
+  }
+
+  void close() {
+    closed = true;
+    link.close();
+  }
+}

@@ -1,0 +1,110 @@
+package io.ringcache.hadoop;
+
+import static java.util.concurrent.TimeUnit.SECONDS;
+
+import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * The connections to one server. A handle lives on one connection, so a lease lasts as long as the
+ * handle. Each lease has a connection to itself until the limit is reached; after that they share.
+ */
+final class ConnectionPool {
+  /** An eighth of what a server allows, so that one JVM that hoards streams cannot take it all. */
+  static final int MAX_LEASES = 8192;
+
+  private static final long IDLE_NS = SECONDS.toNanos(60);
+
+  private final Endpoint endpoint;
+  private final Settings settings;
+  /** Oldest first: those are preferred, so that the surplus of a burst goes idle. */
+  private final Map<Connection, Usage> connections = new LinkedHashMap<>();
+  private int connecting;
+
+  private static final class Usage {
+    private int leases = 1;
+    private long releasedAtNs;
+  }
+
+  ConnectionPool(Endpoint endpoint, Settings settings) {
+    this.endpoint = endpoint;
+    this.settings = settings;
+  }
+
+  /** Returns null if the pool is full. */
+  Connection lease(boolean mayShare) throws CacheException, InterruptedIOException {
+    synchronized (this) {
+      connections.keySet().removeIf(Connection::isClosed);
+      Map.Entry<Connection, Usage> least = null;
+      int leases = 0;
+      for (Map.Entry<Connection, Usage> entry : connections.entrySet()) {
+        leases += entry.getValue().leases;
+        if (least == null || entry.getValue().leases < least.getValue().leases) {
+          least = entry;
+        }
+      }
+      if (leases >= MAX_LEASES) {
+        return null;
+      }
+      boolean full = connections.size() + connecting >= settings.maxConnections;
+      if (least != null && (least.getValue().leases == 0 || full && mayShare)) {
+        least.getValue().leases++;
+        return least.getKey();
+      }
+      if (full) {
+        return null;
+      }
+      connecting++;
+    }
+    return connect();
+  }
+
+  private Connection connect() throws CacheException, InterruptedIOException {
+    Connection connection = null;
+    try {
+      connection = new Connection(endpoint, settings);
+      return connection;
+    } finally {
+      synchronized (this) {
+        connecting--;
+        if (connection != null) {
+          connections.put(connection, new Usage());
+        }
+      }
+    }
+  }
+
+  synchronized void release(Connection connection) {
+    Usage usage = connections.get(connection);
+    if (usage != null) {
+      usage.leases--;
+      usage.releasedAtNs = System.nanoTime();
+      // Hanging up is the only way to cancel a read-ahead, and costs less than receiving it.
+      if (usage.leases == 0 && connection.hasAbandonedCalls()) {
+        connection.close();
+      }
+    }
+  }
+
+  void tidy() {
+    List<Connection> live;
+    synchronized (this) {
+      connections.forEach((connection, usage) -> {
+        if (usage.leases == 0 && System.nanoTime() - usage.releasedAtNs > IDLE_NS) {
+          connection.close();
+        }
+      });
+      connections.keySet().removeIf(Connection::isClosed);
+      live = new ArrayList<>(connections.keySet());
+    }
+    live.forEach(Connection::drain);
+  }
+
+  synchronized void closeAll() {
+    connections.keySet().forEach(Connection::close);
+    connections.clear();
+  }
+}

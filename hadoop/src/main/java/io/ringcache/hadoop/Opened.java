@@ -1,0 +1,17 @@
+package io.ringcache.hadoop;
+
+/** A server's handle on one version of a file, and how to recognise that version in HDFS. */
+final class Opened {
+  final long handle;
+  final byte[] version;
+  final long length;
+  /** Null unless the server's origin is HDFS. */
+  final LastBlock lastBlock;
+
+  Opened(long handle, byte[] version, long length, LastBlock lastBlock) {
+    this.handle = handle;
+    this.version = version;
+    this.length = length;
+    this.lastBlock = lastBlock;
+  }
+}

@@ -1,0 +1,144 @@
+package io.ringcache.hadoop;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.nio.BufferUnderflowException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.Map;
+
+/** Encodes requests and decodes replies, as docs/protocol.md lays them out. */
+final class Wire {
+  static final int VERSION = 1;
+  static final int HEADER_BYTES = 16;
+  static final int DATA_PREFIX_BYTES = 17;
+  static final int MAX_REPLY_BYTES = 16 << 20;
+  static final int MAX_RANGES = 4096;
+
+  static final int HELLO = 1;
+  static final int OPEN = 2;
+  static final int READ = 3;
+  static final int CLOSE = 4;
+  static final int REPORT = 10;
+  static final int WELCOME = 129;
+  static final int FAILURE = 130;
+  static final int DONE = 131;
+  static final int DATA = 132;
+  static final int OPENED = 133;
+
+  static final int OPEN_FRESH = 1;
+  static final int OPEN_ONLY_IF_CACHED = 2;
+
+  private static final int VERSION_BYTES = 16;
+
+  private Wire() {
+  }
+
+  static ByteBuffer hello(long id, String client) {
+    byte[] name = client.getBytes(UTF_8);
+    ByteBuffer frame = frame(HELLO, id, 28 + name.length).put("RINGCACH".getBytes(US_ASCII));
+    frame.putShort((short) VERSION).putShort((short) VERSION).putLong(0);
+    return finish(frame.putInt(name.length).put(name).putInt(0));
+  }
+
+  /** {@code demanded} is null where any version will do. */
+  static ByteBuffer open(long id, Target target, int flags, byte[] demanded) {
+    byte[] user = target.user.getBytes(UTF_8);
+    byte[] uri = target.uri().getBytes(UTF_8);
+    int bodyBytes = 13 + user.length + uri.length + (demanded == null ? 0 : VERSION_BYTES);
+    ByteBuffer frame = frame(OPEN, id, bodyBytes);
+    frame.putInt(user.length).put(user).putInt(uri.length).put(uri).putInt(flags);
+    return finish(demanded == null ? frame.put((byte) 0) : frame.put((byte) 1).put(demanded));
+  }
+
+  static ByteBuffer read(long id, long handle, Transfer transfer) {
+    int ranges = transfer.ranges();
+    ByteBuffer frame = frame(READ, id, 12 + 16 * ranges).putLong(handle).putInt(ranges);
+    for (int range = 0; range < ranges; range++) {
+      frame.putLong(transfer.offset(range)).putLong(transfer.length(range));
+    }
+    return finish(frame);
+  }
+
+  static ByteBuffer close(long id, long handle) {
+    return finish(frame(CLOSE, id, 8).putLong(handle));
+  }
+
+  static ByteBuffer report(long id, Map<Cause, Long> counts) {
+    int bodyBytes = 4;
+    for (Cause cause : counts.keySet()) {
+      bodyBytes += 12 + cause.label().length();
+    }
+    ByteBuffer frame = frame(REPORT, id, bodyBytes).putInt(counts.size());
+    counts.forEach((cause, count) ->
+        frame.putInt(cause.label().length()).put(cause.label().getBytes(US_ASCII)).putLong(count));
+    return finish(frame);
+  }
+
+  /** Checks the negotiated version, and describes the server. */
+  static String welcome(ByteBuffer body) throws CacheException {
+    try {
+      int version = Short.toUnsignedInt(body.getShort());
+      if (version != VERSION) {
+        throw new CacheException(Cause.PROTOCOL,
+            "the server chose protocol " + version + ", but was offered only " + VERSION);
+      }
+      body.getLong(); // Features: this jar offers none.
+      body.getInt(); // The page size.
+      return "node " + string(body) + ", version " + string(body);
+    } catch (BufferUnderflowException e) {
+      throw cutShort("Welcome");
+    }
+  }
+
+  static Opened opened(ByteBuffer body) throws CacheException {
+    try {
+      long handle = body.getLong();
+      byte[] version = new byte[VERSION_BYTES];
+      body.get(version);
+      long length = body.getLong();
+      if (length < 0) {
+        throw new CacheException(Cause.PROTOCOL, "the server gave an impossible file length");
+      }
+      body.get(); // Whether it is cached: OPEN_ONLY_IF_CACHED has settled that.
+      LastBlock lastBlock =
+          body.get() == 0 ? null : new LastBlock(string(body), body.getLong(), body.getLong());
+      return new Opened(handle, version, length, lastBlock);
+    } catch (BufferUnderflowException e) {
+      throw cutShort("Opened");
+    }
+  }
+
+  static CacheException failure(ByteBuffer body) {
+    try {
+      return new CacheException(Cause.ofCode(Short.toUnsignedInt(body.getShort())), string(body));
+    } catch (BufferUnderflowException e) {
+      return cutShort("Failure");
+    }
+  }
+
+  private static ByteBuffer frame(int kind, long id, int bodyBytes) {
+    return ByteBuffer.allocate(HEADER_BYTES + bodyBytes).order(ByteOrder.LITTLE_ENDIAN)
+        .putInt(bodyBytes).putShort((short) kind).putShort((short) 0).putLong(id);
+  }
+
+  private static ByteBuffer finish(ByteBuffer frame) {
+    frame.flip();
+    return frame;
+  }
+
+  private static String string(ByteBuffer body) {
+    int length = body.getInt();
+    if (length < 0 || length > body.remaining()) {
+      throw new BufferUnderflowException();
+    }
+    byte[] text = new byte[length];
+    body.get(text);
+    return new String(text, UTF_8);
+  }
+
+  private static CacheException cutShort(String reply) {
+    return new CacheException(Cause.PROTOCOL, "the server's " + reply + " reply is cut short");
+  }
+}

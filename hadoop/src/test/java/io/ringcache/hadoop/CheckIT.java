@@ -1,0 +1,100 @@
+package io.ringcache.hadoop;
+
+import static io.ringcache.hadoop.TestSupport.randomBytes;
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import java.io.ByteArrayOutputStream;
+import java.io.File;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.util.ArrayList;
+import java.util.List;
+import org.junit.BeforeClass;
+import org.junit.ClassRule;
+import org.junit.Test;
+
+/** The main class, and the packaged jar on the oldest and newest Hadoop that it supports. */
+public class CheckIT {
+  @ClassRule
+  public static final Server SERVER = new Server("{\"deny\": [\"/check/denied\"]}");
+
+  private static final String IMPL = "-Dfs.hdfs.impl=" + CachingFileSystem.class.getName();
+  private static final String PATIENT = "-D" + Settings.TIMEOUT + "=120s";
+  private static final String JAR = "target/ringcache-hadoop.jar";
+
+  @BeforeClass
+  public static void writeFiles() throws IOException {
+    Hdfs.write(Hdfs.direct(), "/check/table/_SUCCESS", new byte[0]);
+    Hdfs.write(Hdfs.direct(), "/check/table/part-0", randomBytes(2 << 20, 6));
+    Hdfs.write(Hdfs.direct(), "/check/denied/part-0", new byte[1]);
+  }
+
+  private static String servers() {
+    return "-D" + Settings.SERVERS + "=" + SERVER.address();
+  }
+
+  private static String check(int status, String... args) {
+    List<String> all = new ArrayList<>(List.of("-conf", Hdfs.CONF_DIR + "/core-site.xml",
+        "-conf", Hdfs.CONF_DIR + "/hdfs-site.xml", "-D", "fs.hdfs.impl.disable.cache=true",
+        PATIENT));
+    all.addAll(List.of(args));
+    ByteArrayOutputStream out = new ByteArrayOutputStream();
+    int actual = Diagnosis.run(all.toArray(String[]::new), new PrintStream(out, true, UTF_8));
+    assertThat(actual).as(out.toString(UTF_8)).isEqualTo(status);
+    return out.toString(UTF_8);
+  }
+
+  private static String java(int status, String... args) throws Exception {
+    ProcessBuilder command = new ProcessBuilder(System.getProperty("java.home") + "/bin/java",
+        "-XX:TieredStopAtLevel=1").redirectErrorStream(true);
+    command.command().addAll(List.of(args));
+    Process process = command.start();
+    String output = new String(process.getInputStream().readAllBytes(), UTF_8);
+    assertThat(process.waitFor()).as(output).isEqualTo(status);
+    return output;
+  }
+
+  @Test
+  public void saysOkOnlyAfterReadingThroughTheServer() throws IOException {
+    long before = SERVER.metric("ringcache_read_bytes_total");
+    assertThat(check(0, IMPL, servers(), "/check/table")).contains("part-0", "OK:");
+    assertThat(SERVER.metric("ringcache_read_bytes_total") - before).isEqualTo(1 << 20);
+  }
+
+  @Test
+  public void namesWhatIsInTheWay() throws IOException {
+    assertThat(check(1, servers(), "/check/table")).contains("Set fs.hdfs.impl to");
+    assertThat(check(1, IMPL, servers(), "file:///")).contains("is not in HDFS");
+    assertThat(check(1, IMPL, servers(), "/check/denied")).contains("not_cached", "--rules");
+    assertThat(check(1, IMPL, servers(), "/check/missing")).contains("does not exist");
+    assertThat(check(1, IMPL, "-D" + Settings.SERVERS + "=a:b")).contains("'a:b' is not");
+    assertThat(check(1, IMPL, "-D" + Settings.SERVERS + "=unix:" + Hdfs.CONF_DIR + "/none"))
+        .contains("cannot connect", "no server answers");
+    try (FakeServer stranger = new FakeServer(new byte[1])) {
+      String toStranger = "-D" + Settings.SERVERS + "=" + stranger.address();
+      assertThat(check(1, IMPL, toStranger, "/check/table")).contains("disagree");
+      stranger.refusal = 8;
+      assertThat(check(1, IMPL, toStranger, "/check/table"))
+          .contains("--origin " + Hdfs.URI_OF_ROOT);
+    }
+    assertThat(check(2, "--bogus")).isEmpty();
+  }
+
+  @Test
+  public void withoutHadoopItSaysHowToRunIt() throws Exception {
+    assertThat(java(2, "-jar", JAR)).contains("not on the class path", "hadoop jar");
+  }
+
+  @Test
+  public void theJarReadsAndFallsBackOnHadoop27And35() throws Exception {
+    for (String version : List.of("2.7", "3.5")) {
+      String classPath = String.join(File.pathSeparator, JAR, "target/hadoop-" + version + "/*",
+          Hdfs.CONF_DIR.toString(), "target/test-classes");
+      assertThat(java(0, "-cp", classPath, Check.class.getName(), IMPL, PATIENT, servers(),
+          "/check/table")).contains("Hadoop " + version, "OK:");
+      assertThat(java(0, "-cp", classPath, PortableReader.class.getName(), SERVER.address(),
+          "/check/written-by-" + version)).contains("cached, then from HDFS");
+    }
+  }
+}

@@ -1,0 +1,191 @@
+package io.ringcache.hadoop;
+
+import static io.ringcache.hadoop.TestSupport.eventually;
+import static io.ringcache.hadoop.TestSupport.randomBytes;
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static org.junit.Assert.assertArrayEquals;
+import static org.junit.Assert.assertThrows;
+
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.hadoop.fs.FSDataInputStream;
+import org.junit.After;
+import org.junit.Before;
+import org.junit.Test;
+
+/** A misbehaving server must be given up on, for the right cause, and never believed. */
+public class FaultTest {
+  private static final byte[] CONTENT = randomBytes(512 << 10, 2);
+
+  private FakeServer server;
+
+  @Before
+  public void start() throws IOException {
+    server = new FakeServer(CONTENT);
+  }
+
+  @After
+  public void stop() throws IOException {
+    server.close();
+  }
+
+  private static void assertReads(FSDataInputStream in) throws IOException {
+    byte[] bytes = new byte[CONTENT.length];
+    in.readFully(0, bytes);
+    assertArrayEquals(CONTENT, bytes);
+  }
+
+  private static Cause refusal(Router router, String path) {
+    return assertThrows(CacheException.class, () -> FakeServer.open(router, path)).reason();
+  }
+
+  /** With a short timeout, a loaded machine may miss it even for a healthy server. */
+  private static FSDataInputStream openPatiently(Router router) throws Exception {
+    List<FSDataInputStream> opened = new ArrayList<>();
+    eventually("an open succeeds", () -> {
+      try {
+        return opened.add(FakeServer.open(router, "/f"));
+      } catch (CacheException e) {
+        return false;
+      }
+    });
+    return opened.get(0);
+  }
+
+  @Test
+  public void eachBadReplyFallsBackWithItsCause() throws Exception {
+    Map<FakeServer.Fault, Cause> causes = Map.of(
+        FakeServer.Fault.HANG_UP, Cause.DISCONNECTED, FakeServer.Fault.GARBAGE, Cause.PROTOCOL,
+        FakeServer.Fault.BAD_CRC, Cause.CHECKSUM, FakeServer.Fault.MISSING, Cause.PROTOCOL,
+        FakeServer.Fault.REPEATED, Cause.PROTOCOL, FakeServer.Fault.STRAY, Cause.PROTOCOL,
+        FakeServer.Fault.FAILURE, Cause.ORIGIN_UNAVAILABLE);
+    for (FakeServer.Fault fault : causes.keySet()) {
+      try (FakeServer faulty = new FakeServer(CONTENT);
+          FSDataInputStream in = FakeServer.open(faulty.router(), "/f")) {
+        faulty.fault = fault;
+        assertThatThrownBy(() -> assertReads(in)).as("%s", fault).hasMessage("fell back to HDFS");
+        assertThat(faulty.router().fallbacks.total(causes.get(fault))).as("%s", fault).isOne();
+      }
+    }
+  }
+
+  @Test
+  public void aHungServerCostsOneTimeoutAndHearsOfItLater() throws Exception {
+    Router router = server.router(Settings.TIMEOUT, "900ms");
+    try (FSDataInputStream first = openPatiently(router);
+        FSDataInputStream second = openPatiently(router)) {
+      server.fault = FakeServer.Fault.SILENT;
+      assertThatThrownBy(() -> assertReads(first)).hasMessage("fell back to HDFS");
+      assertThatThrownBy(() -> assertReads(second)).hasMessage("fell back to HDFS");
+    }
+    assertThat(router.fallbacks.total(Cause.TIMEOUT)).isOne();
+    assertThat(refusal(router, "/f")).isEqualTo(Cause.BREAKER_OPEN);
+    server.fault = FakeServer.Fault.NONE;
+    eventually("the fallback is reported", () -> server.reports.contains("timeout=1"));
+    openPatiently(router).close();
+  }
+
+  @Test
+  public void aSlowOriginIsWaitedForWhileTheServerAnswersPings() throws Exception {
+    // Each ping follows a third of the timeout in silence, so this outlasts the timeout.
+    server.pingsBeforeData = 4;
+    try (FSDataInputStream in = openPatiently(server.router(Settings.TIMEOUT, "4500ms"))) {
+      assertReads(in);
+    }
+    assertThat(server.pings).hasValueGreaterThanOrEqualTo(4);
+  }
+
+  @Test
+  public void aStalledReadIsGivenUpWithoutOpeningTheBreaker() throws Exception {
+    Router router = server.router(Settings.TIMEOUT, "4500ms", Settings.STALL_TIMEOUT, "1s");
+    server.fault = FakeServer.Fault.STALL;
+    try (FSDataInputStream in = FakeServer.open(router, "/f")) {
+      assertThatThrownBy(() -> assertReads(in)).hasMessage("fell back to HDFS");
+    }
+    assertThat(router.fallbacks.total(Cause.STALLED)).isOne();
+    FakeServer.open(router, "/f").close();
+  }
+
+  @Test
+  public void lostConnectionsAreReplacedAndTheVersionDemanded() throws Exception {
+    try (FSDataInputStream in = FakeServer.open(server.router(), "/f")) {
+      for (int loss = 1; loss <= Breaker.STRIKES + 1; loss++) {
+        FakeServer.open(server.router(), "/idle").close();
+        server.hangUpOnAll();
+        assertReads(in);
+        assertThat(server.opens.get(server.opens.size() - 1).demandsVersion()).isTrue();
+        assertThat(TestSupport.counter(in, "ringcache_reconnects")).isEqualTo(loss);
+      }
+    }
+  }
+
+  @Test
+  public void failuresAboutFilesNeverOpenTheBreaker() throws Exception {
+    for (int code : new int[] {1, 3, 4, 7, 9, 10, 11, 12, 13, 14, 16}) {
+      server.refusal = code;
+      for (int open = 0; open <= Breaker.STRIKES; open++) {
+        assertThat(refusal(server.router(), "/f")).isEqualTo(Cause.ofCode(code));
+      }
+    }
+    assertThat(server.connections).hasValue(1);
+  }
+
+  @Test
+  public void anUnknownOriginIsRememberedForItsDirectory() throws Exception {
+    server.refusal = 8;
+    for (int file = 0; file < 50; file++) {
+      assertThat(refusal(server.router(), "/scratch/" + file)).isEqualTo(Cause.UNKNOWN_ORIGIN);
+    }
+    assertThat(server.opens).hasSizeLessThan(10);
+    server.refusal = 0;
+    FakeServer.open(server.router(), "/warehouse/f").close();
+  }
+
+  @Test
+  public void theNextServerTakesOverOpensAndStreams() throws Exception {
+    try (FakeServer spare = new FakeServer(CONTENT)) {
+      Router router = server.router(Settings.SERVERS, server.address() + "," + spare.address());
+      try (FSDataInputStream in = FakeServer.open(router, "/f")) {
+        assertReads(in);
+        assertThat(spare.opens).isEmpty();
+        server.close();
+        assertReads(in);
+      }
+      FakeServer.open(router, "/g").close();
+      assertThat(spare.opens).extracting(FakeServer.Open::demandsVersion)
+          .containsExactly(true, false);
+    }
+  }
+
+  @Test
+  public void killedTasksHarmNeitherTheirNeighboursNorTheBreaker() throws Exception {
+    Router router = server.router(Settings.MAX_CONNECTIONS, "1");
+    try (FSDataInputStream victim = FakeServer.open(router, "/victim");
+        FSDataInputStream neighbour = FakeServer.open(router, "/neighbour")) {
+      Thread reader = Thread.currentThread();
+      server.fault = FakeServer.Fault.STALL;
+      for (int kill = 1; kill <= Breaker.STRIKES + 1; kill++) {
+        int reads = kill;
+        Thread killer = new Thread(() -> {
+          while (server.reads.get() < reads) {
+            Thread.yield();
+          }
+          reader.interrupt();
+        });
+        killer.start();
+        assertThrows(InterruptedIOException.class, () -> assertReads(victim));
+        assertThrows(InterruptedIOException.class, () -> assertReads(victim));
+        assertThat(Thread.interrupted()).isTrue();
+        killer.join();
+      }
+      server.fault = FakeServer.Fault.NONE;
+      assertReads(neighbour);
+      assertReads(victim);
+    }
+    assertThat(Cause.values()).allMatch(cause -> router.fallbacks.total(cause) == 0);
+  }
+}

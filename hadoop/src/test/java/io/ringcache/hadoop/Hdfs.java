@@ -1,0 +1,92 @@
+package io.ringcache.hadoop;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.File;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.Socket;
+import java.net.URI;
+import java.nio.file.Files;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FSDataOutputStream;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+
+/** A real HDFS with two NameNodes, from scripts/hdfs. One serves all the tests of a run. */
+final class Hdfs {
+  private static final File STATE = new File("target/hdfs").getAbsoluteFile();
+  static final File CONF_DIR = new File(STATE, "conf");
+  static final URI URI_OF_ROOT = start();
+
+  private Hdfs() {
+  }
+
+  private static URI start() {
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> script("stop")));
+    script("stop");
+    script("start", "--ha");
+    return URI.create(script("uri"));
+  }
+
+  private static String script(String... args) {
+    ProcessBuilder command = new ProcessBuilder("../scripts/hdfs").redirectErrorStream(true);
+    command.command().addAll(List.of(args));
+    command.environment().put("RINGCACHE_HDFS_DIR", STATE.toString());
+    try {
+      Process process = command.start();
+      String output = new String(process.getInputStream().readAllBytes(), UTF_8).trim();
+      assertThat(process.onExit().join().exitValue()).as(output).isZero();
+      return output;
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  static Configuration conf() {
+    Configuration conf = new Configuration();
+    conf.addResource(new Path(CONF_DIR + "/core-site.xml"));
+    conf.addResource(new Path(CONF_DIR + "/hdfs-site.xml"));
+    return conf;
+  }
+
+  /** HDFS's own client, whose changes the jar cannot see. */
+  static FileSystem direct() throws IOException {
+    return FileSystem.get(URI_OF_ROOT, conf());
+  }
+
+  /** Writes blocks of 1 MiB, so that a file of a few MiB has several. */
+  static Path write(FileSystem fs, String name, byte[] content) throws IOException {
+    Path path = new Path(name);
+    try (FSDataOutputStream out = fs.create(path, true, 4096, (short) 1, 1 << 20)) {
+      out.write(content);
+    }
+    return path;
+  }
+
+  /** Clients' questions to the NameNodes so far, without the cluster's own chatter. */
+  static long nameNodeCalls() throws IOException {
+    JsonNode calls = control("nameNodeCalls");
+    AtomicLong total = new AtomicLong();
+    calls.fieldNames().forEachRemaining(method -> {
+      if (method.matches("get.*|check.*|is.*|msync")) {
+        total.addAndGet(calls.get(method).asLong());
+      }
+    });
+    return total.get();
+  }
+
+  private static JsonNode control(String op) throws IOException {
+    int port = Integer.parseInt(Files.readString(STATE.toPath().resolve("control")).trim());
+    try (Socket socket = new Socket(InetAddress.getLoopbackAddress(), port)) {
+      socket.getOutputStream().write(("{\"op\": \"" + op + "\"}\n").getBytes(UTF_8));
+      return new ObjectMapper().readTree(socket.getInputStream()).required("ok");
+    }
+  }
+}
