@@ -3,10 +3,12 @@
 mod hdfs;
 mod program;
 mod server;
+mod zookeeper;
 
 pub use hdfs::{FileOptions, Hdfs};
 pub use program::{Outcome, command};
 pub use server::{Serve, Server, wait_for};
+pub use zookeeper::ZooKeeper;
 
 /// The same bytes for the same seed, with no period that could hide a misplaced page.
 pub fn random_bytes(seed: u64, length: usize) -> Vec<u8> {

@@ -7,6 +7,21 @@ use flate2::read::MultiGzDecoder;
 pub(crate) const MAX_LINE_BYTES: usize = 64 << 10;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// The text of a file that may be gzipped and may start with a byte-order mark.
+pub(crate) fn decoded<'r>(
+    mut input: impl Read + Send + 'r,
+) -> io::Result<Box<dyn Read + Send + 'r>> {
+    let mut start = Vec::new();
+    input.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    let gzip = start == GZIP_MAGIC;
+    let whole = Cursor::new(start).chain(input);
+    Ok(if gzip {
+        Box::new(DecodeReaderBytes::new(MultiGzDecoder::new(whole)))
+    } else {
+        Box::new(DecodeReaderBytes::new(whole))
+    })
+}
+
 pub(crate) enum Line<'a> {
     Text(&'a [u8]),
     /// Over [`MAX_LINE_BYTES`]. The next call skips the rest of it.
@@ -23,17 +38,8 @@ pub(crate) struct Lines<'r> {
 }
 
 impl<'r> Lines<'r> {
-    pub(crate) fn new(mut input: impl Read + Send + 'r) -> io::Result<Self> {
-        let mut start = Vec::new();
-        input.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
-        let gzip = start == GZIP_MAGIC;
-        let whole = Cursor::new(start).chain(input);
-        let text: Box<dyn Read + Send> = if gzip {
-            Box::new(DecodeReaderBytes::new(MultiGzDecoder::new(whole)))
-        } else {
-            Box::new(DecodeReaderBytes::new(whole))
-        };
-        let input = BufReader::with_capacity(MAX_LINE_BYTES, text);
+    pub(crate) fn new(input: impl Read + Send + 'r) -> io::Result<Self> {
+        let input = BufReader::with_capacity(MAX_LINE_BYTES, decoded(input)?);
         Ok(Self { input, line: Vec::new(), number: 0, after_cr: false, in_long_line: false })
     }
 

@@ -3,7 +3,7 @@
 mod lines;
 mod sheet;
 
-pub(crate) use lines::{Line, Lines};
+pub(crate) use lines::{Line, Lines, decoded};
 pub(crate) use sheet::{Column, Sheet};
 
 /// Why a file was refused. Callers put the file's name in front.

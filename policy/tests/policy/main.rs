@@ -1,1 +1,5 @@
+mod advisor;
+mod partitions;
+mod rules;
+mod shadow;
 mod trace;

@@ -1,0 +1,14 @@
+//! Tables and partitions, from the names of folders alone.
+
+mod location;
+mod newest;
+mod order;
+
+pub use location::{Location, folder_of};
+pub use newest::{Folder, Keep, Newest, Standing, SurveyError};
+pub use order::is_hidden;
+pub(crate) use order::sort_key;
+
+/// Levels of partition folders in one table.
+pub const MAX_DEPTH: u32 = 16;
+pub const MAX_KEPT_PARTITIONS: u32 = 1_000_000;

@@ -1,0 +1,229 @@
+//! A table's newest partitions, found with few listings: one branch shows the layout, and then
+//! only the folders that can hold one of the newest are opened.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::MAX_DEPTH;
+use super::order::{Level, Style, is_hidden, key_in_layout, sort_key};
+
+const MAX_LISTINGS: usize = 10_000;
+/// Past this many, the older folders are not remembered by name.
+const MAX_OLDER: usize = 400;
+/// Folders tried at one level while looking for the layout.
+const MAX_PROBES: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Keep {
+    pub partitions: u32,
+    /// Count folders at this level, not the innermost partitions.
+    pub depth: Option<u32>,
+}
+
+/// What one listing showed.
+#[derive(Clone, Debug, Default)]
+pub struct Folder {
+    pub folders: Vec<String>,
+    pub has_files: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SurveyError<E> {
+    #[error("{0}")]
+    Listing(E),
+    #[error(
+        "it takes over {MAX_LISTINGS} listings; lower maxCachedPartitions or set partitionDepth"
+    )]
+    TooManyFolders,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The newest has rank 1.
+    Kept {
+        rank: usize,
+    },
+    /// Not in the listing, but new enough to be kept: the table should be listed again.
+    Unlisted,
+    Older,
+    Hidden,
+    Unpartitioned,
+}
+
+impl Standing {
+    pub fn is_cached(self) -> bool {
+        !matches!(self, Self::Older | Self::Hidden)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Newest {
+    layout: Vec<Level>,
+    wanted: usize,
+    /// Newest first, relative to the table.
+    kept: Vec<Box<str>>,
+    older: Option<Vec<Box<str>>>,
+}
+
+impl Newest {
+    /// `list` is given a folder relative to the table, starting with the empty string.
+    pub fn survey<E>(
+        keep: Keep,
+        list: impl FnMut(&str) -> Result<Folder, E>,
+    ) -> Result<Self, SurveyError<E>> {
+        let mut survey = Survey { list, listings: 0, probed: HashMap::new(), older: Vec::new() };
+        let mut layout =
+            survey.probe("", None, keep.depth.unwrap_or(MAX_DEPTH))?.unwrap_or_default();
+        while keep.depth.is_none() && layout.pop_if(|last| last.style == Style::Word).is_some() {}
+        let wanted = keep.partitions as usize;
+        let kept =
+            if layout.is_empty() { Vec::new() } else { survey.newest("", &layout, 0, wanted)? };
+        let older = (survey.older.len() <= MAX_OLDER).then_some(survey.older);
+        Ok(Self { layout, wanted, kept, older })
+    }
+
+    pub fn kept(&self) -> &[Box<str>] {
+        &self.kept
+    }
+
+    /// Folders that cover every other partition, unless there are too many.
+    pub fn older(&self) -> Option<&[Box<str>]> {
+        self.older.as_deref()
+    }
+
+    /// `path` is a file's, relative to the table.
+    pub fn standing(&self, path: &str) -> Standing {
+        self.standing_of_folder(path.rsplit_once('/').map_or("", |(folder, _)| folder))
+    }
+
+    pub fn standing_of_folder(&self, folder: &str) -> Standing {
+        if folder.split('/').any(is_hidden) {
+            return Standing::Hidden;
+        }
+        if self.wanted == 0 {
+            return Standing::Older;
+        }
+        let fitting = folder.split('/').zip(&self.layout);
+        let fitting = fitting.take_while(|(name, level)| !name.is_empty() && fits(name, **level));
+        let (depth, end) =
+            fitting.fold((0, 0), |(depth, end), (name, _)| (depth + 1, end + name.len() + 1));
+        if depth == 0 || depth < self.layout.len() {
+            // A table that was empty when it was listed may have partitions by now.
+            let first_partition = self.layout.is_empty()
+                && folder.split('/').any(|name| Level::of(name).style != Style::Word);
+            return if first_partition { Standing::Unlisted } else { Standing::Unpartitioned };
+        }
+        let sought = order(&folder[..end - 1], &self.layout);
+        match self.kept.binary_search_by(|kept| order(kept, &self.layout).cmp(&sought)) {
+            Ok(index) => Standing::Kept { rank: index + 1 },
+            Err(index) if index < self.wanted => Standing::Unlisted,
+            Err(_) => Standing::Older,
+        }
+    }
+}
+
+fn fits(name: &str, level: Level) -> bool {
+    !is_hidden(name) && Level::of(name).style == level.style
+}
+
+/// Newest first. The name settles a tie, such as `01` and `1`.
+fn order<'a>(partition: &'a str, layout: &[Level]) -> Reverse<(Vec<u8>, &'a str)> {
+    Reverse((key_in_layout(partition, layout), partition))
+}
+
+fn sort_newest_first(partitions: &mut [Box<str>], layout: &[Level]) {
+    partitions.sort_by_cached_key(|name| Reverse((key_in_layout(name, layout), name.clone())));
+}
+
+fn join(folder: &str, name: &str) -> Box<str> {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}").into() }
+}
+
+struct Survey<L> {
+    list: L,
+    listings: usize,
+    /// Listings from the search for the layout, kept for the walk that follows.
+    probed: HashMap<String, Folder>,
+    older: Vec<Box<str>>,
+}
+
+impl<E, L: FnMut(&str) -> Result<Folder, E>> Survey<L> {
+    fn list(&mut self, folder: &str) -> Result<Folder, SurveyError<E>> {
+        if let Some(listing) = self.probed.remove(folder) {
+            return Ok(listing);
+        }
+        self.listings += 1;
+        if self.listings > MAX_LISTINGS {
+            return Err(SurveyError::TooManyFolders);
+        }
+        (self.list)(folder).map_err(SurveyError::Listing)
+    }
+
+    /// The levels below `folder`, or `None` if it holds no files yet and so cannot tell.
+    fn probe(
+        &mut self,
+        folder: &str,
+        above: Option<Level>,
+        depth: u32,
+    ) -> Result<Option<Vec<Level>>, SurveyError<E>> {
+        if depth == 0 {
+            return Ok(Some(Vec::new()));
+        }
+        let listing = self.list(folder)?;
+        let mut names: Vec<_> = listing.folders.iter().filter(|name| !is_hidden(name)).collect();
+        let mut best = (listing.has_files
+            || names.iter().any(|name| !Level::of(name).may_follow(above)))
+        .then(Vec::new);
+        names.retain(|name| Level::of(name).may_follow(above));
+        names.sort_by_cached_key(|name| Reverse((Level::of(name).style, sort_key(name))));
+        for name in names.into_iter().take(MAX_PROBES) {
+            let level = Level::of(name);
+            let Some(mut layout) = self.probe(&join(folder, name), Some(level), depth - 1)? else {
+                continue;
+            };
+            layout.insert(0, level);
+            // Iceberg's `metadata` holds files, but the partitions are in `data`.
+            let partitioned = layout.iter().any(|level| level.style != Style::Word);
+            best = Some(layout);
+            if partitioned {
+                break;
+            }
+        }
+        self.probed.insert(folder.to_owned(), listing);
+        Ok(best)
+    }
+
+    fn newest(
+        &mut self,
+        folder: &str,
+        layout: &[Level],
+        depth: usize,
+        wanted: usize,
+    ) -> Result<Vec<Box<str>>, SurveyError<E>> {
+        let Some((level, deeper)) = layout[depth..].split_first() else {
+            return Ok(vec![folder.into()]);
+        };
+        let names = self.list(folder)?.folders;
+        let fitting = names.iter().filter(|name| fits(name, *level));
+        let mut children: Vec<_> = fitting.map(|name| join(folder, name)).collect();
+        sort_newest_first(&mut children, layout);
+        // In `region=…/day=…` any region may hold the newest day.
+        let in_order = level.tells_time || !deeper.iter().any(|level| level.tells_time);
+        let mut found = Vec::new();
+        for child in children {
+            let left = if in_order { wanted - found.len() } else { wanted };
+            if left == 0 {
+                self.note_older([child]);
+            } else {
+                found.extend(self.newest(&child, layout, depth + 1, left)?);
+            }
+        }
+        sort_newest_first(&mut found, layout);
+        self.note_older(found.split_off(wanted.min(found.len())));
+        Ok(found)
+    }
+
+    fn note_older(&mut self, folders: impl IntoIterator<Item = Box<str>>) {
+        self.older.extend(folders.into_iter().take(MAX_OLDER + 1 - self.older.len()));
+    }
+}

@@ -1,0 +1,247 @@
+//! Rules by prefix. A decision costs one hash look-up for each folder of the path.
+
+use std::time::Duration;
+
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::prefix::ancestors;
+use super::{Document, Limits, Mode, Prefix, below};
+use crate::InputError;
+use crate::partition::{Keep, Location};
+
+pub const MAX_RULES: usize = 250_000;
+/// Hive's default.
+const DEFAULT_WAREHOUSE: &str = "user/hive/warehouse";
+
+/// A rule's place in its own set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RuleId(u32);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RuleKind {
+    Deny,
+    Allow,
+    Table { name: Box<str>, keep: Option<Keep> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Quota {
+    /// The rule that set it. The rules below that one share it.
+    pub owner: RuleId,
+    pub bytes: u64,
+}
+
+/// The limits are those in force: the rule's own, or else the nearest ones above it.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub id: RuleId,
+    pub prefix: Prefix,
+    pub kind: RuleKind,
+    pub line: u32,
+    pub quota: Option<Quota>,
+    pub ttl: Option<Duration>,
+    pub pin: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Judgement<'a> {
+    Pass,
+    Cache(Option<&'a Rule>),
+    /// Cache if the path is in one of the newest partitions of the rule's table.
+    IfNewest(&'a Rule, Keep),
+}
+
+/// The default caches everything.
+#[derive(Clone, Debug, Default)]
+pub struct RuleSet {
+    mode: Mode,
+    /// Whether a path that no rule covers is passed through.
+    exclusive: bool,
+    rules: Vec<Rule>,
+    index: HashTable<RuleId>,
+    longest_prefix: usize,
+}
+
+struct Written {
+    prefix: Prefix,
+    kind: RuleKind,
+    limits: Limits,
+    line: u32,
+}
+
+impl RuleSet {
+    /// `respell` may put a prefix into the form in which paths will be judged.
+    pub fn new(
+        document: &Document,
+        mut respell: impl FnMut(&Prefix) -> Option<Prefix>,
+    ) -> Result<Self, InputError> {
+        let mut written = flatten(document);
+        for rule in &mut written {
+            if let Some(prefix) = respell(&rule.prefix) {
+                rule.prefix = prefix;
+            }
+        }
+        // A folder sorts before all that is in it, so limits can be inherited in one pass.
+        written.sort_by(|a, b| (&a.prefix, a.line).cmp(&(&b.prefix, b.line)));
+        let mut set = Self {
+            mode: document.mode,
+            exclusive: !document.allow.is_empty() || !document.databases.is_empty(),
+            rules: Vec::with_capacity(written.len()),
+            index: HashTable::with_capacity(written.len()),
+            longest_prefix: 0,
+        };
+        for same_prefix in written.chunk_by(|a, b| a.prefix == b.prefix) {
+            set.add(settle(same_prefix)?);
+        }
+        Ok(set)
+    }
+
+    fn add(&mut self, Written { prefix, kind, limits, line }: &Written) {
+        let id = RuleId(self.rules.len() as u32);
+        let above = self.rule_for(prefix.as_str());
+        let quota = limits.quota.map(|bytes| Quota { owner: id, bytes });
+        self.rules.push(Rule {
+            id,
+            prefix: prefix.clone(),
+            kind: kind.clone(),
+            line: *line,
+            quota: quota.or(above.and_then(|rule| rule.quota)),
+            ttl: limits.ttl.or(above.and_then(|rule| rule.ttl)),
+            pin: limits.pin.unwrap_or(above.is_some_and(|rule| rule.pin)),
+        });
+        let hash = |id: &RuleId| xxh3_64(self.rules[id.0 as usize].prefix.as_str().as_bytes());
+        self.index.insert_unique(hash(&id), id, hash);
+        self.longest_prefix = self.longest_prefix.max(prefix.as_str().len());
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub fn caches_unlisted(&self) -> bool {
+        !self.exclusive
+    }
+
+    /// In the order of their prefixes.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn rule(&self, id: RuleId) -> &Rule {
+        &self.rules[id.0 as usize]
+    }
+
+    fn covering(&self, path: &str) -> impl Iterator<Item = &Rule> {
+        ancestors(path, self.longest_prefix).filter_map(|prefix| {
+            let same = |id: &RuleId| self.rule(*id).prefix.as_str() == prefix;
+            self.index.find(xxh3_64(prefix.as_bytes()), same).map(|id| self.rule(*id))
+        })
+    }
+
+    /// The rule with the longest prefix that covers `path`, which must be clean like a [`Prefix`].
+    pub fn rule_for(&self, path: &str) -> Option<&Rule> {
+        self.covering(path).next()
+    }
+
+    pub fn judge(&self, path: &str) -> Judgement<'_> {
+        if self.mode.caches() { self.judge_as_if_on(path) } else { Judgement::Pass }
+    }
+
+    pub fn judge_as_if_on(&self, path: &str) -> Judgement<'_> {
+        match self.rule_for(path) {
+            None if self.exclusive => Judgement::Pass,
+            None => Judgement::Cache(None),
+            Some(rule) => match rule.kind {
+                RuleKind::Deny => Judgement::Pass,
+                RuleKind::Table { keep: Some(keep), .. } => Judgement::IfNewest(rule, keep),
+                _ => Judgement::Cache(Some(rule)),
+            },
+        }
+    }
+
+    /// The table that the files of `folder` belong to: a rule's, or else a guess from its names.
+    pub fn locate<'a>(&self, folder: &'a str) -> Location<'a> {
+        let table = self.covering(folder).find(|rule| matches!(rule.kind, RuleKind::Table { .. }));
+        match table {
+            Some(rule) => Location::within(folder, rule.prefix.as_str().len()),
+            None => Location::guess(folder),
+        }
+    }
+}
+
+impl Rule {
+    /// The part of a path that this rule covers, after the prefix.
+    pub fn below<'a>(&self, path: &'a str) -> &'a str {
+        below(self.prefix.as_str(), path).unwrap_or_default()
+    }
+}
+
+fn flatten(document: &Document) -> Vec<Written> {
+    let bare = |prefix, kind, line| Written { prefix, kind, limits: Limits::default(), line };
+    let mut written = Vec::new();
+    for allow in &document.allow {
+        let rule = bare(allow.prefix.clone(), RuleKind::Allow, allow.line);
+        written.push(Written { limits: allow.limits, ..rule });
+    }
+    for (prefix, line) in &document.deny {
+        written.push(bare(prefix.clone(), RuleKind::Deny, *line));
+    }
+    let default_warehouse = Prefix::root().join(DEFAULT_WAREHOUSE);
+    let warehouse = document.warehouse.as_ref().unwrap_or(&default_warehouse);
+    for database in &document.databases {
+        let name = database.name.strip_suffix(".db").unwrap_or(&database.name);
+        let (parent, folder) = match &database.location {
+            Some(location) => (location, String::new()),
+            None => (warehouse, format!("{name}.db/")),
+        };
+        let Some(tables) = &database.tables else {
+            let prefixes = spellings(&database.location, parent, folder.trim_end_matches('/'));
+            written.extend(prefixes.map(|prefix| bare(prefix, RuleKind::Allow, database.line)));
+            continue;
+        };
+        for table in tables {
+            let depth = table.partition_depth;
+            let keep = table.max_cached_partitions.map(|partitions| Keep { partitions, depth });
+            let kind = RuleKind::Table { name: format!("{name}.{}", table.name).into(), keep };
+            for prefix in spellings(&table.location, parent, &format!("{folder}{}", table.name)) {
+                let (kind, limits, line) = (kind.clone(), table.limits, table.line);
+                written.push(Written { prefix, kind, limits, line });
+            }
+        }
+    }
+    written
+}
+
+/// Names have no case in Hive, which makes folders in lower case; other writers keep the case.
+fn spellings(
+    location: &Option<Prefix>,
+    parent: &Prefix,
+    names: &str,
+) -> impl Iterator<Item = Prefix> + use<> {
+    let lower = names.to_lowercase();
+    let other = (location.is_none() && lower != names).then(|| parent.join(&lower));
+    [location.clone().unwrap_or_else(|| parent.join(names))].into_iter().chain(other)
+}
+
+/// Of several rules for one prefix a deny wins, and then the one that has settings.
+fn settle(rules: &[Written]) -> Result<&Written, InputError> {
+    if let Some(deny) = rules.iter().find(|rule| rule.kind == RuleKind::Deny) {
+        return Ok(deny);
+    }
+    let settings = |rule: &Written| match rule.kind {
+        RuleKind::Table { keep, .. } => (keep, rule.limits),
+        _ => (None, rule.limits),
+    };
+    let mut with_settings = rules.iter().filter(|rule| settings(rule) != Default::default());
+    let Some(first) = with_settings.next() else {
+        return Ok(rules.iter().find(|rule| rule.kind != RuleKind::Allow).unwrap_or(&rules[0]));
+    };
+    match with_settings.find(|other| settings(other) != settings(first)) {
+        None => Ok(first),
+        Some(other) => Err(InputError::at(
+            other.line.into(),
+            format!("{} has other settings on line {}; keep one", first.prefix, first.line),
+        )),
+    }
+}

@@ -1,0 +1,196 @@
+//! The read path's side of the shadow cache. A read adds to its own open file's counters and
+//! hashes its pages. Only a sampled page takes a lock, which is its core's, and nothing allocates.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Config, SIZES, Shadow, Traffic};
+use crate::demand::{Item, Place, is_sampled};
+use crate::partition::Location;
+
+const LANES: usize = 8;
+/// Between two drains. Past it reads are counted but not simulated, which bounds memory and CPU.
+const MAX_USES_A_LANE: usize = 4096;
+const MAX_TAPS_A_LANE: usize = 8192;
+/// A query reads several columns of a file side by side.
+const RECENT_PAGES: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct File<'a> {
+    pub path: &'a str,
+    pub location: Location<'a>,
+    pub length: u64,
+    /// Anything that changes with the content.
+    pub version: u32,
+    pub user: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Served {
+    Hit,
+    Miss,
+    Passed,
+}
+
+/// One open file.
+pub struct Tap {
+    place: Place,
+    user: Box<str>,
+    path_hash: u64,
+    length: u64,
+    version: u32,
+    served: [AtomicU64; 3],
+    unwatched: AtomicU64,
+    /// Whether a lane lists this tap as having counts to collect.
+    listed: AtomicBool,
+    /// Further reads of these pages belong to the same pass, and are no new use.
+    recent: [AtomicU64; RECENT_PAGES],
+}
+
+impl Tap {
+    pub fn new(file: File<'_>) -> Arc<Self> {
+        Arc::new(Self {
+            place: Place::new(file.location),
+            user: file.user.into(),
+            path_hash: xxh3_64(file.path.as_bytes()),
+            length: file.length,
+            version: file.version,
+            served: Default::default(),
+            unwatched: AtomicU64::new(0),
+            listed: AtomicBool::new(false),
+            recent: [u64::MAX; RECENT_PAGES].map(AtomicU64::new),
+        })
+    }
+}
+
+struct Use {
+    tap: Arc<Tap>,
+    page: Item,
+    read_bytes: u32,
+}
+
+#[derive(Default)]
+struct Batch {
+    taps: Vec<Arc<Tap>>,
+    uses: Vec<Use>,
+}
+
+/// Aligned so that two cores never share a cache line.
+#[derive(Default)]
+#[repr(align(128))]
+struct Lane {
+    batch: Mutex<Batch>,
+    full: AtomicBool,
+}
+
+pub struct Feed {
+    page_bytes: u64,
+    unit: u64,
+    lanes: [Lane; LANES],
+    spare: Mutex<Batch>,
+}
+
+impl Feed {
+    pub fn new(config: Config) -> Self {
+        Self {
+            page_bytes: config.page_bytes.into(),
+            unit: config.unit(SIZES[0]),
+            lanes: Default::default(),
+            spare: Mutex::default(),
+        }
+    }
+
+    /// `core` is any number that differs between the threads that call this.
+    pub fn read(&self, core: usize, tap: &Arc<Tap>, range: Range<u64>, served: Served) {
+        let (start, end) = (range.start, range.end.min(tap.length));
+        if start >= end {
+            return;
+        }
+        let lane = &self.lanes[core % LANES];
+        let watched_to =
+            if lane.full.load(Relaxed) { start } else { self.sample(lane, tap, start, end) };
+        tap.served[served as usize].fetch_add(end - start, SeqCst);
+        if watched_to < end {
+            tap.unwatched.fetch_add(end - watched_to, SeqCst);
+        }
+        if !tap.listed.load(SeqCst) {
+            let mut batch = lane.batch.lock();
+            if batch.taps.len() < MAX_TAPS_A_LANE {
+                tap.listed.store(true, SeqCst);
+                batch.taps.push(tap.clone());
+            }
+            if batch.taps.len() == MAX_TAPS_A_LANE {
+                lane.full.store(true, Relaxed);
+            }
+        }
+    }
+
+    /// Returns how far it came before the lane filled.
+    fn sample(&self, lane: &Lane, tap: &Arc<Tap>, start: u64, end: u64) -> u64 {
+        for number in start / self.page_bytes..=(end - 1) / self.page_bytes {
+            let recent = &tap.recent[number as usize % RECENT_PAGES];
+            if recent.load(Relaxed) == number {
+                continue;
+            }
+            recent.store(number, Relaxed);
+            let page_start = number * self.page_bytes;
+            let size = (tap.length - page_start).min(self.page_bytes);
+            let hash = mix(tap.path_hash.wrapping_add(mix(number)));
+            if is_sampled(hash, size as u32, self.unit) {
+                let read = start.max(page_start)..end.min(page_start + size);
+                let page = Item { hash, size: size as u32, version: tap.version };
+                let mut batch = lane.batch.lock();
+                batch.uses.push(Use {
+                    tap: tap.clone(),
+                    page,
+                    read_bytes: (read.end - read.start) as u32,
+                });
+                if batch.uses.len() >= MAX_USES_A_LANE {
+                    lane.full.store(true, Relaxed);
+                    return read.end;
+                }
+            }
+        }
+        end
+    }
+
+    pub fn drain(&self, shadow: &mut Shadow) {
+        let mut batch = self.spare.lock();
+        for lane in &self.lanes {
+            {
+                let mut filled = lane.batch.lock();
+                std::mem::swap(&mut *filled, &mut *batch);
+                lane.full.store(false, Relaxed);
+            }
+            for tap in batch.taps.drain(..) {
+                tap.listed.store(false, SeqCst);
+                let unwatched = tap.unwatched.swap(0, SeqCst);
+                let served = tap.served.each_ref().map(|bytes| bytes.swap(0, SeqCst));
+                let watched =
+                    served.into_iter().fold(0, u64::saturating_add).saturating_sub(unwatched);
+                let [hit_bytes, miss_bytes, passed_bytes] = served;
+                shadow.count(
+                    &tap.place,
+                    &tap.user,
+                    Traffic { hit_bytes, miss_bytes, passed_bytes },
+                    watched,
+                );
+            }
+            for Use { tap, page, read_bytes } in batch.uses.drain(..) {
+                shadow.touch(&tap.place, page, read_bytes);
+            }
+        }
+    }
+}
+
+/// SplitMix64's finaliser.
+pub(super) fn mix(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
