@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Only names the jars that scripts/hdfs runs on. Nothing is built from it. -->
+<!-- Names the jars that scripts/hdfs runs on, and lints its sources. Nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.ringcache</groupId>
@@ -51,4 +51,18 @@
       <version>4.11.0</version>
     </dependency>
   </dependencies>
+
+  <build>
+    <directory>${project.basedir}/../../target/hdfs-runtime/maven</directory>
+    <sourceDirectory>${project.basedir}</sourceDirectory>
+    <plugins>
+      <plugin>
+        <artifactId>maven-checkstyle-plugin</artifactId>
+        <version>3.6.0</version>
+        <configuration>
+          <configLocation>${project.basedir}/../../hadoop/checkstyle.xml</configLocation>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -7,6 +7,9 @@ use ringcache_testkit::{FileOptions, Hdfs, random_bytes};
 
 use crate::{View, assert_fails, assert_old_or_changed, read};
 
+/// A name, what to do, and the file's bytes afterwards.
+type Change<'a> = (&'a str, &'a dyn Fn(), Vec<u8>);
+
 #[test]
 fn every_change_of_content_changes_the_version_and_unbinds_readers() {
     let hdfs = Hdfs::shared();
@@ -14,7 +17,7 @@ fn every_change_of_content_changes_the_version_and_unbinds_readers() {
     let (old, new) = (random_bytes(1, 10_000), random_bytes(2, 10_000));
     let small_blocks = FileOptions { block_size: Some(4096), ..Default::default() };
     let write = |path, bytes| hdfs.write_with(path, bytes, small_blocks);
-    let changes: [(&str, &dyn Fn(), Vec<u8>); 7] = [
+    let changes: [Change; 7] = [
         ("overwrite", &|| write("/a", &new), new.clone()),
         ("append", &|| hdfs.append("/a", &new), [&old[..], &new].concat()),
         ("truncate inside a block", &|| hdfs.truncate("/a", 9000), old[..9000].into()),
