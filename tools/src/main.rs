@@ -8,6 +8,7 @@ mod exit;
 mod ls;
 mod output;
 mod purge;
+mod replay;
 mod stat;
 mod status;
 mod walk;
@@ -35,6 +36,8 @@ enum Command {
     Warm(warm::Args),
     /// Drop a file or a tree from the cache
     Purge(purge::Args),
+    /// Play a trace through the cache's policy, with no disk and no origin
+    Replay(replay::Args),
     /// Measure a disk or a running node
     #[command(subcommand)]
     Bench(bench::Command),
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Purge(args) => purge::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Bench(command) => bench::run(command),
     })
 }

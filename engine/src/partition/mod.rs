@@ -45,6 +45,16 @@ pub enum Command<F> {
     Summaries(Vec<(u64, Option<SummaryBlock>)>),
 }
 
+impl<F> Command<F> {
+    pub fn written_bytes(&self) -> u64 {
+        let blocks = match self {
+            Self::Write { to, .. } | Self::Copy { to, .. } => Place::blocks_for(to.bytes) as usize,
+            Self::Summaries(blocks) => blocks.len(),
+        };
+        (blocks * crate::BLOCK_BYTES) as u64
+    }
+}
+
 /// Comes with a command, and goes back to [`Partition::complete`].
 #[must_use]
 pub struct Ticket(Task);

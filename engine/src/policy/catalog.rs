@@ -150,6 +150,11 @@ impl<P: Resident, F> Catalog<P, F> {
         self.disks.iter().flat_map(|disk| &disk.partitions).map(Mutex::lock)
     }
 
+    /// See [`Partition::claim`].
+    pub fn claim(&self, file: &File) {
+        self.partitions().for_each(|mut partition| partition.claim(file));
+    }
+
     pub fn shard_of(&self, key: PageKey) -> usize {
         (key.digest() >> 16) as u16 as usize % self.tiers.len()
     }
@@ -158,13 +163,23 @@ impl<P: Resident, F> Catalog<P, F> {
         self.tiers.iter().map(|tier| tier.lock().bytes()).sum()
     }
 
-    /// Whether to read a whole page into memory, when a reader wants only part of it.
-    /// That is free while the tier has room; after that, only `sampled` reads may.
-    pub fn worth_promoting(&self, lease: &Lease, sampled: bool) -> bool {
-        lease.hits >= 2 && {
+    /// Where in memory a disk hit puts its page. Unless the read is `whole` that takes another,
+    /// which is free while the tier has room; after that, only `sampled` reads may.
+    pub fn queue_after_read(
+        &self,
+        lease: &Lease,
+        whole: bool,
+        sampled: impl FnOnce() -> bool,
+    ) -> Option<Queue> {
+        if whole {
+            return Some(Queue::Probation);
+        }
+        let sampled = sampled();
+        let promote = lease.hits >= 2 && {
             let tier = self.tier(lease.place.key);
             tier.is_enabled() && (sampled || tier.main_has_room(lease.place.bytes as usize))
-        }
+        };
+        promote.then_some(Queue::Main)
     }
 
     /// Evicts the shard's coldest page. `None` if all are in use.

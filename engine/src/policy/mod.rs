@@ -2,9 +2,11 @@
 
 mod admission;
 mod catalog;
+mod model;
 mod passes;
 mod tier;
 
 pub use admission::{Keep, Miss};
 pub use catalog::{Catalog, Disk, Located};
+pub use model::{Model, Tally};
 pub use tier::{Queue, Resident};

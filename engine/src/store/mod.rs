@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
 pub use self::assemble::Boot;
@@ -26,7 +26,7 @@ pub use self::stats::{DiskStats, Stats};
 use crate::format::Purges;
 use crate::io::Backend;
 use crate::memory::{Arena, Buffer, CrcCache, Page};
-use crate::partition::{FlushId, Pinned};
+use crate::partition::Pinned;
 use crate::policy::{Catalog, Keep, Miss, Resident};
 use crate::volume::Volume;
 use crate::{File, FileId, Folder, Folders, Lane, PageKey};
@@ -66,7 +66,7 @@ struct DiskState {
 #[derive(Default)]
 struct WriterLink {
     wake: Notify,
-    flushed: watch::Sender<FlushId>,
+    flushed: Notify,
 }
 
 impl Store {
@@ -78,7 +78,7 @@ impl Store {
     /// die, and this one's pages under another path move.
     pub fn open(&self, id: FileId, path: &str) -> File {
         let file = File { id, label: self.folders.label(path) };
-        self.catalog.partitions().for_each(|mut partition| partition.claim(&file));
+        self.catalog.claim(&file);
         file
     }
 

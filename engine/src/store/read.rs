@@ -73,14 +73,14 @@ impl Core {
         let range = range.start.min(page_bytes)..range.end.min(page_bytes);
         let span = Verified::span_of(&range, page_bytes);
         let whole = span.len() == page_bytes;
-        let promote = !whole && store.catalog.worth_promoting(&lease, lane.sample());
+        let queue = store.catalog.queue_after_read(&lease, whole, || lane.sample());
         match self.read_leased(lane, Leased::new(store, disk, lease), span).await {
             Ok(verified) => {
                 let slice = verified.slice(range);
-                if whole {
-                    store.hold(file, page, &verified.into_page(), Queue::Probation);
-                } else if promote {
-                    self.promote(lane, file, page, disk);
+                match queue {
+                    Some(queue) if whole => store.hold(file, page, &verified.into_page(), queue),
+                    Some(_) => self.promote(lane, file, page, disk),
+                    None => {}
                 }
                 Lookup::Hit(slice, Tier::Disk)
             }
