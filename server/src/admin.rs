@@ -1,0 +1,41 @@
+//! The HTTP port. It opens only once reads are served, and closes first at shutdown.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use crate::service::Service;
+use crate::telemetry;
+
+/// Latency samples pile up in memory until they are counted into their buckets.
+const UPKEEP: Duration = Duration::from_secs(1);
+
+pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
+    let routes = Router::new()
+        .route("/", get(status))
+        .route("/ready", get(async || "ready\n"))
+        .route("/metrics", get(metrics))
+        .with_state(service.clone());
+    let upkeep = async {
+        loop {
+            tokio::time::sleep(UPKEEP).await;
+            telemetry::install().run_upkeep();
+            service.tidy();
+        }
+    };
+    let (_, ()) = tokio::join!(axum::serve(listener, routes), upkeep);
+}
+
+async fn status(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], service.status_json())
+}
+
+async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], telemetry::render(&service))
+}

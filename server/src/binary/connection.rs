@@ -1,0 +1,129 @@
+//! Reading a connection's frames. A request is charged before its body is read, so a client that
+//! sends faster than it is served is simply not read from.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use ringcache_engine::Core;
+use ringcache_protocol::{
+    Code, DecodeError, Failure, HEADER_BYTES, Header, Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION,
+    MIN_VERSION, Reply, Request, RequestId, Welcome,
+};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::time::timeout;
+
+use super::Seat;
+use super::session::{Call, Session};
+use crate::telemetry;
+
+const INPUT_BYTES: usize = 4 << 10;
+const MAX_HELLO_BYTES: usize = 16 << 10;
+/// For the hello, and for the rest of any frame that has begun.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Closing with input unread resets the connection, which can destroy the last reply.
+const LINGER: Duration = Duration::from_millis(200);
+
+enum End {
+    Gone,
+    Silent,
+    Refused(RequestId, Failure),
+}
+
+pub(super) async fn serve(
+    core: Core,
+    seat: Seat,
+    (input, mut output): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+) {
+    let share = seat.0.clone();
+    let session = Rc::new(Session::new(core, share.clone()));
+    let mut input = BufReader::with_capacity(INPUT_BYTES, input);
+    let mut refused = false;
+    let receive = async {
+        let Err(end) = receive(&session, &mut input).await;
+        match end {
+            // It may have closed only its own half, and still want its replies.
+            End::Gone => session.idle().await,
+            End::Silent => telemetry::count_cut_off("silent"),
+            End::Refused(id, failure) => {
+                telemetry::count_cut_off("protocol");
+                session.outbox.reply(id, &Reply::Failure(failure), [None, None]);
+                refused = true;
+            }
+        }
+        session.outbox.close();
+        std::future::pending().await
+    };
+    let others_wait = || share.service.store.is_short_of_memory() || share.requests.is_spent();
+    tokio::select! {
+        biased;
+        () = session.outbox.send(&mut output, others_wait) => {}
+        () = receive => {}
+    }
+    session.close();
+    drop(output);
+    if refused {
+        let _ = timeout(LINGER, tokio::io::copy(&mut input, &mut tokio::io::sink())).await;
+    }
+}
+
+async fn receive(
+    session: &Rc<Session>,
+    input: &mut (impl AsyncRead + Unpin),
+) -> Result<std::convert::Infallible, End> {
+    let first = timeout(PATIENCE, next_call(session, input, MAX_HELLO_BYTES)).await;
+    match first.map_err(|_| End::Silent)?? {
+        (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
+            let welcome =
+                welcome(session, &hello).map_err(|failure| End::Refused(call.id, failure))?;
+            session.finish(call, Ok(Reply::Welcome(welcome)));
+        }
+        (call, _) => return Err(malformed(call.id, "the first request must be a ringcache Hello")),
+    }
+    loop {
+        match next_call(session, input, MAX_REQUEST_BYTES).await? {
+            (call, Ok(request)) => session.dispatch(call, request).await,
+            (call, Err(unknown @ DecodeError::UnknownKind(_))) => {
+                session.finish(call, Err(Failure::new(Code::Unsupported, unknown.to_string())));
+            }
+            (call, Err(error)) => return Err(malformed(call.id, error)),
+        }
+    }
+}
+
+async fn next_call(
+    session: &Session,
+    input: &mut (impl AsyncRead + Unpin),
+    limit: usize,
+) -> Result<(Call, Result<Request, DecodeError>), End> {
+    let mut header = [0; HEADER_BYTES];
+    input.read_exact(&mut header).await.map_err(|_| End::Gone)?;
+    let header = Header::decode(&header, limit).map_err(|error| malformed(RequestId(0), error))?;
+    let call = session.admit(&header).await.ok_or(End::Gone)?;
+    let mut body = vec![0; header.body_bytes as usize];
+    let read = timeout(PATIENCE, input.read_exact(&mut body)).await;
+    read.map_err(|_| End::Silent)?.map_err(|_| End::Gone)?;
+    Ok((call, Request::decode(header.kind, body.into())))
+}
+
+fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
+    let version = hello.max_version.min(MAX_VERSION);
+    if version < hello.min_version.max(MIN_VERSION) {
+        let message = format!(
+            "the client speaks protocol versions {} to {}, and this server {MIN_VERSION} to {MAX_VERSION}",
+            hello.min_version, hello.max_version
+        );
+        return Err(Failure::new(Code::Unsupported, message));
+    }
+    let service = session.service();
+    Ok(Welcome {
+        version,
+        features: 0,
+        page_bytes: service.store.page_bytes() as u32,
+        node_id: service.node_id.clone(),
+        server: env!("CARGO_PKG_VERSION").into(),
+    })
+}
+
+fn malformed(id: RequestId, cause: impl std::fmt::Display) -> End {
+    End::Refused(id, Failure::new(Code::Malformed, format!("malformed frame: {cause}")))
+}

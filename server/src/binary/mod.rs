@@ -1,0 +1,83 @@
+//! The binary protocol. A connection lives on one core: a task reads its requests, one runs each
+//! request, and its outbox sends whatever is ready in one call.
+
+mod budget;
+mod connection;
+mod listen;
+mod outbox;
+mod session;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use ringcache_engine::Engine;
+use tokio::sync::Semaphore;
+
+use self::budget::Budget;
+pub(crate) use self::listen::{Listeners, bind_tcp};
+use crate::service::Service;
+
+const MAX_HANDLES: usize = 65_536;
+/// Heap for requests in progress and their replies, over all cores.
+const REQUEST_BYTES: usize = 32 << 20;
+const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
+
+pub(crate) struct Front {
+    engine: Engine,
+    cores: Vec<Arc<CoreShare>>,
+    max_connections: usize,
+}
+
+/// What the connections of one core have in common.
+struct CoreShare {
+    service: Arc<Service>,
+    connections: AtomicUsize,
+    requests: Budget,
+    handles: Arc<Semaphore>,
+}
+
+impl Front {
+    pub fn new(engine: Engine, service: Arc<Service>, max_connections: usize) -> Self {
+        let handles = Arc::new(Semaphore::new(MAX_HANDLES));
+        let share = |_| CoreShare {
+            service: service.clone(),
+            connections: AtomicUsize::new(0),
+            requests: Budget::new((REQUEST_BYTES / engine.cores()).max(MIN_REQUEST_BYTES_PER_CORE)),
+            handles: handles.clone(),
+        };
+        let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
+        Self { engine, cores, max_connections }
+    }
+
+    /// Returns once no request has been seen in progress on any core.
+    pub async fn drain(&self) {
+        for core in &self.cores {
+            while !core.requests.is_unused() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        }
+    }
+
+    /// A seat on the core with the fewest connections. `None` at the limit.
+    fn seat(&self) -> Option<(usize, Seat)> {
+        let (number, core) =
+            self.cores.iter().enumerate().min_by_key(|(_, core)| core.connections.load(Relaxed))?;
+        let connections = &core.service.telemetry.connections;
+        (connections.load(Relaxed) < self.max_connections as u64).then(|| {
+            connections.fetch_add(1, Relaxed);
+            core.connections.fetch_add(1, Relaxed);
+            (number, Seat(core.clone()))
+        })
+    }
+}
+
+/// Counts one connection for as long as it lives.
+struct Seat(Arc<CoreShare>);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.connections.fetch_sub(1, Relaxed);
+        self.0.service.telemetry.connections.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,253 @@
+//! One connection's handles and requests in progress.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::{StreamExt, stream};
+use ringcache_engine::Core;
+use ringcache_protocol::{
+    ByteRange, Code, DataHead, Failure, Handle, HdfsVersion, Header, MAX_RANGES, Open, Opened,
+    Read, Reply, Request, RequestId, VersionId,
+};
+
+use super::CoreShare;
+use super::budget::{Budget, Charge};
+use super::outbox::Outbox;
+use crate::service::{OpenFile, Piece, Service, pieces};
+use crate::telemetry;
+
+const MAX_HANDLES: usize = 16_384;
+/// A handle with a long path counts as several.
+const PATH_BYTES_PER_HANDLE: usize = 256;
+
+/// About what a request, or one more piece of it, takes on the heap.
+const TASK_BYTES: usize = 4 << 10;
+const REQUEST_BYTES: usize = 256 * TASK_BYTES;
+const LISTING_BYTES: usize = 256 << 10;
+const PIECES_AT_ONCE: usize = 16;
+const MAX_DATA_BYTES: usize = 8 << 20;
+
+/// A request that has been let in. Its charges last until its reply is sent.
+pub(super) struct Call {
+    pub id: RequestId,
+    own: Charge,
+    shared: Charge,
+}
+
+pub(super) struct Session {
+    core: Core,
+    share: Arc<CoreShare>,
+    pub outbox: Outbox,
+    handles: RefCell<HashMap<Handle, (Arc<OpenFile>, Charge)>>,
+    last_handle: Cell<u64>,
+    requests: Budget,
+    hits: Budget,
+    misses: Budget,
+}
+
+impl Session {
+    pub fn new(core: Core, share: Arc<CoreShare>) -> Self {
+        let data_bytes = MAX_DATA_BYTES.min(share.service.arena_bytes / 6);
+        Self {
+            core,
+            share,
+            outbox: Outbox::default(),
+            handles: RefCell::default(),
+            last_handle: Cell::new(0),
+            requests: Budget::new(REQUEST_BYTES),
+            hits: Budget::new(data_bytes),
+            misses: Budget::new(data_bytes),
+        }
+    }
+
+    pub fn service(&self) -> &Arc<Service> {
+        &self.share.service
+    }
+
+    /// Waits until the connection and its core have room for the request.
+    pub async fn admit(&self, header: &Header) -> Option<Call> {
+        // The body is held twice while it is decoded.
+        let bytes = TASK_BYTES.max(2 * header.body_bytes as usize);
+        let own = self.requests.charge(bytes).await?;
+        Some(Call { id: header.id, own, shared: self.share.requests.charge(bytes).await? })
+    }
+
+    /// Returns once every request so far has been answered.
+    pub async fn idle(&self) {
+        self.requests.charge(REQUEST_BYTES).await;
+    }
+
+    /// Requests in progress stop at their next piece.
+    pub fn close(&self) {
+        [&self.requests, &self.hits, &self.misses].into_iter().for_each(Budget::close);
+        self.handles.take();
+    }
+
+    pub fn finish(&self, call: Call, result: Result<Reply, Failure>) {
+        let reply = result.inspect_err(|failure| telemetry::count_failure(failure.code));
+        let charges = [Some(call.own), Some(call.shared)];
+        self.outbox.reply(call.id, &reply.unwrap_or_else(Reply::Failure), charges);
+    }
+
+    /// Handles are looked up here, in the order of the requests, so a close never overtakes a read.
+    pub async fn dispatch(self: &Rc<Self>, call: Call, request: Request) {
+        let (session, id) = (self.clone(), call.id);
+        match request {
+            Request::Read(read) => match self.opened(&read) {
+                Err(failure) => self.finish(call, Err(failure)),
+                Ok(open) => {
+                    self.service().fetch_ahead(&open, &read.ranges);
+                    let at_once = pieces(&open, &read.ranges).take(PIECES_AT_ONCE).count();
+                    let work = async move { session.read(id, &open, &read.ranges, at_once).await };
+                    self.run(call, at_once * TASK_BYTES, work).await;
+                }
+            },
+            Request::Warm(read) => {
+                let open = self.opened(&read);
+                let work = async move {
+                    session.service().warm(&open?, &read.ranges).await.map(Reply::Warmed)
+                };
+                self.run(call, PIECES_AT_ONCE * TASK_BYTES, work).await;
+            }
+            Request::Open(open) => self.run(call, 0, async move { session.open(open).await }).await,
+            Request::Close(handle) => {
+                let closed = self.handles.borrow_mut().remove(&handle);
+                self.finish(call, closed.map(|_| Reply::Done).ok_or_else(|| bad_handle(handle)));
+            }
+            Request::Stat(target) => {
+                let work = async move { session.service().stat(target).await.map(Reply::Entry) };
+                self.run(call, 0, work).await;
+            }
+            Request::List(list) => {
+                let work = async move { session.service().list(list).await.map(Reply::Listing) };
+                self.run(call, LISTING_BYTES, work).await;
+            }
+            Request::Purge(target) => {
+                let work = async move {
+                    session.service().purge(&session.core, target).await.map(Reply::Purged)
+                };
+                self.run(call, 0, work).await;
+            }
+            Request::Status => self.finish(call, Ok(Reply::Status(self.service().status_json()))),
+            Request::Report(report) => {
+                self.service().telemetry.count_fallbacks(report);
+                self.finish(call, Ok(Reply::Done));
+            }
+            _ => self.finish(call, Err(Failure::new(Code::Unsupported, "unexpected request"))),
+        }
+    }
+
+    /// Runs `work` beside the other requests, once the call is charged at least `bytes`.
+    async fn run(
+        self: &Rc<Self>,
+        mut call: Call,
+        bytes: usize,
+        work: impl Future<Output = Result<Reply, Failure>> + 'static,
+    ) {
+        if bytes > call.own.num_permits() {
+            // Given back first: connections that each held a part and waited for more could deadlock.
+            let (id, bytes) = (call.id, bytes + call.own.num_permits());
+            drop(call);
+            let Some(own) = self.requests.charge(bytes).await else { return };
+            let Some(shared) = self.share.requests.charge(bytes).await else { return };
+            call = Call { id, own, shared };
+        }
+        let session = self.clone();
+        tokio::task::spawn_local(async move { session.finish(call, work.await) });
+    }
+
+    async fn open(&self, request: Open) -> Result<Reply, Failure> {
+        let (began, weight) =
+            (Instant::now(), 1 + request.target.path.len() / PATH_BYTES_PER_HANDLE);
+        let open = self.service().open(request).await;
+        self.service().telemetry.open_seconds.record(began.elapsed());
+        let open = open?;
+        let mut handles = self.handles.borrow_mut();
+        let charge = self.share.handles.clone().try_acquire_many_owned(weight as u32).ok();
+        let Some(charge) = charge.filter(|_| handles.len() < MAX_HANDLES) else {
+            let message = "too many open handles on this connection or server: close some";
+            return Err(Failure::new(Code::LimitExceeded, message));
+        };
+        self.last_handle.update(|last| last + 1);
+        let opened = Opened {
+            handle: Handle(self.last_handle.get()),
+            version: VersionId(open.version.id),
+            length: open.version.length,
+            cached: open.cached,
+            hdfs: open.version.hdfs.clone().map(|fields| HdfsVersion {
+                block_pool: fields.block_pool,
+                last_block_id: fields.last_block_id,
+                generation_stamp: fields.generation_stamp,
+            }),
+        };
+        handles.insert(opened.handle, (open, charge));
+        Ok(Reply::Opened(opened))
+    }
+
+    fn opened(&self, read: &Read) -> Result<Arc<OpenFile>, Failure> {
+        if read.ranges.len() > MAX_RANGES {
+            let message = format!("a request may have at most {MAX_RANGES} ranges");
+            return Err(Failure::new(Code::LimitExceeded, message));
+        }
+        let handles = self.handles.borrow();
+        handles
+            .get(&read.handle)
+            .map(|(open, _)| open.clone())
+            .ok_or_else(|| bad_handle(read.handle))
+    }
+
+    async fn read(
+        &self,
+        id: RequestId,
+        open: &Arc<OpenFile>,
+        ranges: &[ByteRange],
+        at_once: usize,
+    ) -> Result<Reply, Failure> {
+        let began = Instant::now();
+        let mut sends = pieces(open, ranges).map(|piece| self.send_piece(id, open, piece));
+        if at_once > 1 {
+            let mut sends = stream::iter(sends).buffer_unordered(at_once);
+            while sends.next().await.transpose()?.is_some() {}
+        } else if let Some(only) = sends.next() {
+            only.await?;
+        }
+        self.service().telemetry.read_seconds.record(began.elapsed());
+        Ok(Reply::Done)
+    }
+
+    /// Each piece goes out as soon as it is ready, so none holds memory while waiting for another.
+    async fn send_piece(
+        &self,
+        id: RequestId,
+        open: &Arc<OpenFile>,
+        piece: Piece,
+    ) -> Result<(), Failure> {
+        let closed = || Failure::new(Code::Internal, "the connection has closed");
+        let mut charge =
+            self.hits.charge(piece.within.len().max(TASK_BYTES)).await.ok_or_else(closed)?;
+        let (data, source) = match self.service().read_from_cache(&self.core, open, &piece).await {
+            Ok(hit) => hit,
+            Err(not_here) => {
+                drop(charge);
+                charge =
+                    self.misses.charge(open.page_length(piece.page)).await.ok_or_else(closed)?;
+                Box::pin(self.service().read_from_origin(open, &piece, not_here)).await?
+            }
+        };
+        let head = DataHead {
+            range: piece.range_number,
+            offset: piece.offset,
+            crc32: data.crc32(),
+            source,
+        };
+        self.outbox.data(id, head, data, charge);
+        Ok(())
+    }
+}
+
+fn bad_handle(handle: Handle) -> Failure {
+    Failure::new(Code::BadHandle, format!("handle {} is not open on this connection", handle.0))
+}

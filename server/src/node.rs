@@ -1,0 +1,121 @@
+//! A running node. Reads are served on the engine's cores; origins, accepting and HTTP have
+//! threads of their own, so that nothing slow runs beside a hit.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ringcache_engine::Engine;
+use ringcache_origin::Origin;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::binary::{Front, Listeners};
+use crate::service::Service;
+use crate::{Error, ServeArgs, Settings, admin, telemetry};
+
+/// How long requests in progress may take to finish at shutdown.
+const GRACE: Duration = Duration::from_secs(2);
+const MAX_ORIGIN_THREADS: usize = 16;
+const MAX_BLOCKING_THREADS: usize = 32;
+
+/// Runs a node until SIGTERM or SIGINT. Call it outside any Tokio runtime.
+pub fn run(args: ServeArgs) -> Result<(), Error> {
+    let settings = Settings::try_from(args)?;
+    let options =
+        ringcache_origin::Options { deadline: settings.origin_deadline, ..Default::default() };
+    let node = Node::start(&settings, |uri| ringcache_origin::connect(uri, &options))?;
+    let waited = node.runtime().block_on(async {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // Whoever started the node may not be listening.
+        let _ = writeln!(std::io::stdout(), "listening on {}\nhttp on {}", node.address, node.http);
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(())
+    });
+    tracing::info!("shutting down");
+    waited.map_err(Error::system("wait for signals"))
+}
+
+/// Dropping it lets requests finish, flushes the disks and stops. It must be started and dropped
+/// outside any Tokio runtime.
+pub struct Node {
+    pub address: SocketAddr,
+    pub http: SocketAddr,
+    listeners: JoinSet<()>,
+    /// These two are `None` only while it stops.
+    front: Option<Arc<Front>>,
+    runtime: Option<Runtime>,
+}
+
+impl Node {
+    /// `connect` makes the origin for each of the settings' URIs.
+    pub fn start(
+        settings: &Settings,
+        connect: impl Fn(&str) -> Result<Arc<dyn Origin>, ringcache_origin::Error>,
+    ) -> Result<Self, Error> {
+        raise_open_file_limit();
+        telemetry::install();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(settings.engine.cores.clamp(2, MAX_ORIGIN_THREADS))
+            .max_blocking_threads(MAX_BLOCKING_THREADS)
+            .thread_name("origin")
+            .enable_all()
+            .build()
+            .map_err(Error::system("start a runtime"))?;
+        let context = runtime.enter();
+        // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
+        let origins = settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
+        let listeners = Listeners::bind(settings)?;
+        let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
+        let engine = Engine::open(&settings.engine)?;
+
+        let service = Arc::new(Service::new(settings, &engine, origins, runtime.handle().clone()));
+        let status = service.status();
+        tracing::info!(
+            "node {:?} serves {:?} on {} cores with {}; {} pages are on disk",
+            status.node_id,
+            status.origins,
+            status.cores,
+            status.io,
+            status.disks.iter().map(|disk| disk.pages).sum::<u64>(),
+        );
+        let front = Arc::new(Front::new(engine, service.clone(), settings.max_connections));
+        let (address, mut tasks) = (listeners.address, JoinSet::new());
+        tasks.spawn(listeners.accept_forever(front.clone()));
+        tasks.spawn(admin::serve(http_listener, service));
+        drop(context);
+        Ok(Self { address, http, listeners: tasks, front: Some(front), runtime: Some(runtime) })
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("a running node")
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        let (Some(front), Some(runtime)) = (self.front.take(), self.runtime.take()) else { return };
+        runtime.block_on(async {
+            self.listeners.shutdown().await;
+            let _ = tokio::time::timeout(GRACE, front.drain()).await;
+        });
+        drop(front);
+        // A call to a hung origin must not hold up the exit.
+        runtime.shutdown_background();
+    }
+}
+
+/// The usual soft limit of 1,024 is below the number of connections that a node takes.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}

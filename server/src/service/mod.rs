@@ -1,0 +1,152 @@
+//! The one service behind every front end. Open binds a handle to a version that the origin lets
+//! this user read; read gives verified bytes of that version, from wherever they are.
+
+mod ahead;
+mod fetch;
+mod metadata;
+mod origins;
+mod read;
+mod readers;
+mod status;
+mod users;
+mod warm;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ringcache_engine::{Engine, FileId, IoMode, Store};
+use ringcache_origin::{FileVersion, Origin, OriginPath};
+use ringcache_protocol::{Code, Failure, Open};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use self::ahead::ReadAhead;
+use self::fetch::Flights;
+use self::origins::{Origins, Upstream};
+pub(crate) use self::read::{Piece, pieces};
+use self::readers::Readers;
+use self::users::{User, Users};
+use crate::Settings;
+use crate::telemetry::Telemetry;
+
+pub(crate) struct Service {
+    pub store: Arc<Store>,
+    pub telemetry: Telemetry,
+    pub node_id: String,
+    pub arena_bytes: usize,
+    origins: Origins,
+    origin_deadline: Duration,
+    origin_runtime: Handle,
+    users: Users,
+    readers: Readers,
+    flights: Flights,
+    warm_slots: Semaphore,
+    io: IoMode,
+    cores: usize,
+    started: Instant,
+}
+
+/// One user's handle on one version.
+pub(crate) struct OpenFile {
+    pub version: FileVersion,
+    /// False when its bytes only pass through.
+    pub cached: bool,
+    upstream: Arc<Upstream>,
+    path: OriginPath,
+    user: Arc<User>,
+    file: ringcache_engine::File,
+    page_bytes: u64,
+    ahead: ReadAhead,
+}
+
+impl OpenFile {
+    fn page_start(&self, page: u32) -> u64 {
+        u64::from(page) * self.page_bytes
+    }
+
+    /// The last page is short.
+    pub fn page_length(&self, page: u32) -> usize {
+        (self.version.length - self.page_start(page)).min(self.page_bytes) as usize
+    }
+}
+
+impl Service {
+    pub fn new(
+        settings: &Settings,
+        engine: &Engine,
+        origins: Vec<Arc<dyn Origin>>,
+        origin_runtime: Handle,
+    ) -> Self {
+        let stats = engine.store().stats();
+        let first_volume = stats.disks.iter().find_map(|disk| disk.id);
+        let default_id =
+            || format!("{:016x}", first_volume.map_or(fastrand::u64(..), |id| id.0 as u64));
+        Self {
+            store: engine.store().clone(),
+            telemetry: Telemetry::new(),
+            node_id: settings.node_id.clone().unwrap_or_else(default_id),
+            arena_bytes: stats.arena_bytes as usize,
+            origins: Origins::new(
+                origins,
+                stats.arena_bytes as usize / 4 / settings.engine.page_bytes,
+            ),
+            origin_deadline: settings.origin_deadline,
+            origin_runtime,
+            users: Users::default(),
+            readers: Readers::default(),
+            flights: Flights::default(),
+            warm_slots: Semaphore::new(warm::PAGES_AT_ONCE),
+            io: engine.io(),
+            cores: engine.cores(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Asks the origin once, as the user, so a hit needs the same permission as a miss.
+    pub async fn open(&self, request: Open) -> Result<Arc<OpenFile>, Failure> {
+        let user = self.users.get(&request.target.user, &self.store)?;
+        let (upstream, path) = self.origins.resolve(&request.target.path)?;
+        let uri = upstream.uri_of(&path);
+        let asked = (upstream.clone(), user.clone(), path.clone());
+        let version =
+            self.ask(async move { asked.0.origin.version(&asked.1.name, &asked.2).await }).await?;
+        let page_bytes = self.store.page_bytes() as u64;
+        if version.length / page_bytes >= u64::from(u32::MAX) {
+            return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
+        }
+        let file = self.store.open(FileId(version.id), &uri);
+        if request.version.is_some_and(|demanded| demanded.0 != version.id) {
+            let message = format!("{uri:?} has changed since it was first opened");
+            return Err(Failure::new(Code::FileChanged, message));
+        }
+        let cached = version.uncacheable.is_none();
+        if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
+            return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));
+        }
+        let ahead = ReadAhead::default();
+        Ok(Arc::new(OpenFile { version, cached, upstream, path, user, file, page_bytes, ahead }))
+    }
+
+    /// Runs a call on the origins' threads. A library's panic there fails only this call.
+    async fn ask<T: Send + 'static, E: IntoFailure>(
+        &self,
+        call: impl Future<Output = Result<T, E>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        match self.origin_runtime.spawn(call).await {
+            Ok(result) => result.map_err(E::into_failure),
+            Err(error) => {
+                Err(Failure::new(Code::Internal, format!("an origin call ended: {error}")))
+            }
+        }
+    }
+}
+
+trait IntoFailure: Send + 'static {
+    fn into_failure(self) -> Failure;
+}
+
+impl IntoFailure for Failure {
+    fn into_failure(self) -> Failure {
+        self
+    }
+}

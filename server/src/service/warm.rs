@@ -1,0 +1,89 @@
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use ringcache_engine::Keep;
+use ringcache_protocol::{ByteRange, Code, Failure, Warmed};
+
+use super::{OpenFile, Service, pieces};
+
+/// For the whole node. So few that readers' own misses always have the origin and the disk first.
+pub(super) const PAGES_AT_ONCE: usize = 4;
+/// Making room may evict a page that was found on disk a moment earlier.
+const ROUNDS: usize = 3;
+
+impl Service {
+    /// Returns once the pages under `ranges` are on disk and would survive `kill -9`.
+    pub async fn warm(
+        self: &Arc<Self>,
+        open: &Arc<OpenFile>,
+        ranges: &[ByteRange],
+    ) -> Result<Warmed, Failure> {
+        let uri = || open.upstream.uri_of(&open.path);
+        if !open.cached {
+            return Err(Failure::new(Code::NotCached, format!("{:?} is not cached", uri())));
+        }
+        let ranges = whole_pages(open, ranges);
+        let bytes: u64 = ranges.iter().map(|range| range.length).sum();
+        let pages = pieces(open, &ranges).map(|piece| piece.page);
+        let is_missing = |&page: &u32| !self.store.on_disk(open.file.key(page));
+        let mut loaded_bytes = 0;
+        for _ in 0..ROUNDS {
+            // Looked at only for a large request, or after a round has fallen short.
+            if bytes > self.arena_bytes as u64 || loaded_bytes > 0 {
+                self.check_room(bytes, &uri())?;
+            }
+            let loads =
+                stream::iter(pages.clone().filter(is_missing)).map(|page| self.load(open, page));
+            let loads = loads.buffer_unordered(PAGES_AT_ONCE);
+            loaded_bytes += loads.try_fold(0, async |sum, bytes| Ok(sum + bytes)).await?;
+            self.store.flush().await;
+            if !pages.clone().any(|page| is_missing(&page)) {
+                let loaded_bytes = loaded_bytes.min(bytes);
+                return Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes });
+            }
+        }
+        let message =
+            format!("{:?} does not stay on disk: the cache is too busy or too slow", uri());
+        Err(Failure::new(Code::DiskUnavailable, message))
+    }
+
+    fn check_room(&self, bytes: u64, uri: &str) -> Result<(), Failure> {
+        let mut disks = self.store.stats().disks;
+        disks.retain(|disk| disk.problem.is_none());
+        let message = match disks.iter().map(|disk| disk.capacity_bytes).sum() {
+            0 => format!("cannot warm {uri:?}: every cache disk is out"),
+            room if room < bytes => {
+                format!("{bytes} bytes of {uri:?} do not fit a cache of {room}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new(Code::DiskUnavailable, message))
+    }
+
+    async fn load(self: &Arc<Self>, open: &Arc<OpenFile>, number: u32) -> Result<u64, Failure> {
+        let _turn = self.warm_slots.acquire().await;
+        let flight = self.fly(open, number, None, || Keep::Disk).expect("a page that is kept");
+        let own = matches!(flight, super::fetch::Flight::Begun(_));
+        let page = flight.page().await?;
+        if !own {
+            self.store.persist(&open.file, number, &page).await;
+        }
+        Ok(open.page_length(number) as u64)
+    }
+}
+
+/// The pages under `ranges`, each once.
+fn whole_pages(open: &OpenFile, ranges: &[ByteRange]) -> Vec<ByteRange> {
+    let (length, page_bytes) = (open.version.length, open.page_bytes);
+    let mut ranges: Vec<_> =
+        ranges.iter().filter(|it| it.length > 0 && it.offset < length).collect();
+    ranges.sort_unstable_by_key(|range| range.offset);
+    let mut covered = 0;
+    let widen = |range: &ByteRange| {
+        let offset = (range.offset / page_bytes * page_bytes).max(covered);
+        let end = range.offset.saturating_add(range.length).min(length);
+        covered = end.next_multiple_of(page_bytes).min(length).max(covered);
+        ByteRange { offset, length: covered - offset }
+    };
+    ranges.into_iter().map(widen).collect()
+}

@@ -1,0 +1,84 @@
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ringcache_engine::{Config, IoMode};
+
+use crate::args::Io;
+use crate::{Error, ServeArgs};
+
+const MAX_ORIGINS: usize = 64;
+const MAX_NODE_ID_BYTES: usize = 256;
+const MAX_ORIGIN_DEADLINE: Duration = Duration::from_secs(3600);
+
+/// Flags and configuration file together, checked, with the defaults filled in.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    pub engine: Config,
+    pub origins: Vec<String>,
+    pub origin_deadline: Duration,
+    pub listen: SocketAddr,
+    pub socket: Option<PathBuf>,
+    pub http: SocketAddr,
+    pub node_id: Option<String>,
+    pub max_connections: usize,
+}
+
+impl TryFrom<ServeArgs> for Settings {
+    type Error = Error;
+
+    fn try_from(args: ServeArgs) -> Result<Self, Error> {
+        let args = args.with_config_file()?;
+        require(!args.origin.is_empty(), "give an --origin: hdfs://… or a directory")?;
+        require(args.origin.len() <= MAX_ORIGINS, format!("give at most {MAX_ORIGINS} origins"))?;
+        require(!args.cache.is_empty(), "give a --cache DIR:SIZE, such as /mnt/nvme/cache:500GB")?;
+        require(
+            args.node_id.as_ref().is_none_or(|id| (1..=MAX_NODE_ID_BYTES).contains(&id.len())),
+            format!("--node-id must be 1 to {MAX_NODE_ID_BYTES} bytes long"),
+        )?;
+
+        let mut engine = Config::new(args.cache);
+        engine.memory_bytes = args.memory.map_or(engine.memory_bytes, |size| size.0);
+        engine.page_bytes = args.page_size.map_or(engine.page_bytes, |size| size.0 as usize);
+        engine.cores = args.cores.unwrap_or(engine.cores);
+        engine.disk_deadline = args.disk_deadline.unwrap_or(engine.disk_deadline);
+        engine.io = match args.io.unwrap_or(Io::Auto) {
+            Io::Auto => None,
+            Io::Uring => Some(IoMode::Uring),
+            Io::Pread => Some(IoMode::Pread),
+        };
+        engine.validate()?;
+
+        let origin_deadline = args.origin_deadline.unwrap_or(Duration::from_secs(30));
+        require(
+            !origin_deadline.is_zero() && origin_deadline <= MAX_ORIGIN_DEADLINE,
+            "--origin-deadline must be above zero and at most an hour",
+        )?;
+        let listen = args.listen.unwrap_or((Ipv4Addr::LOCALHOST, 7460).into());
+        let http = args.http.unwrap_or((Ipv4Addr::LOCALHOST, 7461).into());
+        for (flag, address) in [("--listen", listen), ("--http", http)] {
+            require(
+                args.allow_remote || address.ip().to_canonical().is_loopback(),
+                format!(
+                    "{flag} {address} reaches beyond loopback, where anyone who can connect may \
+                     read as any user. Add --allow-remote if you trust that network"
+                ),
+            )?;
+        }
+        Ok(Self {
+            engine,
+            origins: args.origin,
+            origin_deadline,
+            listen,
+            socket: args.socket,
+            http,
+            node_id: args.node_id,
+            max_connections: args.max_connections.unwrap_or(4096) as usize,
+        })
+    }
+}
+
+fn require(holds: bool, message: impl Into<String>) -> Result<(), Error> {
+    holds.then_some(()).ok_or_else(|| Error::Usage(message.into()))
+}

@@ -1,0 +1,105 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use ringcache_origin::{Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader};
+use tokio::sync::watch;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mood {
+    #[default]
+    Working,
+    Hung,
+    /// Writes some of the bytes, then fails.
+    StopsInMidBody,
+}
+
+/// Every path that is a number is a file of that many bytes.
+#[derive(Default)]
+pub struct Scripted(Arc<State>);
+
+#[derive(Default)]
+struct State {
+    mood: watch::Sender<Mood>,
+    reads: Mutex<Vec<Range<u64>>>,
+    readers: Mutex<usize>,
+}
+
+pub fn content(range: Range<u64>) -> Vec<u8> {
+    let pattern: Vec<u8> = (0..=250).collect();
+    let (start, length) = ((range.start % 251) as usize, (range.end - range.start) as usize);
+    pattern.repeat(length / 251 + 2)[start..start + length].to_vec()
+}
+
+impl Scripted {
+    pub fn set(&self, mood: Mood) {
+        self.0.mood.send_replace(mood);
+    }
+
+    pub fn take_reads(&self) -> Vec<Range<u64>> {
+        std::mem::take(&mut self.0.reads.lock())
+    }
+
+    pub fn reads(&self) -> usize {
+        self.0.reads.lock().len()
+    }
+
+    pub fn readers(&self) -> usize {
+        *self.0.readers.lock()
+    }
+}
+
+#[async_trait]
+impl Origin for Scripted {
+    fn uri(&self) -> &str {
+        "scripted://"
+    }
+
+    fn locate(&self, _: &str) -> Option<Result<OriginPath, Error>> {
+        None
+    }
+
+    async fn version(&self, _: &str, path: &OriginPath) -> Result<FileVersion, Error> {
+        let length: u64 = path.as_str()[1..].parse().map_err(|_| absent())?;
+        let id = u128::from(length).to_le_bytes();
+        Ok(FileVersion { id, length, hdfs: None, uncacheable: None })
+    }
+
+    async fn reader(
+        &self,
+        _: &str,
+        _: &OriginPath,
+        _: &FileVersion,
+    ) -> Result<Arc<dyn Reader>, Error> {
+        *self.0.readers.lock() += 1;
+        Ok(self.0.clone())
+    }
+
+    async fn status(&self, _: &str, _: &OriginPath) -> Result<Entry, Error> {
+        Err(absent())
+    }
+
+    async fn list(&self, _: &str, _: &OriginPath, _: &str) -> Result<Listing, Error> {
+        panic!("a library's bug");
+    }
+}
+
+#[async_trait]
+impl Reader for State {
+    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
+        let range = offset..offset + into.len() as u64;
+        self.reads.lock().push(range.clone());
+        let mood = *self.mood.subscribe().wait_for(|&mood| mood != Mood::Hung).await.unwrap();
+        if mood == Mood::StopsInMidBody {
+            into[..99].copy_from_slice(&content(offset..offset + 99));
+            return Err(Error::new(ErrorKind::Unavailable, "the body ended after 99 bytes"));
+        }
+        into.copy_from_slice(&content(range));
+        Ok(())
+    }
+}
+
+fn absent() -> Error {
+    Error::new(ErrorKind::NotFound, "no such file")
+}
