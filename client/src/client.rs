@@ -56,7 +56,7 @@ impl Client {
         }
     }
 
-    /// A directory's entries in byte order of their names, fetched a page at a time.
+    /// A directory's entries in the origin's order, fetched a page at a time.
     pub fn list(&self, path: &str) -> impl Stream<Item = Result<Entry>> + Send + Unpin + use<> {
         let first = (self.clone(), path.to_owned(), Some(String::new()));
         let pages = stream::try_unfold(first, |(client, path, after)| async move {
@@ -109,18 +109,18 @@ impl Client {
             return Err(Error::wrong_reply());
         };
         let last = page.entries.last().map(|entry| entry.name.clone());
-        let next = last.filter(|name| page.more && *name > after);
+        let next = last.filter(|name| page.more && *name != after);
         if page.more && next.is_none() {
             return Err(Error::Protocol("a listing does not advance".into()));
         }
         Ok((page.entries, next))
     }
 
-    async fn call(&self, request: Request) -> Result<Reply> {
+    pub(crate) async fn call(&self, request: Request) -> Result<Reply> {
         retry(|| async { self.link.connection().await?.call(request.clone()).await }).await
     }
 
-    fn target(&self, path: &str) -> Result<Target> {
+    pub(crate) fn target(&self, path: &str) -> Result<Target> {
         Error::check_limit("the length of the path", path.len() as u64, MAX_TEXT_BYTES)?;
         Error::check_limit("the length of the user", self.user.len() as u64, MAX_TEXT_BYTES)?;
         Ok(Target { user: self.user.to_string(), path: path.into() })

@@ -90,7 +90,8 @@ async fn the_first_server_to_answer_is_used_and_refusals_are_reported() {
 async fn a_listing_follows_its_pages_however_large() {
     let Scene { mut peer, client, file: _open, .. } = Scene::new(0).await;
     let entry = |number| Entry {
-        name: format!("{number:0200}"),
+        // Not ascending: HDFS compares names as signed bytes.
+        name: format!("{:0200}", 9999 - number),
         is_directory: false,
         length: number,
         modified_ms: 0,
@@ -99,13 +100,15 @@ async fn a_listing_follows_its_pages_however_large() {
         group: "staff".into(),
         file_id: number,
     };
-    let all: Vec<_> = (0..1500).map(entry).collect();
+    let all: Vec<_> = (0..2500).map(entry).collect();
     let serve = async {
-        for (after, page, more) in [("", &all[..1000], true), (&all[999].name, &all[1000..], false)]
-        {
+        let mut after = "";
+        for page in all.chunks(1000) {
             let (id, Request::List(list)) = peer.request().await else { panic!("no list") };
             assert_eq!(list.after, after);
+            let more = page.len() == 1000;
             peer.reply(id, Reply::Listing(Listing { entries: page.to_vec(), more })).await;
+            after = &page[page.len() - 1].name;
         }
     };
     let (listed, ()) = tokio::join!(client.list("/").try_collect::<Vec<_>>(), serve);
