@@ -9,6 +9,7 @@ mod ls;
 mod output;
 mod purge;
 mod replay;
+mod serve;
 mod stat;
 mod status;
 mod walk;
@@ -22,6 +23,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "ringcache", version)]
 enum Command {
+    /// Run a cache node
+    Serve(Box<ringcache_server::ServeArgs>),
     /// Serve some files, read them cold, warm and after a restart, and report
     Demo(demo::Args),
     /// Write a file's bytes to standard output
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
     let command = Command::parse();
     output::start_logging();
     exit::report(match command {
+        Command::Serve(args) => serve::run(*args),
         Command::Demo(args) => demo::run(args),
         Command::Cat(args) => cat::run(args),
         Command::Ls(args) => ls::run(args),

@@ -132,8 +132,8 @@ impl Job {
     fn does_not_fit(&self, root: &str, amount: &str) -> String {
         let capacity = size(self.capacity_bytes);
         format!(
-            "{root} ({amount}) does not fit in the cache ({capacity}, less headers and room to \
-             reclaim): warm a part of it, or give the server a larger --cache"
+            "{root} ({amount}) does not fit in the cache ({capacity}, and a small file takes \
+             8 KiB): warm a part of it, or give the server a larger --cache"
         )
     }
 }
