@@ -34,7 +34,7 @@ impl Engine {
         let io = choose_io(config.io)?;
         let (mut files, mut devices, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for disk in &config.disks {
-            match file::open(disk) {
+            match file::open_in_time(disk, config.disk_deadline) {
                 Ok((file, device)) => {
                     files.push(file);
                     devices.push(device);
@@ -117,7 +117,9 @@ impl Drop for Engine {
 }
 
 fn is_device_fault(error: &std::io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EIO | libc::EROFS | libc::EUCLEAN | libc::ENXIO))
+    let faults = [libc::EIO, libc::EROFS, libc::EUCLEAN, libc::ENXIO, libc::EBADMSG];
+    error.kind() == std::io::ErrorKind::TimedOut
+        || error.raw_os_error().is_some_and(|code| faults.contains(&code))
 }
 
 fn choose_io(wanted: Option<IoMode>) -> Result<IoMode, Error> {

@@ -1,5 +1,6 @@
 //! Helpers shared by ringcache's tests. They panic on failure, as a test would.
 
+pub mod faults;
 mod hdfs;
 mod program;
 mod server;

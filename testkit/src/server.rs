@@ -211,6 +211,11 @@ impl Server {
         assert!(status.success(), "the server ended with {status}");
     }
 
+    /// Sends SIGTERM and does not wait.
+    pub fn ask_to_stop(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::TERM).expect("the server still runs");
+    }
+
     /// `kill -9`.
     pub fn kill(mut self) {
         self.end(Signal::KILL);

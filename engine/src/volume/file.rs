@@ -22,8 +22,22 @@ const MARKER_TEXT: &str = "ringcache made ringcache.volume with this many bytes:
 
 /// A killed process's ring holds the lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+/// Opening may have to preallocate terabytes.
+const DEADLINES_TO_OPEN: u32 = 15;
 
-pub(crate) fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
+/// Gives up on a hung file system, whose calls cannot be interrupted, by leaving a thread behind.
+pub(crate) fn open_in_time(disk: &DiskConfig, deadline: Duration) -> Result<(File, Device), Error> {
+    let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
+    let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
+    opener.map_err(Error::system("start a thread"))?;
+    let patience = LOCK_PATIENCE + deadline * DEADLINES_TO_OPEN;
+    opened.recv_timeout(patience).unwrap_or_else(|_| {
+        let late = io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {patience:?}"));
+        Err(Error::file("open", &disk.directory)(late))
+    })
+}
+
+fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
     let directory = &config.directory;
     let path = directory.join(VOLUME_FILE);
     let name = directory.display().to_string();

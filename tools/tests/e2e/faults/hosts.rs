@@ -1,0 +1,86 @@
+//! Machines that lack something.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use ringcache_testkit::faults::{Mount, TestDisk, is_root, without_io_uring};
+use ringcache_testkit::{Outcome, Serve, Server, command, random_bytes};
+
+use super::{CHECKSUM_FAILURES, PAGE, assert_logged, fetched_for, small, with_on_disk};
+use crate::site::{PROGRAM, Site, assert_same};
+
+const LENGTH: usize = 9 * PAGE + 513;
+
+/// Reads `/f` from disk, in unaligned ranges and whole.
+fn served_from_disk(serve: &Serve, content: &[u8]) -> Server {
+    let server = with_on_disk(serve, "/f");
+    for (start, length) in [(1, 1), (PAGE - 100, 612), (3 * PAGE + 511, 4097), (LENGTH - 3, 3)] {
+        let range = server.cat_range("/f", start as u64, length as u64);
+        assert_same(&range, &content[start..start + length]);
+    }
+    fetched_for(&server, "/f", content);
+    assert_eq!((server.origin_bytes(), server.metric(CHECKSUM_FAILURES)), (0, 0));
+    assert_eq!(server.metric("ringcache_disk_errors_total"), 0);
+    server
+}
+
+#[test]
+fn without_io_uring_a_thread_pool_stands_in_and_the_server_says_so() {
+    let site = Site::new();
+    let content = site.file("/f", LENGTH);
+    without_io_uring(|| {
+        small(&site).set("--io", "uring").refusal().assert_fails(1, &["io_uring", "not permitted"]);
+        let server = served_from_disk(&small(&site), &content);
+        assert_logged(&server, "io_uring is NOT AVAILABLE");
+        assert_eq!(server.status()["io"], "pread");
+        assert_eq!(server.metric("ringcache_io_uring"), 0);
+    });
+}
+
+#[test]
+fn without_o_direct_the_page_cache_stands_in_and_the_server_says_so() {
+    let (site, Some(ramfs)) = (Site::new(), Mount::ramfs()) else { return };
+    let serve = small(&site).set("--cache", ramfs.cache("32MiB"));
+    let server = served_from_disk(&serve, &site.file("/f", LENGTH));
+    assert_logged(&server, "does not support O_DIRECT");
+    assert!(server.run(&["status"]).text().contains("without O_DIRECT"));
+}
+
+#[test]
+fn sectors_of_4_kib_take_direct_io() {
+    let (site, Some(disk)) = (Site::new(), TestDisk::new(48 << 20, 4096)) else { return };
+    // No multiple of any sector size.
+    let serve = small(&site).set("--cache", disk.mount.cache("34000001"));
+    let server = served_from_disk(&serve, &site.file("/f", LENGTH));
+    assert_eq!(server.status()["disks"][0]["direct_io"], true);
+    server.run(&["purge", "/f"]).bytes();
+}
+
+#[test]
+fn an_ordinary_user_with_8_mib_of_locked_memory_runs_64_cores() {
+    // The build directory may be closed to other users.
+    let home = tempfile::tempdir().unwrap();
+    let (program, origin) = (home.path().join("ringcache"), home.path().join("origin"));
+    Outcome::of(command("install").arg(PROGRAM).arg(&program)).bytes();
+    fs::create_dir(&origin).unwrap();
+    let content = random_bytes(1, LENGTH);
+    fs::write(origin.join("f"), &content).unwrap();
+    for path in [home.path(), &origin, &origin.join("f")] {
+        fs::set_permissions(path, Permissions::from_mode(0o777)).unwrap();
+    }
+    let mut launcher = vec!["prlimit", "--memlock=8388608:"];
+    if is_root() {
+        launcher.extend(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]);
+    }
+    let serve = Serve::new(program)
+        .through(&launcher)
+        .set("--origin", origin.display())
+        .set("--cache", format!("{}/cache:32MiB", home.path().display()))
+        .set("--page-size", "128KiB")
+        .set("--disk-deadline", "60s")
+        .set("--cores", 64);
+    let server = served_from_disk(&serve, &content);
+    let process = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+    assert!(process.contains("CapEff:\t0000000000000000"), "{process}");
+    assert_eq!(server.status()["io"], small(&Site::new()).start().status()["io"]);
+}
