@@ -45,7 +45,8 @@
     <dependency>
       <groupId>org.assertj</groupId>
       <artifactId>assertj-core</artifactId>
-      <version>3.27.3</version>
+      <!-- Hadoop's contract tests link against this version. -->
+      <version>3.12.2</version>
       <scope>test</scope>
     </dependency>
   </dependencies>

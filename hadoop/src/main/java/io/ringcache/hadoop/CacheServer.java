@@ -1,15 +1,29 @@
 package io.ringcache.hadoop;
 
 import java.io.InterruptedIOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.LinkedBlockingQueue;
 
 /** One server as this JVM knows it: its connections, its health, and what it will not serve. */
 final class CacheServer {
+  /** Past this, reports are dropped: they only feed estimates. */
+  private static final int MAX_UNREPORTED = 8192;
+
   private final Endpoint endpoint;
   private final Settings settings;
   private final ConnectionPool pool;
   private final Breaker breaker = new Breaker(System::nanoTime);
   private final PathFilter filter = new PathFilter();
+  private final RuleCache rules = new RuleCache();
+  private final Queue<Bypass> unreported = new LinkedBlockingQueue<>(MAX_UNREPORTED);
+
+  /** A request that concerns no open file. */
+  private interface Errand<T> {
+    T run(Connection connection) throws CacheException, InterruptedIOException;
+  }
 
   /** An open file on one connection. */
   static final class Handle {
@@ -32,6 +46,9 @@ final class CacheServer {
   Handle open(Target target, int flags, byte[] demanded, boolean mayShare)
       throws CacheException, InterruptedIOException {
     filter.check(target);
+    if (rules.denies(target)) {
+      throw new CacheException(Cause.NOT_CACHED, "the server's rules do not cache it");
+    }
     // A restart leaves every pooled connection dead, which says nothing of the new server.
     for (int deadConnections = 0;; deadConnections++) {
       Connection connection = lease(mayShare);
@@ -44,6 +61,9 @@ final class CacheServer {
         if (!pooled || e.reason() != Cause.DISCONNECTED
             || deadConnections == settings.maxConnections) {
           filter.learn(target, e);
+          if (e.reason() == Cause.NOT_CACHED) {
+            rules.turnedAway(target);
+          }
           failed(e);
           throw e;
         }
@@ -61,10 +81,46 @@ final class CacheServer {
   }
 
   void report(Map<Cause, Long> counts) throws CacheException, InterruptedIOException {
+    run(connection -> {
+      connection.report(counts);
+      return null;
+    });
+  }
+
+  boolean wantsBypassed(Target target) {
+    return rules.wantsBypassed(target);
+  }
+
+  void noteBypassed(Bypass read) {
+    unreported.offer(read);
+  }
+
+  /** Sends what has gathered, in as few requests as will hold it. */
+  synchronized void reportBypassed() {
+    for (int left = unreported.size(); left > 0;) {
+      List<Bypass> batch = new ArrayList<>();
+      // No single report comes near half a request.
+      for (int bytes = 0; left > 0 && bytes < Wire.MAX_REQUEST_BYTES / 2; left--) {
+        batch.add(unreported.remove());
+        bytes += batch.get(batch.size() - 1).wireBytes();
+      }
+      try {
+        run(connection -> {
+          connection.bypassed(batch);
+          return null;
+        });
+      } catch (CacheException | InterruptedIOException e) {
+        Log.LOG.finest(() -> "Bypassed reads not reported: " + e.getMessage());
+        return;
+      }
+    }
+  }
+
+  private <T> T run(Errand<T> errand) throws CacheException, InterruptedIOException {
     Connection connection = lease(true);
     connection.markUsed();
     try {
-      connection.report(counts);
+      return errand.run(connection);
     } catch (CacheException e) {
       if (e.reason() == Cause.TIMEOUT) {
         failed(e);
@@ -118,6 +174,7 @@ final class CacheServer {
   void maintain() {
     filter.expire();
     pool.tidy();
+    rules.refresh((fileSystem, tag) -> run(connection -> connection.prefixes(fileSystem, tag)));
     if (breaker.isProbeDue()) {
       try {
         new Connection(endpoint, settings).close();

@@ -50,6 +50,10 @@ public class CachingFileSystem extends WriteTrackingFileSystem {
       } catch (CacheException e) {
         via.fallbacks.count(e.reason());
         Log.LOG.fine(() -> "Reading " + path + " from HDFS: " + e.getMessage());
+        if (e.reason() == Cause.NOT_CACHED) {
+          String name = fixRelativePart(path).toUri().getPath();
+          return via.watch(openInHdfs(path, bufferSize), new Target(user, origin, name));
+        }
       }
     }
     return openInHdfs(path, bufferSize);

@@ -6,6 +6,7 @@ import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -30,6 +31,7 @@ final class Connection {
   private final Map<Long, Call> calls = new HashMap<>();
   private final Queue<Long> handlesToClose = new ConcurrentLinkedQueue<>();
   private final String server;
+  private final long features;
   private long lastId;
   private volatile boolean closed;
   private volatile boolean used;
@@ -40,7 +42,10 @@ final class Connection {
     boolean welcomed = false;
     try {
       inbox = new Inbox(link);
-      server = Wire.welcome(finish(start(id -> Wire.hello(id, CLIENT), Wire.WELCOME, null)));
+      ByteBuffer welcome =
+          finish(start(id -> Wire.hello(id, CLIENT, Wire.FEATURE_RULES), Wire.WELCOME, null));
+      server = Wire.welcome(welcome);
+      features = Wire.features(welcome);
       welcomed = true;
     } finally {
       if (!welcomed) {
@@ -61,6 +66,24 @@ final class Connection {
 
   void report(Map<Cause, Long> counts) throws CacheException, InterruptedIOException {
     finish(start(id -> Wire.report(id, counts), Wire.DONE, null));
+  }
+
+  Prefixes prefixes(String fileSystem, long knownTag)
+      throws CacheException, InterruptedIOException {
+    requireRules();
+    Call call = start(id -> Wire.getPrefixes(id, fileSystem, knownTag), Wire.PREFIXES, null);
+    return Wire.prefixes(finish(call));
+  }
+
+  void bypassed(List<Bypass> reads) throws CacheException, InterruptedIOException {
+    requireRules();
+    finish(start(id -> Wire.bypassed(id, reads), Wire.DONE, null));
+  }
+
+  private void requireRules() throws CacheException {
+    if ((features & Wire.FEATURE_RULES) == 0) {
+      throw new CacheException(Cause.UNSUPPORTED, "the server has no rules");
+    }
   }
 
   /** The caller may walk away from the call, but must then leave its buffers alone for good. */

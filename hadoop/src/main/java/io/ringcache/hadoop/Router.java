@@ -1,10 +1,12 @@
 package io.ringcache.hadoop;
 
+import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import org.apache.hadoop.fs.FSDataInputStream;
 
 /**
  * Chooses the server for a file. File systems with equal settings share one router, since engines
@@ -54,8 +56,19 @@ final class Router {
     throw first;
   }
 
+  /** Has the reads of a file that the rules turned away reported to the server that did so. */
+  FSDataInputStream watch(FSDataInputStream hdfs, Target target) throws IOException {
+    for (CacheServer server : candidates(target)) {
+      if (server.wantsBypassed(target)) {
+        return BypassStream.of(hdfs, target, server::noteBypassed);
+      }
+    }
+    return hdfs;
+  }
+
   /** Tells the first server that answers. Until one does, the counts wait. */
   synchronized void reportFallbacks() {
+    servers.forEach(CacheServer::reportBypassed);
     Map<Cause, Long> counts = fallbacks.unreported();
     if (counts.isEmpty()) {
       return;

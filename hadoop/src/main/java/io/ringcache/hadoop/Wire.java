@@ -6,6 +6,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 
 /** Encodes requests and decodes replies, as docs/protocol.md lays them out. */
@@ -13,6 +15,7 @@ final class Wire {
   static final int VERSION = 1;
   static final int HEADER_BYTES = 16;
   static final int DATA_PREFIX_BYTES = 17;
+  static final int MAX_REQUEST_BYTES = 128 << 10;
   static final int MAX_REPLY_BYTES = 16 << 20;
   static final int MAX_RANGES = 4096;
 
@@ -21,11 +24,16 @@ final class Wire {
   static final int READ = 3;
   static final int CLOSE = 4;
   static final int REPORT = 10;
+  static final int GET_PREFIXES = 11;
+  static final int BYPASSED = 12;
   static final int WELCOME = 129;
   static final int FAILURE = 130;
   static final int DONE = 131;
   static final int DATA = 132;
   static final int OPENED = 133;
+  static final int PREFIXES = 139;
+
+  static final long FEATURE_RULES = 1;
 
   static final int OPEN_FRESH = 1;
   static final int OPEN_ONLY_IF_CACHED = 2;
@@ -35,10 +43,10 @@ final class Wire {
   private Wire() {
   }
 
-  static ByteBuffer hello(long id, String client) {
+  static ByteBuffer hello(long id, String client, long features) {
     byte[] name = client.getBytes(UTF_8);
     ByteBuffer frame = frame(HELLO, id, 28 + name.length).put("RINGCACH".getBytes(US_ASCII));
-    frame.putShort((short) VERSION).putShort((short) VERSION).putLong(0);
+    frame.putShort((short) VERSION).putShort((short) VERSION).putLong(features);
     return finish(frame.putInt(name.length).put(name).putInt(0));
   }
 
@@ -76,6 +84,45 @@ final class Wire {
     return finish(frame);
   }
 
+  static ByteBuffer getPrefixes(long id, String fileSystem, long knownTag) {
+    byte[] name = fileSystem.getBytes(UTF_8);
+    ByteBuffer frame = frame(GET_PREFIXES, id, 12 + name.length);
+    return finish(frame.putInt(name.length).put(name).putLong(knownTag));
+  }
+
+  static ByteBuffer bypassed(long id, List<Bypass> reads) {
+    int bodyBytes = 4 + reads.stream().mapToInt(Bypass::wireBytes).sum();
+    ByteBuffer frame = frame(BYPASSED, id, bodyBytes).putInt(reads.size());
+    for (Bypass read : reads) {
+      frame.putInt(read.user.length).put(read.user).putInt(read.uri.length).put(read.uri);
+      frame.putLong(read.fileLength).putInt(read.ranges.length / 2);
+      for (long number : read.ranges) {
+        frame.putLong(number);
+      }
+    }
+    return finish(frame);
+  }
+
+  static Prefixes prefixes(ByteBuffer body) throws CacheException {
+    try {
+      Prefixes prefixes = new Prefixes(
+          body.getLong(), Integer.toUnsignedLong(body.getInt()), body.get() != 0, new HashMap<>());
+      for (boolean allowed : new boolean[] {true, false}) {
+        for (int left = body.getInt(); left != 0; left--) {
+          prefixes.allowed.putIfAbsent(string(body), allowed);
+        }
+      }
+      return prefixes;
+    } catch (BufferUnderflowException e) {
+      throw cutShort("Prefixes");
+    }
+  }
+
+  /** Of a Welcome that {@link #welcome} has accepted. */
+  static long features(ByteBuffer body) {
+    return body.getLong(Short.BYTES);
+  }
+
   /** Checks the negotiated version, and describes the server. */
   static String welcome(ByteBuffer body) throws CacheException {
     try {
@@ -84,7 +131,7 @@ final class Wire {
         throw new CacheException(Cause.PROTOCOL,
             "the server chose protocol " + version + ", but was offered only " + VERSION);
       }
-      body.getLong(); // Features: this jar offers none.
+      body.getLong(); // The features.
       body.getInt(); // The page size.
       return "node " + string(body) + ", version " + string(body);
     } catch (BufferUnderflowException e) {

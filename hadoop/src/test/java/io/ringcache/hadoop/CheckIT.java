@@ -89,8 +89,8 @@ public class CheckIT {
   @Test
   public void theJarReadsAndFallsBackOnHadoop27And35() throws Exception {
     for (String version : List.of("2.7", "3.5")) {
-      String classPath = String.join(File.pathSeparator, JAR, "target/hadoop-" + version + "/*",
-          Hdfs.CONF_DIR.toString(), "target/test-classes");
+      String classPath = String.join(File.pathSeparator, Hdfs.CONF_DIR.toString(), JAR,
+          "target/hadoop-" + version + "/*", "target/test-classes");
       assertThat(java(0, "-cp", classPath, Check.class.getName(), IMPL, PATIENT, servers(),
           "/check/table")).contains("Hadoop " + version, "OK:");
       assertThat(java(0, "-cp", classPath, PortableReader.class.getName(), SERVER.address(),

@@ -45,7 +45,8 @@ public final class ContractIT {
   }
 
   private static final class Contract extends AbstractFSContract {
-    private FileSystem fs;
+    private static FileSystem fs;
+    private static FallbackCounts fallbacks;
 
     Contract(Configuration conf) {
       super(conf);
@@ -63,15 +64,17 @@ public final class ContractIT {
 
     @Override
     public void init() throws IOException {
-      fs = SERVER.newFileSystem();
+      if (fs == null) {
+        fs = SERVER.newFileSystem();
+        fallbacks = SERVER.fallbacks();
+      }
       assertThat(fs).isInstanceOf(CachingFileSystem.class);
     }
 
     /** Failing open would pass any contract, so a fallback without good cause fails the test. */
     @Override
-    public void teardown() throws IOException {
-      fs.close();
-      assertThat(Cause.values()).filteredOn(cause -> SERVER.fallbacks().total(cause) > 0)
+    public void teardown() {
+      assertThat(Cause.values()).filteredOn(cause -> fallbacks.total(cause) > 0)
           .isSubsetOf(RIGHT_TO_BYPASS);
     }
 

@@ -141,11 +141,13 @@ public class ReadThroughIT {
   }
 
   @Test
+  @SuppressWarnings("deprecation") // Spark's input metrics still come from these.
   public void bytesReadCountInTheFileSystemsStatistics() throws IOException {
     Path path = Hdfs.write(Hdfs.direct(), "/statistics/file", CONTENT);
-    long before = fs.getStorageStatistics().getLong("bytesRead");
+    FileSystem.Statistics statistics = FileSystem.getStatistics("hdfs", CachingFileSystem.class);
+    long before = statistics.getBytesRead();
     readAll(fs, path, true);
-    assertThat(fs.getStorageStatistics().getLong("bytesRead") - before).isEqualTo(CONTENT.length);
+    assertThat(statistics.getBytesRead() - before).isEqualTo(CONTENT.length);
   }
 
   @Test
@@ -155,7 +157,8 @@ public class ReadThroughIT {
       Hdfs.write(Hdfs.direct(), "/uncached/" + file, new byte[1000]);
     }
     assertThat(callsPerRead("plain HDFS", Hdfs.direct(), "/calls/", false)).isEqualTo(1);
-    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 4L);
+    // Four to open and bind to the version, and a slow fetch of a page checks it once more.
+    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 6L);
     assertThat(callsPerRead("warm", fs, "/calls/", true)).isEqualTo(1);
     assertThat(callsPerRead("denied by rules", fs, "/uncached/", false)).isBetween(1L, 2L);
   }

@@ -14,6 +14,7 @@ import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.HexFormat;
+import java.util.List;
 import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.junit.Test;
@@ -38,8 +39,21 @@ public class WireTest {
   }
 
   @Test
+  public void theRulesMessagesMatchTheGoldenFrames() throws Exception {
+    assertThat(Wire.getPrefixes(258, "hdfs://lake", 9)).isEqualTo(golden("get-prefixes"));
+    Target target = new Target("ana", "hdfs://lake", "/a b/ü+%.orc");
+    Bypass read = new Bypass(target, 5_000_000_016L, new long[] {0, 4096, 5_000_000_000L, 16});
+    assertThat(Wire.bypassed(258, List.of(read))).isEqualTo(golden("bypassed"));
+
+    Prefixes prefixes = Wire.prefixes(body("prefixes", Wire.PREFIXES));
+    assertThat(List.of(prefixes.tag, prefixes.keepMs)).containsExactly(10L, 60_000L);
+    assertThat(List.of("/", "/a", "/a/f", "/a/ü/f", "/a/üb", "/ab")).filteredOn(prefixes::denies)
+        .containsExactly("/", "/a/ü/f", "/ab");
+  }
+
+  @Test
   public void requestsMatchTheGoldenFrames() throws IOException {
-    assertThat(Wire.hello(ID, "test")).isEqualTo(golden("hello"));
+    assertThat(Wire.hello(ID, "test", 0)).isEqualTo(golden("hello"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_ONLY_IF_CACHED, null)).isEqualTo(golden("open"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_FRESH, VERSION)).isEqualTo(golden("open-version"));
     Transfer transfer = new Transfer(new long[] {0, 5_000_000_000L},

@@ -1,0 +1,30 @@
+package io.ringcache.hadoop;
+
+import java.util.Map;
+
+/** A server's rules for one file system, as plain paths. */
+final class Prefixes {
+  final long tag;
+  final long keepMs;
+  final boolean wantsBypassed;
+  /** Whether each prefix is allowed. */
+  final Map<String, Boolean> allowed;
+
+  Prefixes(long tag, long keepMs, boolean wantsBypassed, Map<String, Boolean> allowed) {
+    this.tag = tag;
+    this.keepMs = keepMs;
+    this.wantsBypassed = wantsBypassed;
+    this.allowed = allowed;
+  }
+
+  /** The longest prefix decides. A path under none is for the server to judge. */
+  boolean denies(String path) {
+    for (int end = path.length(); end >= 0; end = path.lastIndexOf('/', end - 1)) {
+      Boolean verdict = allowed.get(path.substring(0, Math.max(end, 1)));
+      if (verdict != null) {
+        return !verdict;
+      }
+    }
+    return false;
+  }
+}
