@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use ringcache_client::{Buffer, ByteRange, File, Source, Sources};
+use ringcache_client::{Buffer, ByteRange, Client, File, Source, Sources};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
@@ -14,10 +15,15 @@ use super::load::{Load, count, spread};
 use super::report::{Report, Samples};
 use crate::connect::{ClientArgs, about};
 use crate::exit::usage;
+use crate::walk::Walk;
+
+/// What a server lets all its clients hold open.
+const MAX_FILES: usize = 32_768;
+const OPENS_AT_ONCE: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file to read; warm it first to measure hits
+    /// The file or tree to read; warm it first to measure hits
     #[arg(long)]
     path: String,
     #[command(flatten)]
@@ -37,24 +43,28 @@ pub struct Args {
 }
 
 struct Worker {
-    /// The open file of each connection, and how many reads to keep in flight there.
-    lanes: Vec<(File, usize)>,
+    /// The open files of each connection, and how many reads to keep in flight there.
+    lanes: Vec<(Arc<[File]>, usize)>,
     runtime: Runtime,
     core: Option<u16>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let load = &args.load;
-    let workers = connect(&args)?;
-    let blocks = load.blocks_in(&args.path, workers[0].lanes[0].0.length())?;
-    let control = &workers[0].runtime;
+    let connections = args.connections.unwrap_or(args.threads);
+    if args.threads > connections || connections > load.depth {
+        return Err(usage("--threads may not exceed --connections, nor --connections --depth"));
+    }
+    let control = Builder::new_current_thread().enable_all().build()?;
     let observer = control.block_on(args.client.connect())?;
+    let paths = control.block_on(find_files(&observer, &args))?;
+    let workers = connect(&args, connections, &paths)?;
 
     let sources = Mutex::new(Sources::default());
     let server_cpu_before = control.block_on(observer.status())?.cpu_seconds;
     let mut measurement = load.measure(&workers, |worker, deadline| {
         worker.pin()?;
-        let reads = worker.read_until(deadline, load.block, blocks);
+        let reads = worker.read_until(deadline, load.block);
         let (samples, its_sources) = worker.runtime.block_on(reads).map_err(about(&args.path))?;
         *sources.lock() += its_sources;
         Ok(samples)
@@ -70,20 +80,36 @@ pub fn run(args: Args) -> Result<()> {
         .print(load, &[])
 }
 
-fn connect(args: &Args) -> Result<Vec<Worker>> {
-    let connections = args.connections.unwrap_or(args.threads);
-    if args.threads > connections || connections > args.load.depth {
-        return Err(usage("--threads may not exceed --connections, nor --connections --depth"));
+/// Those that hold at least one block.
+async fn find_files(client: &Client, args: &Args) -> Result<Vec<String>> {
+    let (mut walk, mut paths, mut longest) = (Walk::new(client, &args.path).await?, Vec::new(), 0);
+    while let Some(found) = walk.next().await.transpose()? {
+        longest = found.length.max(longest);
+        paths.extend((found.length >= args.load.block).then_some(found.path));
+        if paths.len() > MAX_FILES {
+            return Err(usage(format!("{:?} has more than {MAX_FILES} files", args.path)));
+        }
     }
-    let mut depths = spread(args.load.depth, connections);
+    args.load.blocks_in(&args.path, longest)?;
+    Ok(paths)
+}
+
+async fn open_all(args: &Args, paths: impl Iterator<Item = &String>) -> Result<Arc<[File]>> {
+    let client = args.client.connect().await?;
+    let opens = stream::iter(paths).map(async |path| client.open(path).await.map_err(about(path)));
+    Ok(opens.buffer_unordered(OPENS_AT_ONCE).try_collect::<Vec<_>>().await?.into())
+}
+
+/// Deals the files out among the connections, which share them only if there are too few.
+fn connect(args: &Args, connections: usize, paths: &[String]) -> Result<Vec<Worker>> {
+    let mut depths = spread(args.load.depth, connections).enumerate();
     let mut cores = args.pin.iter().copied().cycle();
     let worker = |its_connections| {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let mut lanes = Vec::new();
-        for depth in depths.by_ref().take(its_connections) {
-            let client = runtime.block_on(args.client.connect())?;
-            let file = runtime.block_on(client.open(&args.path)).map_err(about(&args.path))?;
-            lanes.push((file, depth));
+        for (number, depth) in depths.by_ref().take(its_connections) {
+            let share = paths.iter().skip(number % paths.len()).step_by(connections);
+            lanes.push((runtime.block_on(open_all(args, share))?, depth));
         }
         Ok(Worker { lanes, runtime, core: cores.next() })
     };
@@ -102,16 +128,17 @@ impl Worker {
         &self,
         deadline: Instant,
         block: u64,
-        blocks: u64,
     ) -> ringcache_client::Result<(Samples, Sources)> {
         let samples = Arc::new(Mutex::new(Samples::default()));
         let mut readers = JoinSet::new();
-        for file in self.lanes.iter().flat_map(|(file, depth)| std::iter::repeat_n(file, *depth)) {
-            let (file, samples) = (file.clone(), samples.clone());
+        for files in self.lanes.iter().flat_map(|(all, depth)| std::iter::repeat_n(all, *depth)) {
+            let (files, samples) = (files.clone(), samples.clone());
             readers.spawn(async move {
                 let (mut buffer, mut sources) = (Buffer::new(), Sources::default());
                 let mut now = Instant::now();
                 while now < deadline {
+                    let file = &files[fastrand::usize(..files.len())];
+                    let blocks = (file.length() / block).max(1);
                     let range =
                         ByteRange { offset: fastrand::u64(..blocks) * block, length: block };
                     buffer = file.read_ranges(&[range], buffer).await?;

@@ -1,0 +1,39 @@
+"""The harness's own HDFS. It runs from `prepare` to `stop`, which deletes its files."""
+
+import json
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+
+from .bench import ROOT, Bench
+from .system import output
+
+
+def folder(bench: Bench) -> Path:
+    """In memory, since a real origin takes nothing from the cache's disk."""
+    link = bench.work / "hdfs"
+    if not link.exists():
+        link.unlink(missing_ok=True)
+        link.symlink_to(tempfile.mkdtemp(prefix="ringcache-peers-", dir="/dev/shm"))
+    return link.resolve()
+
+
+def stop(bench: Bench) -> None:
+    script(bench, "stop")
+    shutil.rmtree(folder(bench))
+
+
+def script(bench: Bench, *words: object) -> str:
+    env = {"RINGCACHE_HDFS_DIR": str(folder(bench))}
+    if words[0] == "start":
+        # The script does without the optimising compiler, which would handicap HDFS.
+        env["_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=4"
+    return output([ROOT / "scripts/hdfs", *words], env).strip()
+
+
+def bytes_served(bench: Bench) -> int:
+    port = int((folder(bench) / "control").read_text())
+    with socket.create_connection(("127.0.0.1", port)) as control:
+        control.sendall(b'{"op": "dataNodeBytesRead"}\n')
+        return int(json.loads(control.makefile().readline())["ok"])

@@ -1,0 +1,189 @@
+"""Through the Hadoop API against a real HDFS: our jar, Alluxio's cache, and neither."""
+
+import csv
+import lzma
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from . import hdfs, jvm
+from .bench import DATA_BYTES, GIB, MIB, SECONDS, Bench, Failure
+from .figures import Line, Run, interleave, throughput
+from .jvm import JavaRun
+from .node import SMALL_MEMORY_BYTES, Node, require_source, serve
+from .system import drop_from_page_cache, settled
+
+THREADS = 16
+COLD_BYTES = GIB
+WARM_UP_ROUNDS = 3
+TRACE_WARM_UP_ROUNDS = 8
+# How each engine reads: Presto at a position, and Spark by seeking a stream.
+TRACES = {"Presto": "positioned", "Spark": "seek"}
+
+
+def _serve(bench: Bench, memory: int, cache: str) -> AbstractContextManager[Node]:
+    env = {"HADOOP_CONF_DIR": hdfs.script(bench, "conf")}
+    return serve(bench, memory, origin=hdfs.script(bench, "uri"), cache=cache, env=env)
+
+
+def _disk_node(bench: Bench) -> AbstractContextManager[Node]:
+    return _serve(bench, SMALL_MEMORY_BYTES, f"hdfs-cache:{DATA_BYTES // 4 * 5}")
+
+
+@contextmanager
+def _empty_node(bench: Bench) -> Iterator[Node]:
+    with (
+        TemporaryDirectory(dir=bench.work) as cache,
+        _serve(bench, GIB, f"{cache}:{2 * GIB}") as node,
+    ):
+        yield node
+
+
+@contextmanager
+def _served_from(node: Node, source: str) -> Iterator[dict[str, int]]:
+    """Checks where the server's bytes came from. Its counts are there on leaving."""
+    before = node.status()["read_bytes"]
+    counts: dict[str, int] = {}
+    yield counts
+    after = node.status()["read_bytes"]
+    counts.update({key: after[key] - before[key] for key in after})
+    require_source(source, counts)
+
+
+@contextmanager
+def _without_hdfs(bench: Bench) -> Iterator[None]:
+    # A DataNode counts a read as it ends, which may be just after its reader has gone.
+    before = settled("the DataNode", partial(hdfs.bytes_served, bench))
+    yield
+    if served := hdfs.bytes_served(bench) - before:
+        raise Failure(f"a warm cache let {served} bytes be read from HDFS")
+
+
+def _require_same_bytes(*sides: list[JavaRun]) -> None:
+    if len({(run.bytes, run.digest) for side in sides for run in side}) != 1:
+        raise Failure("the sides read different bytes")
+
+
+def warm_disk_caches(bench: Bench) -> None:
+    with _disk_node(bench) as node:
+        node.tell("warm", "/big")
+    # Its pages are kept by the cluster's address, which changes at each start.
+    shutil.rmtree(bench.work / "alluxio", ignore_errors=True)
+    with jvm.alluxio(bench, bench.work / "alluxio", "0") as peer:
+        peer.ask("scan", "/big", DATA_BYTES)
+
+
+def disk_row(bench: Bench) -> Iterator[Line]:
+    request = "shuffled", "/big", THREADS, SECONDS
+    pages = [path for path in (bench.work / "alluxio").rglob("*") if path.is_file()]
+    with (
+        _disk_node(bench) as node,
+        jvm.through(node) as client,
+        jvm.alluxio(bench, bench.work / "alluxio", "0") as peer,
+    ):
+
+        def ringcache() -> Run:
+            with _without_hdfs(bench), _served_from(node, "disk") as counts:
+                run = client.ask(*request, reader=node.process)
+            served = min(run.bytes, counts["disk"])
+            proven = Run(served, run.seconds, device_bytes=run.device_bytes)
+            return proven.from_disk("the server")
+
+        def alluxio() -> Run:
+            # No page is read twice in a run, so this keeps the page cache out of it.
+            drop_from_page_cache(pages)
+            with _without_hdfs(bench):
+                return peer.ask(*request).from_disk("Alluxio")
+
+        for _ in range(WARM_UP_ROUNDS):
+            client.ask(*request)
+            peer.ask(*request)
+        ours, theirs = interleave(bench, ringcache, alluxio)
+    drop_from_page_cache(pages)
+    name = f"Java from disk, {THREADS} threads, 1 MiB"
+    yield throughput(name, "Alluxio", ours, theirs, 1.3)
+
+
+def _unpack_trace(bench: Bench, engine: str) -> Path:
+    assert bench.traces
+    plain = bench.work / f"{engine.lower()}-tpch.csv"
+    plain.write_bytes(lzma.decompress((bench.traces / f"{plain.name}.xz").read_bytes()))
+    return plain
+
+
+def _trace_files(bench: Bench) -> dict[str, int]:
+    lengths = {}
+    for engine in TRACES:
+        with _unpack_trace(bench, engine).open(newline="") as trace:
+            for read in csv.DictReader(trace):
+                lengths[f"/traces/{read['file']}"] = int(read["file_length"])
+    return lengths
+
+
+def write_trace_files(bench: Bench) -> None:
+    with jvm.plain(bench) as direct:
+        for path, length in _trace_files(bench).items():
+            direct.ask("put", path, length, bench.big_file)
+
+
+def traces_row(bench: Bench) -> Iterator[Line]:
+    with (
+        _empty_node(bench) as node,
+        TemporaryDirectory(dir=bench.work) as pages,
+        jvm.plain(bench) as direct,
+        jvm.through(node) as client,
+        jvm.alluxio(bench, Path(pages), "8KB") as peer,
+    ):
+
+        def ringcache(*request: object) -> JavaRun:
+            with _without_hdfs(bench), _served_from(node, "memory"):
+                return client.ask(*request)
+
+        def alluxio(*request: object) -> JavaRun:
+            with _without_hdfs(bench):
+                return peer.ask(*request).from_memory("Alluxio")
+
+        for path, length in _trace_files(bench).items():
+            client.ask("scan", path, length)
+        for engine, style in TRACES.items():
+            request = "replay", _unpack_trace(bench, engine), "/traces", style
+            for side in [client, peer, direct] * TRACE_WARM_UP_ROUNDS:
+                side.ask(*request)
+            sides = interleave(
+                bench,
+                partial(direct.ask, *request),
+                partial(ringcache, *request),
+                partial(alluxio, *request),
+            )
+            _require_same_bytes(*sides)
+            plain, ours, theirs = ([run.seconds for run in side] for side in sides)
+            yield Line(f"{engine} trace", "HDFS", "s", ours, plain, "≤", 0.5)
+            yield Line(f"{engine} trace", "Alluxio", "s", ours, theirs, "≤", None)
+
+
+def cold_row(bench: Bench) -> Iterator[Line]:
+    request = "scan", "/big", COLD_BYTES
+    with (
+        _empty_node(bench) as node,
+        jvm.plain(bench) as direct,
+        jvm.through(node) as client,
+    ):
+
+        def cold() -> JavaRun:
+            node.tell("purge", "/big")
+            with _served_from(node, "origin") as counts:
+                run = client.ask(*request)
+            if counts["origin"] < COLD_BYTES - MIB:
+                raise Failure(f"not cold, or not through the server: {counts}")
+            node.wait_until_writes_stop()
+            return run
+
+        for _ in range(WARM_UP_ROUNDS):
+            direct.ask(*request)
+            cold()
+        ours, plain = interleave(bench, cold, lambda: direct.ask(*request))
+    _require_same_bytes(ours, plain)
+    yield throughput("Java, cold sequential read", "HDFS", ours, plain, 0.8)
