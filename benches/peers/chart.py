@@ -35,7 +35,7 @@ def _bar(line: Line, y: int) -> list[str]:
         return ratio if line.relation == "≥" else 1 / ratio
 
     left, right = sorted((_x(1), _x(gain(line.ratio))))
-    colour = NO_TARGET if not line.target else MET if line.margin >= 1 else MISSED
+    colour = NO_TARGET if not line.target else MET if line.met else MISSED
     box = f'x="{left:.1f}" y="{y + 3}" width="{max(right - left, 2):.1f}" height="12"'
     parts = [
         _text(LABELS - 16, y + 13, "end", f"{line.measure} / {line.against}"),

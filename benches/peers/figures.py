@@ -68,6 +68,8 @@ class Line:
     note: str = ""
     # Device bytes over bytes served, in the least favourable run of each side.
     device_shares: list[float] = field(default_factory=list)
+    # False if the load was lighter than the target demands.
+    loaded_enough: bool = True
 
     @property
     def ratios(self) -> list[float]:
@@ -78,10 +80,11 @@ class Line:
         return median(self.ratios)
 
     @property
-    def margin(self) -> float:
-        """At least 1 if the target is met or, without one, if ringcache wins."""
-        relative = self.ratio / (self.target or 1)
-        return relative if self.relation == "≥" else 1 / relative
+    def met(self) -> bool:
+        if not self.target or not self.loaded_enough:
+            return False
+        compare = operator.ge if self.relation == "≥" else operator.le
+        return bool(compare(self.ratio, self.target))
 
 
 def throughput(

@@ -46,8 +46,10 @@ def fill_row(bench: Bench) -> Iterator[Line]:
             )
             during, before = ([run.p99_us for run, _ in it] for it in (busy, idle))
             name = size_name(block)
-            yield Line(f"{name} p99 in a fill", "idle", "µs", during, before, "≤", 1.5)
             rates = [rate for _, rate in busy]
+            line = Line(f"{name} p99 in a fill", "idle", "µs", during, before, "≤", 1.5)
+            line.loaded_enough = median(rates) >= MIN_FILL_MB_PER_SECOND
+            yield line
             floor = [float(MIN_FILL_MB_PER_SECOND)] * len(rates)
             yield Line(
                 f"That fill, beside {name}", "its floor", "MB/s", rates, floor, "≥", 1

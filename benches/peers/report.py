@@ -52,7 +52,7 @@ def _cells(line: Line) -> list[str]:
         ratio += f" ({_number(min(line.ratios))}–{_number(max(line.ratios))})"
     verdict = ["", ""]
     if line.target:
-        met = "Yes" if line.margin >= 1 else "**No**"
+        met = "Yes" if line.met else "**No**"
         verdict = [f"{line.relation} {line.target:g}", met]
     against = f"{line.against} ({line.note})" if line.note else line.against
     sides = (f"{_number(median(it))} {line.unit}" for it in (line.ours, line.theirs))
