@@ -12,6 +12,7 @@
 //! | [`io`] | io_uring and its stand-in |
 //! | `volume` | One disk's verified reads, writes, shares and health |
 //! | `store` | The tasks and calls that join these |
+//! | `verify` | Checking a stopped volume |
 //!
 //! The public modules are there for simulators, fuzzers and benchmarks.
 
@@ -27,6 +28,7 @@ pub mod memory;
 pub mod partition;
 pub mod policy;
 mod store;
+mod verify;
 mod volume;
 
 pub use config::{Config, DiskConfig, IoMode};
@@ -37,6 +39,7 @@ pub use label::{Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
 pub use policy::{Keep, Miss};
 pub use store::{Boot, Core, DiskStats, Evicted, Lookup, Reservation, Stats, Store, Tier};
+pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;
 pub use volume::{Device, Lane};
 

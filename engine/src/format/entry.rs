@@ -51,6 +51,11 @@ impl Place {
         (1..Self::blocks_for(self.bytes)).map(|_| crcs.try_get_u32_le().ok()).collect()
     }
 
+    /// The volume that wrote `block`, if it is an intact header.
+    pub(crate) fn volume_of(block: &[u8]) -> Option<VolumeId> {
+        unseal(block, &MAGIC)?.try_get_u128_le().ok().map(VolumeId)
+    }
+
     fn identity(&self) -> [u8; 48] {
         let mut identity = [0; 48];
         let mut out = &mut identity[..];

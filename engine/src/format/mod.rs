@@ -41,6 +41,12 @@ fn unseal<'a>(bytes: &'a [u8], magic: &Magic) -> Option<&'a [u8]> {
     (body.try_get_u32_le().ok()? == crc32fast::hash(body)).then_some(body)
 }
 
+/// Whether `bytes` were never written, or are a whole structure of any kind and volume.
+pub(crate) fn is_blank_or_sealed(bytes: &[u8]) -> bool {
+    bytes.first_chunk().is_some_and(|magic| unseal(bytes, magic).is_some())
+        || bytes.iter().all(|&byte| byte == 0)
+}
+
 const TEXT_LENGTH_BYTES: usize = size_of::<u16>();
 
 fn put_text(out: &mut impl BufMut, text: &str) {

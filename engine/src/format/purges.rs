@@ -21,6 +21,8 @@ pub struct Purges {
 
 impl Purges {
     pub const BYTES: usize = 32 << 10;
+    /// No clock gives more, and past it new purges could run out of numbers.
+    pub const MAX_NUMBER: u64 = 1 << 62;
 
     pub fn newest(&self) -> u64 {
         self.recent.keys().next_back().copied().unwrap_or(self.forgotten)
@@ -69,7 +71,7 @@ impl Purges {
         let recent = (0..head.get_u16_le())
             .map(|_| Some((body.try_get_u64_le().ok()?, Prefix::new(take_text(&mut body)?))))
             .collect::<Option<_>>()?;
-        Some(Self { recent, forgotten })
+        Some(Self { recent, forgotten }).filter(|it| it.newest().max(forgotten) <= Self::MAX_NUMBER)
     }
 
     fn trim(&mut self) {
@@ -86,6 +88,13 @@ impl Purges {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_with_no_numbers_left_counts_as_damaged() {
+        let mut table = vec![0; Purges::BYTES];
+        Purges { forgotten: u64::MAX, ..Purges::default() }.encode(VolumeId(1), &mut table);
+        assert_eq!(Purges::decode(&table, VolumeId(1)), None);
+    }
 
     #[test]
     fn a_volume_that_missed_more_than_the_table_holds_purges_everything() {

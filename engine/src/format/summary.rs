@@ -98,6 +98,10 @@ impl SummaryBlock {
         Some(Self { stamp, records, folders, content_bytes: unread_bytes - body.len() })
     }
 
+    pub(crate) fn resembles(block: &[u8]) -> bool {
+        block.starts_with(&MAGIC)
+    }
+
     fn number_of(&self, folder: &Arc<Folder>) -> Option<usize> {
         self.folders.iter().position(|listed| Arc::ptr_eq(listed, folder))
     }

@@ -43,6 +43,8 @@ impl RegionScan {
     /// `None` if the wanted bytes could not be read.
     pub fn feed(&mut self, bytes: Option<&[u8]>, folders: &Folders) {
         let Some(bytes) = bytes else {
+            // The unread blocks may be readable next time. Only erasing the rest cuts them off.
+            self.blocks.clear();
             self.used = true;
             return self.blocks.extend([const { None }; GAP_BLOCKS]);
         };
@@ -51,6 +53,11 @@ impl RegionScan {
             let offset = self.offset(self.blocks.len());
             self.blocks.push(SummaryBlock::decode(block, self.volume.id, offset, folders));
         }
+    }
+
+    /// Up to the last usable one, whatever its stamp.
+    pub(crate) fn summary_blocks(&self) -> usize {
+        self.blocks.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
     }
 
     fn offset(&self, block: usize) -> u64 {
@@ -88,8 +95,8 @@ impl<F> Partition<F> {
     fn adopt(&mut self, scan: RegionScan, stamp: Stamp) {
         let number = scan.region;
         let current = |block: &SummaryBlock| block.stamp == stamp;
-        let last = scan.blocks.iter().rposition(|block| block.as_ref().is_some_and(current));
-        let summary_blocks = last.map_or(0, |last| last + 1);
+        // An earlier use's blocks count too, or they would resurface once this use is erased.
+        let summary_blocks = scan.summary_blocks();
         self.next_stamp = self.next_stamp.max(Stamp(stamp.0.saturating_add(1)));
         self.index.regions[number as usize].stamp = stamp;
         for (position, block) in scan.blocks.into_iter().take(summary_blocks).enumerate() {

@@ -42,7 +42,11 @@ impl Store {
         let flushes = join_all(partitions.map(async |(link, partition)| {
             let flush = partition.lock().request_flush();
             link.wake.notify_one();
-            let _ = link.flushed.subscribe().wait_for(|&done| done >= flush).await;
+            let mut progress = link.flushed.notified();
+            while partition.lock().flushed() < flush {
+                progress.await;
+                progress = link.flushed.notified();
+            }
         }));
         state.volume.health.unless_out(flushes).await.is_some()
     }

@@ -78,6 +78,8 @@ impl Core {
             Ok(verified) => {
                 let slice = verified.slice(range);
                 match queue {
+                    // A purge may have come meanwhile.
+                    Some(_) if whole && !store.on_disk(file.key(page)) => {}
                     Some(queue) if whole => store.hold(file, page, &verified.into_page(), queue),
                     Some(_) => self.promote(lane, file, page, disk),
                     None => {}

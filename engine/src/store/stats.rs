@@ -25,6 +25,8 @@ pub struct Stats {
     /// All buffers in use, the memory tier's included.
     pub buffer_bytes: u64,
     pub memory_tier_bytes: u64,
+    /// What pages on their way to disk may still take before a fill has to wait.
+    pub fill_room_bytes: u64,
     pub index_bytes: u64,
     pub disks: Vec<DiskStats>,
 }
@@ -64,7 +66,8 @@ impl Store {
             arena_bytes: self.arenas.iter().map(|arena| arena.bytes() as u64).sum(),
             buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
             memory_tier_bytes: self.catalog.memory_bytes() as u64,
-            index_bytes: self.folders.heap_bytes() as u64,
+            fill_room_bytes: self.fill_room.available_permits() as u64,
+            index_bytes: (self.folders.heap_bytes() + self.catalog.memory_index_bytes()) as u64,
             disks: Vec::new(),
         };
         for (state, disk) in self.disks.iter().zip(&self.catalog.disks) {

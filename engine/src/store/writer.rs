@@ -27,6 +27,7 @@ impl Core {
         loop {
             let tick = {
                 let mut partition = catalog_disk.partitions[number].lock();
+                let flushed_before = partition.flushed();
                 if let Some((ticket, succeeded)) = finished.take() {
                     partition.complete(ticket, succeeded);
                 }
@@ -36,8 +37,9 @@ impl Core {
                 {
                     running.push(self.run(disk, ticket, command));
                 }
-                let flushed = partition.flushed();
-                link.flushed.send_if_modified(|seen| std::mem::replace(seen, flushed) != flushed);
+                if partition.flushed() > flushed_before {
+                    link.flushed.notify_waiters();
+                }
                 if partition.awaits_readers() && !health.is_out() { READER_TICK } else { TICK }
             };
             tokio::select! {

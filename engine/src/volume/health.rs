@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 /// This many errors or missed deadlines within the window take a disk out. Successes between them
@@ -16,22 +16,24 @@ pub(crate) struct Health {
     name: String,
     recent_failures: Mutex<VecDeque<Instant>>,
     /// Why the disk is out.
-    problem: watch::Sender<Option<String>>,
+    problem: Mutex<Option<String>>,
+    /// Not a `watch`, which wakes its waiters in random order: a simulation must repeat.
+    went_out: Notify,
     errors: AtomicU64,
 }
 
 impl Health {
     pub fn new(name: String) -> Self {
-        let problem = watch::Sender::default();
-        Self { name, recent_failures: Mutex::default(), problem, errors: AtomicU64::new(0) }
+        let (recent_failures, problem, went_out, errors) = Default::default();
+        Self { name, recent_failures, problem, went_out, errors }
     }
 
     pub fn problem(&self) -> Option<String> {
-        self.problem.borrow().clone()
+        self.problem.lock().clone()
     }
 
     pub fn is_out(&self) -> bool {
-        self.problem.borrow().is_some()
+        self.problem.lock().is_some()
     }
 
     pub fn errors(&self) -> u64 {
@@ -50,10 +52,11 @@ impl Health {
     }
 
     pub fn take_out(&self, problem: &str) {
-        let first = self
-            .problem
-            .send_if_modified(|held| held.is_none() && held.replace(problem.to_owned()).is_none());
-        if first {
+        let mut held = self.problem.lock();
+        if held.is_none() {
+            *held = Some(problem.to_owned());
+            drop(held);
+            self.went_out.notify_waiters();
             tracing::error!(
                 "cache disk {:?} is out: {problem}. Its reads go to the origin until it recovers",
                 self.name
@@ -63,12 +66,15 @@ impl Health {
 
     pub fn bring_back(&self) {
         self.recent_failures.lock().clear();
-        self.problem.send_replace(None);
+        *self.problem.lock() = None;
         tracing::info!("cache disk {:?} is back", self.name);
     }
 
     pub async fn until_out(&self) {
-        let _ = self.problem.subscribe().wait_for(Option::is_some).await;
+        let went_out = self.went_out.notified();
+        if !self.is_out() {
+            went_out.await;
+        }
     }
 
     /// Abandons `work` if the disk goes out, since what it waits for may then never come.

@@ -9,7 +9,7 @@ mod write;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -44,6 +44,8 @@ pub(crate) struct Volume {
     /// Pages that reclaim is copying, which must not wait for the fills that wait for it.
     pub copies: Arc<Arena>,
     pub written_bytes: AtomicU64,
+    /// The copy of the purge table to write next. The other may be the only whole one.
+    spare_table: AtomicUsize,
 }
 
 impl Volume {
@@ -65,6 +67,7 @@ impl Volume {
             metadata: Arena::new(MAX_SEGMENT_BYTES)?,
             copies: Arena::new(MAX_SEGMENT_BYTES)?,
             written_bytes: AtomicU64::new(0),
+            spare_table: AtomicUsize::new(0),
         })
     }
 

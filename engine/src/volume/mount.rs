@@ -1,6 +1,7 @@
 //! Reading a volume at start: warm if it is whole and fits the settings, otherwise cold.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::{StreamExt, stream};
 
@@ -72,17 +73,24 @@ impl Volume {
         let mut tables = Vec::new();
         for offset in Geometry::purge_table_offsets() {
             let table = self.read_metadata(backend, offset, Purges::BYTES).await;
-            tables.extend(Purges::decode(or_nothing(&table), superblock.id));
+            tables.push(Purges::decode(or_nothing(&table), superblock.id));
         }
-        let purges = tables.into_iter().max_by_key(Purges::newest).unwrap_or_default();
-        let mut partitions = Vec::new();
+        let newest = |copy: usize| tables[copy].as_ref().map(Purges::newest);
+        let best = usize::from(newest(1) >= newest(0));
+        self.spare_table.store(1 - best, Relaxed);
+        let purges = tables.swap_remove(best).unwrap_or_default();
+        let mut partitions: Vec<Partition<F>> = Vec::new();
         for number in 0..superblock.geometry.partitions {
             let scans = stream::iter(0..superblock.geometry.regions)
                 .map(|region| {
                     self.scan(backend, RegionScan::new(superblock, number, region), folders)
                 })
                 .buffer_unordered(SCANS_AT_ONCE);
-            let scans = self.health.unless_out(scans.collect()).await?;
+            let Some(scans) = self.health.unless_out(scans.collect()).await else {
+                // Their folders must not go on counting these pages.
+                partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _| true));
+                return None;
+            };
             partitions.push(Partition::recover(superblock, number, scans));
         }
         Some(Mounted { superblock, partitions, purges })

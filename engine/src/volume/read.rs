@@ -65,10 +65,12 @@ impl Volume {
         known_crcs: Option<Arc<[u32]>>,
         buffer: impl Future<Output = Buffer>,
     ) -> Result<Verified, ReadFailure> {
-        let turn = self.traffic.admit_read(lane, self.number, span.len());
+        let turn =
+            async { (self.traffic.admit_read(lane, self.number, span.len()).await, buffer.await) };
+        // The memory may be held by fills that wait for the very region that this read has leased.
         let turn = tokio::time::timeout(self.deadline, turn).await;
-        let (_lane_share, share) = turn.map_err(|_| ReadFailure::Late)?;
-        self.read_entry(backend, place, span, known_crcs, buffer.await, Some(share)).await
+        let ((_lane_share, share), buffer) = turn.map_err(|_| ReadFailure::Late)?;
+        self.read_entry(backend, place, span, known_crcs, buffer, Some(share)).await
     }
 
     pub async fn read_entry(

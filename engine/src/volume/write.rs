@@ -1,4 +1,5 @@
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::{StreamExt, stream};
 
@@ -68,10 +69,13 @@ impl Volume {
         purges: &Purges,
     ) -> io::Result<()> {
         self.sync(backend).await?;
-        for offset in Geometry::purge_table_offsets() {
+        let spare = self.spare_table.load(Relaxed);
+        for copy in [spare, 1 - spare] {
+            let offset = Geometry::purge_table_offsets()[copy];
             self.write_metadata(backend, offset, Purges::BYTES, |it| purges.encode(volume, it))
                 .await?;
             self.sync(backend).await?;
+            self.spare_table.store(1 - copy, Relaxed);
         }
         Ok(())
     }
