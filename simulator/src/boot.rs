@@ -1,0 +1,216 @@
+//! One life of the process. All its cores share one paused runtime, and a crash drops that.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use ringcache_engine::io::Transfer;
+use ringcache_engine::{Config, Core, Device, File, FileId, Keep, Reservation, Store};
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::Notify;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep};
+
+use crate::audit::{self, Snapshot};
+use crate::client::{Client, must_end};
+use crate::disk::Bay;
+use crate::plan::{Climate, DEADLINE, FaultRates, pick};
+use crate::trace::Event;
+use crate::world::{World, disk_number};
+
+/// What the engine promises that `kill -9` can lose at most.
+const SUMMARY_LAG: Duration = Duration::from_secs(2);
+
+/// What a crash counts down. Syncs and purges are rare, and the moments around them delicate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trigger {
+    Request,
+    Sync,
+    Purge,
+}
+
+#[derive(Default)]
+pub struct Fuse {
+    left: Cell<Option<(Trigger, usize)>>,
+    blown: Cell<Rc<Notify>>,
+}
+
+impl Fuse {
+    pub fn burn(&self, transfer: &Transfer) {
+        self.count(Trigger::Request);
+        if matches!(transfer, Transfer::Sync) {
+            self.count(Trigger::Sync);
+        }
+    }
+
+    pub fn purged(&self) {
+        self.count(Trigger::Purge);
+    }
+
+    fn light(&self, length: Option<(Trigger, usize)>) -> Rc<Notify> {
+        let blown = Rc::new(Notify::new());
+        self.left.set(length);
+        self.blown.set(blown.clone());
+        blown
+    }
+
+    fn count(&self, event: Trigger) {
+        match self.left.get() {
+            Some((trigger, 0)) if trigger == event => self.blown.take().notify_one(),
+            Some((trigger, left)) if trigger == event => self.left.set(Some((trigger, left - 1))),
+            _ => {}
+        }
+    }
+}
+
+pub struct Boot {
+    world: Rc<World>,
+    number: usize,
+    bay: Rc<Bay>,
+    random: Rng,
+    store: Option<Arc<Store>>,
+}
+
+impl Boot {
+    pub fn new(world: &Rc<World>, number: usize, attached: Vec<usize>) -> Self {
+        let bay = Rc::new(Bay { world: world.clone(), attached });
+        let random = world.random.borrow_mut().fork();
+        Self { world: world.clone(), number, bay, random, store: None }
+    }
+
+    pub fn run(mut self) {
+        let world = self.world.clone();
+        let last = self.number + 1 == world.plan.boots;
+        let crash = (!last && self.random.u8(..3) > 0).then(|| match self.random.u8(..3) {
+            0 => (Trigger::Request, self.random.usize(..2 * world.plan.requests_per_boot)),
+            1 => (Trigger::Sync, self.random.usize(..20)),
+            _ => (Trigger::Purge, self.random.usize(..5)),
+        });
+        let blown = world.fuse.light(crash);
+        let mut builder = Builder::new_current_thread();
+        builder.enable_time().start_paused(true).event_interval(self.random.u32(1..=61));
+        let runtime = builder.build_local(LocalOptions::default()).expect("a runtime");
+        runtime.block_on(async {
+            world.trace.began.set(Some(Instant::now()));
+            let ending = tokio::select! {
+                biased;
+                () = blown.notified() => Event::Kill,
+                ending = self.live(crash.is_none(), last) => ending,
+            };
+            world.trace.note(ending, []);
+            match &self.store {
+                Some(store) => audit::check_counters(&world, store),
+                None => world.trace.note(Event::CrashInMount, []),
+            }
+            world.trace.began.set(None);
+        });
+    }
+
+    async fn live(&mut self, orderly: bool, last: bool) -> Event {
+        let world = self.world.clone();
+        // A restart can be expected to keep everything only if it can read everything.
+        let expected = world.left_behind.take().filter(|_| self.random.u8(..4) > 0);
+        self.set_faults(expected.is_none());
+        let Some(store) = self.mount().await else { return Event::Kill };
+        if let Some(expected) = expected {
+            expected.check_kept(&world, &store);
+        }
+        audit::check_purged_pages_are_absent(&world, &store);
+        let fill_room_bytes = store.stats().fill_room_bytes;
+        let hog = self.hog_memory(&store).await;
+        self.set_faults(true);
+
+        let count = self.random.usize(1..=4);
+        let cores = (0..count).map(|it| Core::start(store.clone(), self.bay.clone(), it, count));
+        let cores: Vec<_> = cores.collect();
+        let count = pick(&mut self.random, [1, 3, 8]);
+        let clients = cores.iter().cycle().take(count).map(|core| {
+            spawn_local(Client::new(&world, core).run(world.plan.requests_per_boot / count))
+        });
+        for client in clients.collect::<Vec<_>>() {
+            client.await.expect("a client whose checks hold");
+        }
+        if !orderly {
+            return Event::Kill;
+        }
+
+        self.set_faults(false);
+        drop(hog);
+        audit::check_disks_recover(&world, &cores[0]).await;
+        audit::check_nothing_leaks(&store, fill_room_bytes).await;
+        audit::check_purged_pages_are_absent(&world, &store);
+        if last {
+            audit::check_purge_empties(&world, &cores[0]).await;
+        }
+        // One more burst, so that the ending has something to save.
+        Client::new(&world, &cores[0]).run(8).await;
+        let ending = pick(&mut self.random, [Event::CleanStop, Event::Kill]);
+        match ending {
+            Event::CleanStop => must_end("a flush", store.flush()).await,
+            _ => sleep(SUMMARY_LAG).await,
+        }
+        world.left_behind.set(Snapshot::take(&world, &store));
+        ending
+    }
+
+    /// `None` if a lie made the volume look newer than this release, which is rightly refused.
+    async fn mount(&mut self) -> Option<Arc<Store>> {
+        let world = &self.world;
+        let mut config = Config::new(Vec::new());
+        config.page_bytes = world.files.borrow().page_bytes;
+        // The larger size has two arenas.
+        config.memory_bytes = if self.random.u8(..8) == 0 { 80 << 20 } else { 8 << 20 };
+        (config.cores, config.disk_deadline) = (4, DEADLINE);
+        config.memory_tier = self.random.bool();
+        let device = |&number: &usize| Device {
+            name: number.to_string(),
+            bytes: world.plan.disks[number].volume_bytes,
+            direct_io: true,
+            blank: false,
+        };
+        let devices = self.bay.attached.iter().map(device).collect();
+        let unix_time = Duration::from_secs(1_700_000_000 + 86_400 * self.number as u64);
+        let boot = ringcache_engine::Boot { unix_time, seed: self.random.u64(..) };
+        let plugged = self.bay.attached.iter().map(|disk| 1 << disk).sum();
+        world.trace.note(Event::Boot, [self.number as u64, plugged]);
+
+        let store =
+            match must_end("a mount", Store::mount(&config, devices, &*self.bay, boot)).await {
+                Ok(store) => Arc::new(store),
+                Err(ringcache_engine::Error::NewerFormat { .. })
+                    if world.plan.climate == Climate::Lying =>
+                {
+                    return None;
+                }
+                Err(error) => panic!("start refused: {error}"),
+            };
+        let (disks, mut promises) = (store.stats().disks, world.promises.borrow_mut());
+        for disk in disks.iter().filter(|disk| disk.errors > 0) {
+            promises.lose_witness(disk_number(disk));
+            world.trace.add(Event::DiskUnusable, disk.id.is_none().into());
+        }
+        promises.mount(&disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect());
+        self.store = Some(store.clone());
+        Some(store)
+    }
+
+    /// The smallest arena dwarfs these disks. With most of it taken, requests must evict and wait.
+    async fn hog_memory(&mut self, store: &Store) -> Vec<Reservation> {
+        let (arena_bytes, page_bytes) = (store.stats().arena_bytes as usize, store.page_bytes());
+        let mut hog = Vec::new();
+        if arena_bytes == 8 << 20 && self.random.u8(..4) > 0 {
+            let file: File = store.open(FileId([0xff; 16]), "/hog");
+            for _ in pick(&mut self.random, [2, 6, 24])..arena_bytes / page_bytes {
+                hog.push(store.reserve(&file, 0, page_bytes, Keep::Nothing).await);
+            }
+        }
+        hog
+    }
+
+    fn set_faults(&self, on: bool) {
+        let faults = if on { self.world.plan.faults } else { FaultRates::default() };
+        self.world.disks.iter().for_each(|disk| disk.borrow_mut().faults = faults);
+    }
+}

@@ -1,0 +1,180 @@
+//! Random requests, as a server would make them, each checked against the model.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use ringcache_engine::{Core, DiskStats, File, Keep, Lane, Lookup, Prefix, Tier};
+use tokio::time::{sleep, timeout};
+
+use crate::files::VersionId;
+use crate::plan::{DEADLINE, chance, pick};
+use crate::promises::Disks;
+use crate::trace::Event;
+use crate::world::{World, disk_number};
+
+/// Far beyond any deadline, stall or outage.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// A read waits for its turn, for memory for the header, and for the disk: a deadline each.
+const LONGEST_READ: Duration = DEADLINE.saturating_mul(3);
+
+pub async fn must_end<T>(what: &str, request: impl Future<Output = T>) -> T {
+    timeout(PATIENCE, request).await.unwrap_or_else(|_| panic!("no reply: {what} never ended"))
+}
+
+pub struct Client {
+    world: Rc<World>,
+    core: Core,
+    lane: Arc<Lane>,
+    random: Rng,
+}
+
+impl Client {
+    pub fn new(world: &Rc<World>, core: &Core) -> Self {
+        let random = world.random.borrow_mut().fork();
+        Self { world: world.clone(), core: core.clone(), lane: core.store().lane(), random }
+    }
+
+    pub async fn run(mut self, requests: usize) {
+        let (world, mix) = (self.world.clone(), self.world.plan.mix);
+        // A handle outlives renames and overwrites of its file.
+        let mut handle = None;
+        for _ in 0..requests {
+            if chance(&mut self.random, mix.overwrite) {
+                let version = world.files.borrow_mut().overwrite(&mut self.random);
+                world.trace.note(Event::Overwrite, [version.0 as u64]);
+                self.open(version);
+            } else if chance(&mut self.random, mix.rename) {
+                let version = world.files.borrow_mut().rename(&mut self.random);
+                world.trace.note(Event::Rename, [version.0 as u64]);
+                self.open(version);
+            } else if chance(&mut self.random, mix.purge) {
+                let prefix = world.files.borrow().random_prefix(&mut self.random);
+                self.purge(&prefix).await;
+            } else if chance(&mut self.random, mix.flush) {
+                must_end("a flush", self.core.store().flush()).await;
+                world.trace.note(Event::Flush, []);
+            } else if chance(&mut self.random, mix.idle) {
+                sleep(Duration::from_millis(self.random.u64(..2500))).await;
+            } else {
+                let (version, file) =
+                    handle.take().filter(|_| self.random.bool()).unwrap_or_else(|| {
+                        let version = world.files.borrow().choose(&mut self.random);
+                        (version, self.open(version))
+                    });
+                self.read_some_page(version, &file).await;
+                handle = Some((version, file));
+            }
+        }
+    }
+
+    pub fn open(&self, version: VersionId) -> File {
+        self.core.store().open(version.file_id(), self.world.files.borrow().path(version))
+    }
+
+    pub async fn insert(&self, version: VersionId, file: &File, page: u32, keep: Keep) {
+        let (store, content) =
+            (self.core.store(), self.world.files.borrow().content(version, page));
+        let mut room = store.reserve(file, page, content.len(), keep).await;
+        room.copy_from_slice(content);
+        self.world.promises.borrow_mut().insert(file.key(page));
+        self.world.trace.note(Event::Insert, [version.0 as u64, page.into(), keep as u64]);
+        store.insert(room);
+    }
+
+    pub async fn read(
+        &self,
+        version: VersionId,
+        file: &File,
+        page: u32,
+        range: Range<usize>,
+    ) -> Lookup {
+        let purged = self.world.promises.borrow().forbids(file.key(page));
+        let read = self.core.read(&self.lane, file, page, range.clone());
+        let lookup =
+            timeout(LONGEST_READ, read).await.expect("no reply: a read outlived its deadlines");
+        let event = match &lookup {
+            Lookup::Miss(_) => Event::Miss,
+            Lookup::Hit(slice, tier) => {
+                let content = self.world.files.borrow().content(version, page);
+                let right = &content[range.start.min(content.len())..range.end.min(content.len())];
+                let what = || format!("{range:?} of page {page} of {version:?}, from {tier:?}");
+                assert!(**slice == *right, "wrong bytes: {}", what());
+                assert!(slice.crc32() == crc32fast::hash(right), "wrong CRC: {}", what());
+                assert!(!purged, "purged page served: {}", what());
+                if *tier == Tier::Disk { Event::DiskHit } else { Event::MemoryHit }
+            }
+        };
+        self.world.trace.note(event, [version.0 as u64, page.into(), range.start as u64]);
+        lookup
+    }
+
+    pub async fn purge(&self, prefix: &str) {
+        let (world, store) = (&self.world, self.core.store());
+        let purge = {
+            let files = world.files.borrow();
+            let versions = files.wholly_under(prefix);
+            let keys = versions.iter().flat_map(|&version| files.keys_of(version));
+            world.promises.borrow_mut().begin(keys, world.disks.len())
+        };
+        let before = store.stats().disks;
+        let result = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
+        let witnesses = in_service_throughout(&before, &store.stats().disks);
+        if let Err(error) = result {
+            assert!(witnesses.is_empty(), "purge refused: {error}, beside a healthy disk");
+            return world.trace.note(Event::PurgeRefused, []);
+        }
+        // Success means that some disk has it, which with one disk leaves no doubt.
+        let mounted: Disks = before.iter().filter(|it| it.id.is_some()).map(disk_number).collect();
+        let witnesses = if mounted.len() == 1 { mounted } else { witnesses };
+        world.trace.note(Event::Purge, [prefix.len() as u64, witnesses.len() as u64]);
+        world.promises.borrow_mut().acknowledge(purge, witnesses);
+        world.fuse.purged();
+    }
+
+    async fn read_some_page(&mut self, version: VersionId, file: &File) {
+        let page = self.random.u32(..self.world.files.borrow().pages(version));
+        let page_bytes = self.core.store().page_bytes();
+        let (start, other) = (self.random.usize(..=page_bytes), self.random.usize(..=page_bytes));
+        let range = match self.random.u8(..4) {
+            0 | 1 => 0..page_bytes,
+            2 => start.min(other)..start.max(other),
+            _ => start / 4096 * 4096..(start / 4096 * 4096 + other % 3 * 2048).min(page_bytes),
+        };
+        let keep =
+            pick(&mut self.random, [None, Some(Keep::Disk), Some(Keep::Disk), Some(Keep::Memory)]);
+        let sending = Duration::from_millis(pick(&mut self.random, [0, 0, 1, 10]));
+        let cancel = chance(&mut self.random, self.world.plan.mix.cancel);
+        let cancel_after = Duration::from_millis(self.random.u64(..3));
+        let request = async {
+            match self.read(version, file, page, range).await {
+                Lookup::Hit(slice, _) if !sending.is_zero() => {
+                    sleep(sending).await;
+                    let unchanged = crc32fast::hash(&slice) == slice.crc32();
+                    assert!(unchanged, "wrong bytes: a buffer was reused while it was being sent");
+                }
+                Lookup::Hit(..) => {}
+                Lookup::Miss(miss) => {
+                    let keep = keep.unwrap_or_else(|| self.core.store().judge(&miss, page_bytes));
+                    if keep != Keep::Nothing {
+                        self.insert(version, file, page, keep).await;
+                    }
+                }
+            }
+        };
+        if !cancel {
+            must_end("a read", request).await;
+        } else if timeout(cancel_after, request).await.is_err() {
+            self.world.trace.note(Event::Cancel, []);
+        }
+    }
+}
+
+fn in_service_throughout(before: &[DiskStats], after: &[DiskStats]) -> Disks {
+    let untroubled = |(before, after): &(&DiskStats, &DiskStats)| {
+        before.problem.is_none() && after.problem.is_none() && before.errors == after.errors
+    };
+    before.iter().zip(after).filter(untroubled).map(|(disk, _)| disk_number(disk)).collect()
+}
