@@ -100,7 +100,14 @@ async fn demonstrate(args: &Args, scratch: &Path) -> Result<()> {
         "each other"
     };
     ensure!(warm.origin_bytes + restarted.origin_bytes == 0, "some bytes were not cached");
-    Ok(writeln!(out, "\nThe digests match {witness}. Only the cold pass read from the origin.")?)
+    writeln!(out, "\nThe digests match {witness}. Only the cold pass read from the origin.")?;
+    if origin.is_absolute() {
+        writeln!(
+            out,
+            "That pass is fast when, as is likely here, the kernel has the files in RAM."
+        )?;
+    }
+    Ok(())
 }
 
 /// The first files that can be cached, with the last cut to fit the budget.

@@ -17,6 +17,8 @@ impl Node {
     pub async fn start(origin: &Path, cache: &Path, cache_bytes: u64) -> Result<Self> {
         let mut process = Command::new(std::env::current_exe()?)
             .args(["serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"])
+            // The demo would rather show a slow disk than go around it.
+            .args(["--disk-deadline", "60s"])
             // Little memory, so that the warm pass exercises the disk too.
             .args(["--memory", "64MiB", "--cores", "1", "--origin"])
             .arg(origin)
