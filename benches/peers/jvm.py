@@ -70,7 +70,7 @@ def through(node: Node) -> AbstractContextManager[Jvm]:
 
 
 def alluxio(bench: Bench, cache: Path, buffer: str) -> AbstractContextManager[Jvm]:
-    cache.mkdir(exist_ok=True)
+    (cache / "LOCAL").mkdir(parents=True, exist_ok=True)
     settings = {
         "enabled": "true",
         "dirs": cache,
