@@ -100,7 +100,6 @@ fn with_no_disk_left_memory_and_the_origin_serve_also_after_a_restart() {
         assert_shown_out(server, &disk, "");
         assert_eq!(fetched_for(server, "/hot", &hot), hot.len());
         assert_eq!(fetched_for(server, "/hot", &hot), 0);
-        server.run(&["warm", "/f"]).assert_fails(1, &["disk"]);
     };
     let server = with_on_disk(&serve, "/f");
     disk.while_failing(|| {
@@ -108,6 +107,7 @@ fn with_no_disk_left_memory_and_the_origin_serve_also_after_a_restart() {
         server.stop();
         let server = serve.start();
         assert_serves(&server);
+        server.run(&["warm", "/f"]).assert_fails(1, &["disk"]);
         server.stop();
     });
     assert!(fetched_for(&serve.start(), "/f", &content) < content.len());
