@@ -1,0 +1,119 @@
+"""One engine with the cache beside the same engine without it."""
+
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import product
+
+from query_engines import Engine, Rows
+from services import Hdfs, Server, wait_for
+from workload import FORMATS, QUERIES, SCANS, sql
+
+MIN_BYTES_SAVED = 0.95
+MAX_SCAN_TIME_RATIO = 1 / 3
+SERVED = "ringcache_read_bytes_total"
+
+
+@dataclass
+class Comparison:
+    name: str
+    plain: Engine
+    cached: Engine
+    hdfs: Hdfs
+    server: Server
+    misses: list[str] = field(default_factory=list)
+    answers: dict[str, Rows] = field(default_factory=dict)
+
+    def expect(self, condition: bool, otherwise: str) -> None:
+        if not condition:
+            self.misses.append(f"{self.name}: {otherwise}")
+
+    def run(self, engine: Engine, query: str, file_format: str) -> float:
+        """Every answer must equal the first, which came without the cache."""
+        began = time.monotonic()
+        rows = engine.query(sql(query, file_format))
+        seconds = time.monotonic() - began
+        same = bool(rows) and rows == self.answers.setdefault(query, rows)
+        self.expect(same, f"{query} on {file_format} answered {rows}")
+        return seconds
+
+    def bytes_off_data_node(self, engine: Engine, file_format: str) -> int:
+        before = self.hdfs.bytes_served()
+        for query in QUERIES:
+            self.run(engine, query, file_format)
+        time.sleep(1)  # Lets the DataNode count its last reads.
+        return self.hdfs.bytes_served() - before
+
+    def compare_bytes(self) -> None:
+        print(
+            f"\n| {self.name}: MB off the DataNode | No cache | Cold | Warm | Saved |"
+        )
+        print("|---|---|---|---|---|")
+        for file_format in FORMATS:
+            plain, cold, warm = (
+                self.bytes_off_data_node(engine, file_format)
+                for engine in (self.plain, self.cached, self.cached)
+            )
+            saved = 1 - warm / plain
+            sizes = " | ".join(f"{size / 1e6:.1f}" for size in (plain, cold, warm))
+            print(f"| {file_format} | {sizes} | {saved:.1%} |")
+            self.expect(saved >= MIN_BYTES_SAVED, f"{file_format} saved {saved:.1%}")
+
+    def kill_in_mid_query(self, file_format: str) -> None:
+        served, fetched = self.server.metric(SERVED), self.hdfs.bytes_served()
+        with ThreadPoolExecutor() as pool:
+            query = pool.submit(self.run, self.cached, "scan", file_format)
+            wait_for(
+                "the query to be under way",
+                lambda: query.done() or self.server.metric(SERVED) > served + 1e6,
+                pause=0.005,
+            )
+            self.server.kill()
+            query.result()
+        time.sleep(1)
+        fetched = self.hdfs.bytes_served() - fetched
+        self.expect(fetched > 0, f"the {file_format} scan ended before the kill")
+        self.server.start()
+        counter = "ringcache_client_fallbacks_total"
+        wait_for(
+            "the jar's report", lambda: not fetched or self.server.metric(counter) > 0
+        )
+        print(
+            f"\n{self.name}, {file_format}: after kill -9 in mid-scan, {fetched / 1e6:.1f} MB"
+            f" came from HDFS and {self.server.metric(counter)} fallbacks were reported."
+        )
+
+    def warm_up(self) -> None:
+        """Refills what a kill lost, and gives both JVMs' compilers a further turn."""
+        for engine in (self.plain, self.plain, self.cached):
+            for query, file_format in product(SCANS, FORMATS):
+                self.run(engine, query, file_format)
+
+    def median_pair(self, query: str, file_format: str, pairs: int) -> list[float]:
+        times = [
+            [
+                self.run(engine, query, file_format)
+                for engine in (self.plain, self.cached)
+            ]
+            for _ in range(pairs)
+        ]
+        return [statistics.median(side) for side in zip(*times, strict=True)]
+
+    def compare_times(self, pairs: int) -> None:
+        print(f"\n| {self.name}: seconds | Link | No cache | Warm | Ratio |")
+        print("|---|---|---|---|---|")
+        for limited in (True, False):
+            link = "100 Mbit/s" if limited else "unlimited"
+            with self.hdfs.limited_link() if limited else nullcontext():
+                for file_format, query in product(FORMATS, SCANS):
+                    plain, warm = self.median_pair(query, file_format, pairs)
+                    ratio = warm / plain
+                    row = f"{plain:.2f} | {warm:.2f} | {ratio:.2f}"
+                    print(f"| {file_format} {query} | {link} | {row} |")
+                    if limited and query == "scan":
+                        miss = (
+                            f"the warm {file_format} scan took {ratio:.2f} of the time"
+                        )
+                        self.expect(ratio <= MAX_SCAN_TIME_RATIO, miss)

@@ -1,0 +1,110 @@
+"""HDFS, the cache server and the link between them, in this network namespace."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HDFS_SCRIPT = ROOT / "scripts/hdfs"
+LINK_RATE = "100mbit"
+# The namespace has no route to a proxy that the environment may name.
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def wait_for(what: str, condition: Callable[[], bool], pause: float = 0.25) -> None:
+    deadline = time.monotonic() + 300
+    while time.monotonic() < deadline:
+        try:
+            if condition():
+                return
+        except OSError:
+            pass  # Not listening yet.
+        time.sleep(pause)
+    raise RuntimeError(f"gave up waiting for {what}")
+
+
+def enter_loopback_only_namespace() -> None:
+    """Refuses to go on where a tc rule or Presto's open ports could affect anyone else."""
+    links = json.loads(subprocess.check_output(["ip", "-json", "link"]))
+    if any("UP" in link["flags"] for link in links):
+        raise RuntimeError("this is not a new network namespace")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+class Hdfs:
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self.uri = self.script("start").splitlines()[-1]
+        # Nothing else listens yet, so all but the NameNode's port stand for the DataNode.
+        sockets = subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()
+        ports = {line.split()[3].rpartition(":")[2] for line in sockets}
+        self.data_ports = ports - {self.uri.rpartition(":")[2]}
+
+    def script(self, *args: str) -> str:
+        env = os.environ | {"RINGCACHE_HDFS_DIR": str(self.state)}
+        return subprocess.check_output([HDFS_SCRIPT, *args], env=env, text=True)
+
+    def bytes_served(self) -> int:
+        """The DataNode's own count, which it updates as each read ends."""
+        port = int((self.state / "control").read_text())
+        with socket.create_connection(("127.0.0.1", port)) as control:
+            control.sendall(b'{"op": "dataNodeBytesRead"}\n')
+            return int(json.loads(control.makefile().readline())["ok"])
+
+    @contextmanager
+    def limited_link(self) -> Iterator[None]:
+        def tc(command: str) -> None:
+            subprocess.run(["tc", *command.split()], check=True)
+
+        # Unclassified traffic passes an htb root unshaped.
+        tc("qdisc add dev lo root handle 1: htb")
+        try:
+            tc(
+                f"class add dev lo parent 1: classid 1:1 htb rate {LINK_RATE}"
+                " burst 128k cburst 128k quantum 65536"
+            )
+            for port in self.data_ports:
+                tc(
+                    "filter add dev lo parent 1: protocol ip u32"
+                    f" match ip sport {port} 0xffff flowid 1:1"
+                )
+            yield
+        finally:
+            tc("qdisc del dev lo root")
+
+
+class Server:
+    """`ringcache serve` on its default ports, so that the engines need only one setting."""
+
+    def __init__(self, binary: Path, origin: str, state: Path, cache_mib: int) -> None:
+        cache = f"{state / 'cache'}:{cache_mib}MiB"
+        self.command = [str(binary), "serve", "--origin", origin, "--cache", cache]
+        self.log = state / "ringcache.log"
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
+        wait_for("ringcache to be ready", self._is_ready)
+
+    def _is_ready(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"ringcache ended: see {self.log}")
+        with HTTP.open("http://127.0.0.1:7461/ready"):
+            return True
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def metric(self, name: str) -> int:
+        with HTTP.open("http://127.0.0.1:7461/metrics") as page:
+            lines = page.read().decode().splitlines()
+        samples = (line.split()[-1] for line in lines if line.startswith(name))
+        return int(sum(map(float, samples)))
