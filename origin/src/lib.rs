@@ -2,6 +2,7 @@
 
 mod connect;
 mod directory;
+mod edits;
 mod error;
 mod hdfs;
 mod origin;
@@ -9,8 +10,9 @@ mod path;
 mod uri;
 
 pub use connect::{Options, connect};
+pub use edits::{Edit, EditKind, EditLog, Edits};
 pub use error::{Error, ErrorKind};
-pub use hdfs::check_namenode_reply;
+pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log};
 pub use origin::{
     Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable,
 };

@@ -7,7 +7,7 @@ const MAX_PATH_BYTES: usize = 24_000;
 
 /// An absolute path under an origin's root, with no empty, `.` or `..` component.
 /// It is literal text: `%` and `+` mean themselves.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OriginPath(String);
 
 impl OriginPath {
@@ -29,8 +29,25 @@ impl OriginPath {
         Ok(Self(format!("/{}", parts.join("/"))))
     }
 
+    pub fn root() -> Self {
+        Self("/".into())
+    }
+
+    /// `None` for the root.
+    pub fn parent(&self) -> Option<Self> {
+        Some(Self(self.0[..self.as_prefix().rfind('/')?.max(1)].into()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// Whether HDFS logs changes to this path under this very name. Snapshots and reserved
+    /// paths show files that change under another.
+    pub fn is_own_name(&self) -> bool {
+        let mut components = self.0.split('/').skip(1).peekable();
+        components.peek() != Some(&".reserved")
+            && !components.any(|name| name.eq_ignore_ascii_case(".snapshot"))
     }
 
     /// The last component; empty for the root.
@@ -39,7 +56,7 @@ impl OriginPath {
     }
 
     /// This path as a prefix for others: empty for the root.
-    pub(crate) fn as_prefix(&self) -> &str {
+    pub fn as_prefix(&self) -> &str {
         self.0.trim_end_matches('/')
     }
 

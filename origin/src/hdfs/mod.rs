@@ -2,6 +2,7 @@
 
 mod cluster;
 mod data;
+mod edit_log;
 mod metadata;
 mod reader;
 mod retry;
@@ -16,11 +17,12 @@ use async_trait::async_trait;
 
 use self::cluster::Cluster;
 use self::data::Clients;
+pub use self::edit_log::edit_log;
 use self::metadata::Metadata;
 use self::reader::Target;
 use self::retry::retry;
 use self::rpc::NameNodes;
-pub use self::rpc::check_namenode_reply;
+pub use self::rpc::{check_namenode_reply, decode_edits_reply};
 use self::settings::Settings;
 use self::stripes::Stripes;
 use crate::uri::Uri;

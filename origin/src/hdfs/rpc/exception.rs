@@ -3,6 +3,8 @@ use crate::ErrorKind::{
 };
 use crate::hdfs::retry::Failure;
 
+pub(crate) const NOT_ACTIVE: &str = "it is not the active NameNode";
+
 /// Types a Java exception. `text` is its message, followed by a stack trace.
 pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
     let class = class.rsplit('.').next().unwrap_or(class);
@@ -33,9 +35,7 @@ pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
         "RpcNoSuchProtocolException" | "RpcNoSuchMethodException" | "RPC$VersionMismatch" => {
             Failure::new(Misconfigured, format!("this is not a NameNode's RPC port: {message}"))
         }
-        "StandbyException" | "ObserverRetryOnActiveException" => {
-            Failure::passing("it is not the active NameNode")
-        }
+        "StandbyException" | "ObserverRetryOnActiveException" => Failure::passing(NOT_ACTIVE),
         "RetriableException" | "SafeModeException" => Failure::passing(message),
         _ => Failure::unavailable(format!("{class}: {message}")),
     }

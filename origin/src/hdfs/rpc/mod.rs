@@ -5,14 +5,15 @@
 
 mod connection;
 mod exception;
+pub(super) mod inotify;
 pub(super) mod messages;
 mod name_nodes;
 mod pool;
 mod wire;
 
-pub(super) use exception::from_exception;
+pub(super) use exception::{NOT_ACTIVE, from_exception};
 pub(super) use name_nodes::NameNodes;
-pub use wire::check_namenode_reply;
+pub use wire::{check_namenode_reply, decode_edits_reply};
 
 /// A request of `ClientProtocol` that is safe to repeat.
 pub(super) trait Call: prost::Message {

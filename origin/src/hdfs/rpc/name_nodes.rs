@@ -28,13 +28,20 @@ impl NameNodes {
         &self.addresses[self.active.load(Relaxed)]
     }
 
+    /// Asks just the NameNode at `index`, with no deadline.
+    pub async fn call_one<C: Call>(
+        &self,
+        index: usize,
+        user: &str,
+        call: &C,
+    ) -> Result<C::Reply, Failure> {
+        check_name(user)?;
+        self.pool.call(&self.addresses[index], user, call).await
+    }
+
     /// Tries each NameNode once, starting with the one that last answered.
     pub async fn call<C: Call>(&self, user: &str, call: &C) -> Result<C::Reply, Failure> {
-        // Hadoop's own parser throws on these, and the NameNode hangs up without a word.
-        if user.is_empty() || user.contains(['/', '@']) {
-            let cause = format!("{user:?} is not a user name: give a short one, with no / or @");
-            return Err(Failure::new(ErrorKind::PermissionDenied, cause));
-        }
+        check_name(user)?;
         let _turn = self.pool.turn(user).await;
         let first = self.active.load(Relaxed);
         let (mut causes, mut passing) = (Vec::new(), false);
@@ -56,4 +63,13 @@ impl NameNodes {
         }
         Err(Failure { passing, ..Failure::unavailable(causes.join("; ")) })
     }
+}
+
+fn check_name(user: &str) -> Result<(), Failure> {
+    // Hadoop's own parser throws on these, and the NameNode hangs up without a word.
+    if user.is_empty() || user.contains(['/', '@']) {
+        let cause = format!("{user:?} is not a user name: give a short one, with no / or @");
+        return Err(Failure::new(ErrorKind::PermissionDenied, cause));
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@
 
 use prost::Message;
 
+use super::inotify::EditsReply;
 use super::messages::{BlockLocationsReply, FileInfoReply, ListingReply};
 use super::{Call, from_exception};
 use crate::hdfs::retry::Failure;
@@ -115,4 +116,10 @@ pub fn check_namenode_reply(frame: &[u8]) -> bool {
     reply::<BlockLocationsReply>(0, frame).is_ok()
         | reply::<FileInfoReply>(0, frame).is_ok()
         | reply::<ListingReply>(0, frame).is_ok()
+}
+
+/// Decodes the body of a reply to `getEditsFromTxid`, as [`EditLog::read`](crate::EditLog::read)
+/// does. It is pure and never panics: the entry point for fuzzing.
+pub fn decode_edits_reply(body: &[u8], after: u64) -> Option<crate::Edits> {
+    EditsReply::decode(body).ok()?.list.after(after).ok()
 }
