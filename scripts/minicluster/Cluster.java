@@ -30,6 +30,7 @@ import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 final class Cluster {
   static final String ENCRYPTION_KEY = "test-key";
   private static final String NAMESERVICE = "mini";
+  private static final int JOURNAL_CACHE_BYTES = 256 << 10;
 
   private final MiniDFSCluster nodes;
   private final DistributedFileSystem fileSystem;
@@ -86,6 +87,7 @@ final class Cluster {
     conf.setBoolean("dfs.journalnode.enable.sync", false);
     conf.setBoolean("dfs.ha.tail-edits.in-progress", true);
     conf.set("dfs.ha.tail-edits.period", "2s");
+    conf.setInt("dfs.journalnode.edit-cache-size.bytes", JOURNAL_CACHE_BYTES);
     conf.setBoolean("dfs.namenode.acls.enabled", true);
     conf.setInt("dfs.namenode.fs-limits.min-block-size", 512);
     // A striped write needs every DataNode, however busy.
@@ -176,6 +178,20 @@ final class Cluster {
     // DataNodes learn who is active from a heartbeat, and it deletes nothing until they report.
     nodes.triggerHeartbeats();
     nodes.triggerBlockReports();
+  }
+
+  /** Makes every edit so far unreadable, as retention does in time. */
+  synchronized void purgeEdits() throws Exception {
+    // JournalNodes would go on serving them from memory.
+    byte[] filler = new byte[16_000];
+    for (int bytes = 0; bytes <= JOURNAL_CACHE_BYTES; bytes += filler.length) {
+      fileSystem.setXAttr(new org.apache.hadoop.fs.Path("/tmp"), "user.filler", filler);
+    }
+    long segment = nodes.getNameNodeRpc(active).rollEditLog().getCurSegmentTxId();
+    while (ha && nodes.getNameNode(1 - active).getFSImage().getLastAppliedTxId() < segment - 1) {
+      nodes.getNamesystem(1 - active).getEditLogTailer().doTailEdits();
+    }
+    nodes.getNameNode(active).getFSImage().getEditLog().purgeLogsOlderThan(segment);
   }
 
   /** Hands out pending block recoveries now, not at the next heartbeat. */

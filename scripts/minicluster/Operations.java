@@ -42,6 +42,9 @@ final class Operations {
       case "failover":
         cluster.failover();
         return null;
+      case "purgeEdits":
+        cluster.purgeEdits();
+        return null;
       case "dropDeletedBlocks":
         cluster.dropDeletedBlocks();
         return null;

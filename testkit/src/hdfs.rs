@@ -195,6 +195,11 @@ impl Hdfs {
         self.call_alone(json!({"op": "failover"}))
     }
 
+    /// Makes every edit so far unreadable, as retention does in time.
+    pub fn purge_edits(&self) {
+        self.call_alone(json!({"op": "purgeEdits"}))
+    }
+
     /// Stops a DataNode that holds the start of `path`, at most until this is dropped.
     pub fn stop_data_node(&self, path: &str) {
         self.call_alone(json!({"op": "stopDataNode", "path": self.full(path)}))

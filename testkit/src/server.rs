@@ -20,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub struct Serve {
     program: PathBuf,
+    subcommand: &'static str,
     launcher: Vec<String>,
     flags: Vec<(String, Option<String>)>,
     environment: Vec<(String, OsString)>,
@@ -37,10 +38,16 @@ pub struct Server {
 impl Serve {
     /// `program` is `env!("CARGO_BIN_EXE_ringcache")`. Add at least `--origin` and `--cache`.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), launcher: vec![], flags: vec![], environment: vec![] }
+        let (launcher, flags, environment) = Default::default();
+        Self { program: program.into(), subcommand: "serve", launcher, flags, environment }
             .set("--listen", "127.0.0.1:0")
             .set("--http", "127.0.0.1:0")
             .set("--memory", "64MiB")
+    }
+
+    /// `ringcache tail` in place of `serve`. Add at least `--origin`.
+    pub fn tailer(program: impl Into<PathBuf>) -> Self {
+        Self { subcommand: "tail", ..Self::new(program) }.unset("--memory")
     }
 
     /// Replaces any earlier values of the flag.
@@ -118,7 +125,7 @@ impl Serve {
     fn command(&self) -> Command {
         let mut words = self.launcher.iter().map(Path::new).chain([self.program.as_path()]);
         let mut command = command(words.next().expect("there is a program"));
-        command.args(words).arg("serve").envs(self.environment.iter().cloned());
+        command.args(words).arg(self.subcommand).envs(self.environment.iter().cloned());
         for (flag, value) in &self.flags {
             command.arg(flag).args(value);
         }
@@ -214,6 +221,15 @@ impl Server {
     /// Sends SIGTERM and does not wait.
     pub fn ask_to_stop(&self) {
         kill_process(Pid::from_child(&self.process), Signal::TERM).expect("the server still runs");
+    }
+
+    /// `kill -STOP`: its sockets stay open, and nothing more comes out of them.
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::STOP).expect("the server still runs");
+    }
+
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::CONT).expect("the server still runs");
     }
 
     /// `kill -9`.
