@@ -1,0 +1,87 @@
+//! Loading the files that rules ask for, as they are closed or renamed into place.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use metrics::counter;
+use ringcache_origin::OriginPath;
+use ringcache_protocol::{ByteRange, Code, Failure, List, Open, Target};
+use tokio::sync::mpsc;
+
+use super::tracker::Tracker;
+use crate::service::Service;
+
+pub(super) const MAX_QUEUED: usize = 1024;
+const PATHS_AT_ONCE: usize = 4;
+/// Of one renamed directory.
+const MAX_ENTRIES: usize = 4096;
+
+/// Writers stage files, and keep their own books, under names that readers skip.
+pub(super) fn is_wanted(service: &Service, uri: &str) -> bool {
+    let is_hidden = |name: &str| name.starts_with(['.', '_']) || name.ends_with("._COPYING_");
+    service.policy.preloads(uri).is_some_and(|below_rule| !below_rule.split('/').any(is_hidden))
+}
+
+pub(super) async fn run(
+    tracker: &Tracker,
+    service: &Arc<Service>,
+    mut queue: mpsc::Receiver<OriginPath>,
+) {
+    let mut paths = Vec::new();
+    while queue.recv_many(&mut paths, PATHS_AT_ONCE).await > 0 {
+        join_all(paths.drain(..).map(|path| load_tree(tracker, service, path))).await;
+    }
+}
+
+async fn load_tree(tracker: &Tracker, service: &Arc<Service>, path: OriginPath) {
+    let mut uris = vec![format!("{}{}", tracker.origin.uri(), path.as_prefix())];
+    let mut room = MAX_ENTRIES;
+    while let Some(uri) = uris.pop() {
+        let target = Target { user: tracker.settings.preload_user.clone(), path: uri };
+        let outcome = match load(service, target.clone()).await {
+            Ok(()) => {
+                counter!("ringcache_metadata_preloads_total", &tracker.label()).increment(1);
+                Ok(())
+            }
+            Err(failure) if failure.code == Code::IsDirectory => {
+                list(service, &target, &mut room).await.map(|found| uris.extend(found))
+            }
+            Err(failure) => Err(failure),
+        };
+        // With these codes the file has moved on, or the rules have.
+        if let Err(failure) = outcome
+            && !matches!(
+                failure.code,
+                Code::NotFound | Code::BeingWritten | Code::FileChanged | Code::NotCached
+            )
+        {
+            tracing::warn!("cannot preload {:?}: {:?}", target.path, failure.message);
+        }
+    }
+}
+
+async fn load(service: &Arc<Service>, target: Target) -> Result<(), Failure> {
+    let open = service.open(Open { target, flags: Open::ONLY_IF_CACHED, version: None }).await?;
+    service.warm(&open, &[ByteRange { offset: 0, length: open.version.length }]).await.map(drop)
+}
+
+/// The wanted entries of a directory, as far as there is `room`.
+async fn list(
+    service: &Service,
+    target: &Target,
+    room: &mut usize,
+) -> Result<Vec<String>, Failure> {
+    let (mut uris, mut after) = (Vec::new(), String::new());
+    while *room > 0 {
+        let page = service.list(List { target: target.clone(), after }).await?;
+        after = page.entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
+        let found =
+            page.entries.iter().take(*room).map(|it| format!("{}/{}", target.path, it.name));
+        uris.extend(found.filter(|uri| is_wanted(service, uri)));
+        *room = room.saturating_sub(page.entries.len().max(1));
+        if !page.more {
+            break;
+        }
+    }
+    Ok(uris)
+}

@@ -1,0 +1,103 @@
+use std::io::Write;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use ringcache_origin::ErrorKind;
+use ringcache_server::{parse_address, prepare_process, serve_metrics};
+use ringcache_tailer::{Limits, Tailer};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::exit::usage;
+
+const MAX_ORIGINS: usize = 64;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Whose edit log to follow: hdfs://…. Plain paths lie under the first
+    #[arg(long, value_name = "URI", num_args = 1.., required = true)]
+    origin: Vec<String>,
+    /// Where watchers connect
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    #[arg(default_value = ringcache_protocol::DEFAULT_TAILER_ADDRESS)]
+    listen: SocketAddr,
+    /// Serve /metrics here
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    http: Option<SocketAddr>,
+    /// Allow listening beyond loopback, although a watcher may see every name under the origins
+    #[arg(long)]
+    allow_remote: bool,
+    /// An HDFS superuser [default: the current user]
+    #[arg(long, value_name = "NAME", env = "HADOOP_USER_NAME")]
+    user: Option<String>,
+    /// The pause between reads of a quiet log, 1ms to 500ms [default: 50ms]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    poll_interval: Option<Duration>,
+    /// Memory for recent events [default: 64MiB]
+    #[arg(long, value_name = "SIZE")]
+    backlog: Option<ByteSize>,
+    /// How many transactions a watcher may be behind before it must resync [default: 1000000]
+    #[arg(long, value_name = "N")]
+    catch_up: Option<u64>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let limits = args.limits()?;
+    let user = args.user.unwrap_or(ringcache_client::Options::default().user);
+    let options = ringcache_origin::Options::default();
+    let logs = args.origin.iter().map(|uri| ringcache_origin::edit_log(uri, &user, &options));
+    let logs = logs.collect::<Result<Vec<_>, _>>().map_err(usage)?;
+    prepare_process();
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let listener = bind("--listen", args.listen).await?;
+        let mut addresses = format!("listening on {}", listener.local_addr()?);
+        if let Some(address) = args.http {
+            let http = bind("--http", address).await?;
+            addresses += &format!("\nhttp on {}", http.local_addr()?);
+            tokio::spawn(serve_metrics(http));
+        }
+        let tailer = Tailer::start(logs, limits).await.map_err(|error| match error.kind {
+            ErrorKind::Misconfigured => usage(error),
+            _ => error.into(),
+        })?;
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        // Whoever started the tailer may not be listening.
+        let _ = writeln!(std::io::stdout(), "{addresses}");
+        tokio::select! {
+            () = tailer.serve(listener) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        Ok(())
+    })
+}
+
+impl Args {
+    fn limits(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        limits.poll_interval = self.poll_interval.unwrap_or(limits.poll_interval);
+        limits.backlog_bytes = self.backlog.map_or(limits.backlog_bytes, |size| size.0 as usize);
+        limits.catch_up_transactions = self.catch_up.unwrap_or(limits.catch_up_transactions);
+        if !(1..=500).contains(&limits.poll_interval.as_millis()) {
+            return Err(usage("--poll-interval must be 1ms to 500ms"));
+        }
+        if self.origin.len() > MAX_ORIGINS {
+            return Err(usage(format!("give at most {MAX_ORIGINS} origins")));
+        }
+        let mut addresses = [self.listen].into_iter().chain(self.http);
+        match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {
+            Some(address) if !self.allow_remote => Err(usage(format!(
+                "{address} reaches beyond loopback, where anyone who can connect may see every \
+                 name under the origins. Add --allow-remote if you trust that network"
+            ))),
+            _ => Ok(limits),
+        }
+    }
+}
+
+async fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
+}
