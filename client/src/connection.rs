@@ -53,6 +53,8 @@ impl Connection {
         tokio::spawn(driver.map_err(|error| error.to_string())?.run(connection.ended.clone()));
 
         let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
+        let features = ringcache_protocol::FEATURE_RULES | ringcache_protocol::FEATURE_WATCH;
+        let hello = Hello { features, ..hello };
         let versions = hello.min_version..=hello.max_version;
         match connection.call(Request::Hello(hello)).await {
             Ok(Reply::Welcome(welcome)) if versions.contains(&welcome.version) => {

@@ -14,6 +14,8 @@ pub enum Error {
     Address { address: String, reason: &'static str },
     #[error("no server answered ({attempts}); check the address and that `ringcache serve` runs")]
     Unreachable { attempts: String },
+    #[error("no tailer serves this watch ({attempts})")]
+    NoTailer { attempts: String },
     #[error("lost the connection to {server}: {reason}")]
     Disconnected { server: String, reason: String },
     #[error("{server} made no progress on a request for {after:?}; check its log and its origin")]

@@ -13,6 +13,7 @@
 //!
 //! - [`Client`] looks at paths and nodes, and opens files.
 //! - [`File`] reads ranges into a reusable [`Buffer`], or a long range as [`Chunks`].
+//! - [`Watcher`] hears of changes in HDFS from a tailer.
 
 mod address;
 mod buffer;
@@ -25,6 +26,8 @@ mod file;
 mod inbox;
 mod link;
 mod options;
+mod rules;
+mod watch;
 
 pub use address::Servers;
 pub use buffer::{Buffer, MAX_READ_BYTES, Sources};
@@ -37,3 +40,5 @@ pub use ringcache_protocol::status::Status;
 pub use ringcache_protocol::{
     ByteRange, Code, Entry, Failure, HdfsVersion, Purged, Source, VersionId, Warmed, Welcome,
 };
+pub use ringcache_protocol::{Event, EventKind, Resync, TxId};
+pub use watch::{Heartbeat, Notice, Prefixes, WatchOptions, Watcher};

@@ -53,6 +53,11 @@ impl Label {
         &self.folder
     }
 
+    /// Equal to [`Prefix::path_hash`] of the file's own path.
+    pub fn path_hash(&self) -> u64 {
+        self.path_hash
+    }
+
     pub fn is_under(&self, prefix: &Prefix) -> bool {
         self.path_hash == prefix.hash
             || prefix.path.is_empty()
@@ -74,6 +79,10 @@ impl Prefix {
         let path = path.trim_end_matches('/');
         let path = if path.len() > MAX_FOLDER_BYTES { folder_of(path) } else { path };
         Self { path: path.into(), hash: xxh3_64(path.as_bytes()) }
+    }
+
+    pub fn path_hash(&self) -> u64 {
+        self.hash
     }
 
     pub fn as_str(&self) -> &str {

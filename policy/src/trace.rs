@@ -69,6 +69,11 @@ impl<W: Write> TraceWriter<W> {
         Ok(Self { output })
     }
 
+    /// Goes on with a trace that has its header.
+    pub fn resume(output: W) -> Self {
+        Self { output }
+    }
+
     pub fn write(&mut self, read: &TraceRead<'_>) -> io::Result<()> {
         let TraceRead { file, file_length, offset, length } = read;
         if file.contains([',', '"', '\n', '\r']) {

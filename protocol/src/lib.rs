@@ -8,7 +8,9 @@ mod failure;
 mod frame;
 mod reply;
 mod request;
+mod rules;
 pub mod status;
+mod watch;
 mod wire;
 
 pub use failure::{Code, Failure};
@@ -18,6 +20,11 @@ pub use reply::{
 };
 pub use request::{
     ByteRange, Fallbacks, Handle, Hello, List, Open, Read, Report, Request, Target, VersionId,
+};
+pub use rules::{Advise, Bypass, FEATURE_RULES, GetPrefixes, Prefixes};
+pub use watch::{
+    DEFAULT_TAILER_ADDRESS, Event, EventKind, Events, FEATURE_WATCH, Poll, Resync, TxId, Watch,
+    Watching,
 };
 pub use wire::DecodeError;
 

@@ -16,6 +16,10 @@ messages! {
         Status(body: String) = 136,
         Warmed(body: Warmed) = 137,
         Purged(body: Purged) = 138,
+        Prefixes(body: crate::Prefixes) = 139,
+        Json(body: String) = 140,
+        Watching(body: crate::Watching) = 144,
+        Events(body: crate::Events) = 145,
     }
 }
 

@@ -15,6 +15,13 @@ messages! {
         Warm(body: Read) = 8,
         Purge(body: Target) = 9,
         Report(body: Report) = 10,
+        GetPrefixes(body: crate::GetPrefixes) = 11,
+        Bypassed(body: Vec<crate::Bypass>) = 12,
+        Explain(body: Target) = 13,
+        Advise(body: crate::Advise) = 14,
+        GetRules = 15,
+        Watch(body: crate::Watch) = 16,
+        Poll(body: crate::Poll) = 17,
     }
 }
 

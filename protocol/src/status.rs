@@ -25,6 +25,12 @@ pub struct Status {
     pub checksum_failures: u64,
     pub memory: Memory,
     pub disks: Vec<Disk>,
+    pub rules: Rules,
+    /// Over all tables.
+    pub shadow: Shadow,
+    pub shadow_window_seconds: u64,
+    /// The most read first. The last may be `(other)`, for all the rest.
+    pub tables: Vec<Table>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,4 +56,57 @@ pub struct Disk {
     pub used_bytes: u64,
     pub pages: u64,
     pub errors: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    pub source: Option<String>,
+    /// `on`, `auto`, `observe` or `off`.
+    pub mode: String,
+    pub summary: String,
+    /// Rule sets put in force since the start.
+    pub loads: u64,
+    /// Why the set in force may not be the source's.
+    pub problem: Option<String>,
+    /// The most used first.
+    pub quotas: Vec<Quota>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Quota {
+    pub prefix: String,
+    pub quota_bytes: u64,
+    pub used_bytes: u64,
+}
+
+/// The reads within the shadow cache's window.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shadow {
+    pub read_bytes: u64,
+    pub working_set_bytes: u64,
+    /// How many uses of pages the predictions rest on.
+    pub samples: u64,
+    pub predictions: Vec<Prediction>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prediction {
+    pub capacity_bytes: u64,
+    pub byte_hit_rate: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Table {
+    pub location: String,
+    pub hit_bytes: u64,
+    pub miss_bytes: u64,
+    /// Read without the cache, because of the rules.
+    pub passed_bytes: u64,
+    pub disk_bytes: u64,
+    pub shadow: Shadow,
 }

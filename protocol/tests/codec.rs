@@ -24,6 +24,10 @@ fn requests() -> Vec<(&'static str, Request)> {
     let ranges = ranges.map(|(offset, length)| ByteRange { offset, length }).into();
     let read = Read { handle: Handle(7), ranges };
     let fallbacks = vec![Fallbacks { cause: "timeout".into(), count: 3 }];
+    let bypass =
+        Bypass { target: target(), file_length: 5_000_000_016, ranges: read.ranges.clone() };
+    let get_prefixes = GetPrefixes { file_system: "hdfs://lake".into(), known_tag: 9 };
+    let watch = Watch { origin: "hdfs://lake/w".into(), prefixes: vec!["/a/ü".into()] };
     vec![
         ("hello", Request::Hello(Hello::new("test"))),
         ("open", Request::Open(Open { target: target(), flags: 2, version: None })),
@@ -39,6 +43,13 @@ fn requests() -> Vec<(&'static str, Request)> {
         ("warm", Request::Warm(read)),
         ("purge", Request::Purge(target())),
         ("report", Request::Report(Report { fallbacks })),
+        ("get-prefixes", Request::GetPrefixes(get_prefixes)),
+        ("bypassed", Request::Bypassed(vec![bypass])),
+        ("explain", Request::Explain(target())),
+        ("advise", Request::Advise(Advise { capacity_bytes: 5_000_000_000 })),
+        ("get-rules", Request::GetRules),
+        ("watch", Request::Watch(watch)),
+        ("poll", Request::Poll(Poll { after: TxId(5_000_000_000), token: 9 })),
     ]
 }
 
@@ -67,6 +78,33 @@ fn replies() -> Vec<(&'static str, Reply)> {
         generation_stamp: 1001,
     });
     let opened = Opened { handle: Handle(7), version: VERSION, length, cached: true, hdfs };
+    let (allow, deny) = (vec!["/a".into()], vec!["/".into(), "/a/ü".into()]);
+    let prefixes = Prefixes { tag: 10, keep_ms: 60_000, wants_bypassed: true, allow, deny };
+    let watching = Watching {
+        origin: "hdfs://lake/w".into(),
+        name_nodes: vec!["nn1:8020".into()],
+        position: TxId(5_000_000_000),
+    };
+    let event = |txid, kind, to, length| Event {
+        txid: TxId(txid),
+        kind,
+        path: "/a".into(),
+        to,
+        length,
+        creates_directory: false,
+    };
+    let events = Events {
+        position: TxId(12),
+        proven: Some(9),
+        resync: None,
+        name_node: "nn1:8020".into(),
+        events: vec![
+            event(10, EventKind::Close, None, Some(3)),
+            event(11, EventKind::Rename, Some("/b".into()), None),
+        ],
+    };
+    let resync =
+        Events { proven: None, resync: Some(Resync::TooSlow), events: vec![], ..events.clone() };
     vec![
         ("welcome", Reply::Welcome(welcome)),
         ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
@@ -77,6 +115,11 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("status-reply", Reply::Status("{}".into())),
         ("warmed", Reply::Warmed(Warmed { loaded_bytes: 1, already_on_disk_bytes: 2 })),
         ("purged", Reply::Purged(Purged { disk_bytes: 3, memory_bytes: 4 })),
+        ("prefixes", Reply::Prefixes(prefixes)),
+        ("json", Reply::Json("{}".into())),
+        ("watching", Reply::Watching(watching)),
+        ("events", Reply::Events(events)),
+        ("events-resync", Reply::Events(resync)),
     ]
 }
 

@@ -15,6 +15,7 @@ use crate::telemetry;
 
 /// Latency samples pile up in memory until they are counted into their buckets.
 const UPKEEP: Duration = Duration::from_secs(1);
+const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
     let routes = Router::new()
@@ -29,7 +30,13 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
             service.tidy();
         }
     };
-    let (_, ()) = tokio::join!(axum::serve(listener, routes), upkeep);
+    tokio::join!(crate::http::serve(listener, routes), upkeep);
+}
+
+/// Serves `/metrics` alone, for a process that is not a cache node.
+pub async fn serve_metrics(listener: TcpListener) {
+    let metrics = async || ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::install().render());
+    crate::http::serve(listener, Router::new().route("/metrics", get(metrics))).await;
 }
 
 async fn status(State(service): State<Arc<Service>>) -> impl IntoResponse {
@@ -37,5 +44,5 @@ async fn status(State(service): State<Arc<Service>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], telemetry::render(&service))
+    ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::render(&service))
 }

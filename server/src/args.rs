@@ -49,6 +49,9 @@ pub struct ServeArgs {
     /// The unit of caching, 128KiB to 2MiB. Changing it empties the cache [default: 1MiB]
     #[arg(long, value_name = "SIZE")]
     pub page_size: Option<ByteSize>,
+    /// The most to write to all cache disks in a day [default: no limit]
+    #[arg(long, value_name = "SIZE")]
+    pub write_budget: Option<ByteSize>,
     /// This node's name [default: its first volume's id]
     #[arg(long, value_name = "ID")]
     pub node_id: Option<String>,
@@ -64,6 +67,10 @@ pub struct ServeArgs {
     /// Clients at once [default: 4096]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     pub max_connections: Option<u32>,
+    #[command(flatten)]
+    pub policy: crate::PolicyArgs,
+    #[command(flatten)]
+    pub freshness: crate::FreshnessArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -90,11 +97,14 @@ impl ServeArgs {
             memory: self.memory.or(file.memory),
             cores: self.cores.or(file.cores),
             page_size: self.page_size.or(file.page_size),
+            write_budget: self.write_budget.or(file.write_budget),
             node_id: self.node_id.or(file.node_id),
             io: self.io.or(file.io),
             disk_deadline: self.disk_deadline.or(file.disk_deadline),
             origin_deadline: self.origin_deadline.or(file.origin_deadline),
             max_connections: self.max_connections.or(file.max_connections),
+            policy: self.policy.or(file.policy),
+            freshness: self.freshness.or(file.freshness),
         })
     }
 }
@@ -150,7 +160,8 @@ fn parse_cache(text: &str) -> Result<DiskConfig, String> {
     Ok(DiskConfig { directory: directory.into(), bytes: size.trim().parse::<ByteSize>()?.0 })
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
+/// Where to listen, from `HOST:PORT`.
+pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; write HOST:PORT"))?;
     // Clients default to 127.0.0.1, so that is what "localhost" should mean.
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or("the name has no address".into())

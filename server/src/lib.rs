@@ -4,20 +4,30 @@
 //! |---|---|
 //! | `args`, `settings` | Flags and the configuration file; what they resolve to |
 //! | `service` | Open gives a handle bound to one version; read gives verified bytes |
+//! | `policy` | The rules in force, and the shadow cache |
+//! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
 //! | `binary` | The binary protocol, on the engine's cores |
-//! | `admin`, `telemetry` | `/ready`, `/metrics` and the status document |
+//! | `admin`, `http`, `telemetry` | `/ready`, `/metrics` and the status document |
+//! | `heap` | Giving freed memory back |
 //! | `node` | Starting and stopping all of these |
 
 mod admin;
 mod args;
 mod binary;
 mod error;
+mod freshness;
+mod heap;
+mod http;
 mod node;
+mod policy;
 mod service;
 mod settings;
 mod telemetry;
 
-pub use args::ServeArgs;
+pub use admin::serve_metrics;
+pub use args::{ServeArgs, parse_address};
 pub use error::Error;
-pub use node::{Node, run};
+pub use freshness::FreshnessArgs;
+pub use node::{Node, prepare_process, run};
+pub use policy::{PolicyArgs, RulesNode, RulesSource, explain_with, new_shadow};
 pub use settings::Settings;

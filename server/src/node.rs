@@ -14,8 +14,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::binary::{Front, Listeners};
+use crate::policy::{Policy, Prepared};
 use crate::service::Service;
-use crate::{Error, ServeArgs, Settings, admin, telemetry};
+use crate::{Error, ServeArgs, Settings, admin, heap, telemetry};
 
 /// How long requests in progress may take to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(2);
@@ -49,6 +50,7 @@ pub struct Node {
     pub address: SocketAddr,
     pub http: SocketAddr,
     listeners: JoinSet<()>,
+    policy: Arc<Policy>,
     /// These two are `None` only while it stops.
     front: Option<Arc<Front>>,
     runtime: Option<Runtime>,
@@ -60,8 +62,7 @@ impl Node {
         settings: &Settings,
         connect: impl Fn(&str) -> Result<Arc<dyn Origin>, ringcache_origin::Error>,
     ) -> Result<Self, Error> {
-        raise_open_file_limit();
-        telemetry::install();
+        prepare_process();
         let runtime = Builder::new_multi_thread()
             .worker_threads(settings.engine.cores.clamp(2, MAX_ORIGIN_THREADS))
             .max_blocking_threads(MAX_BLOCKING_THREADS)
@@ -71,12 +72,16 @@ impl Node {
             .map_err(Error::system("start a runtime"))?;
         let context = runtime.enter();
         // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
-        let origins = settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
+        let origins: Vec<_> =
+            settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
+        let prepared = Prepared::new(settings, &origins, runtime.handle())?;
         let listeners = Listeners::bind(settings)?;
         let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
         let engine = Engine::open(&settings.engine)?;
 
-        let service = Arc::new(Service::new(settings, &engine, origins, runtime.handle().clone()));
+        let handle = runtime.handle().clone();
+        let policy = Policy::new(prepared, settings, engine.store().clone(), handle.clone());
+        let service = Arc::new(Service::new(settings, &engine, origins, policy.clone(), handle));
         let status = service.status();
         tracing::info!(
             "node {:?} serves {:?} on {} cores with {}; {} pages are on disk",
@@ -89,9 +94,19 @@ impl Node {
         let front = Arc::new(Front::new(engine, service.clone(), settings.max_connections));
         let (address, mut tasks) = (listeners.address, JoinSet::new());
         tasks.spawn(listeners.accept_forever(front.clone()));
+        tasks.spawn(heap::trim_when_large(service.store.clone(), settings.engine.memory_bytes));
+        tasks.spawn(crate::freshness::follow(service.clone()));
         tasks.spawn(admin::serve(http_listener, service));
+        tasks.spawn(policy.clone().keep_up());
         drop(context);
-        Ok(Self { address, http, listeners: tasks, front: Some(front), runtime: Some(runtime) })
+        Ok(Self {
+            address,
+            http,
+            listeners: tasks,
+            policy,
+            front: Some(front),
+            runtime: Some(runtime),
+        })
     }
 
     fn runtime(&self) -> &Runtime {
@@ -107,9 +122,16 @@ impl Drop for Node {
             let _ = tokio::time::timeout(GRACE, front.drain()).await;
         });
         drop(front);
+        self.policy.finish();
         // A call to a hung origin must not hold up the exit.
         runtime.shutdown_background();
     }
+}
+
+/// What any long-running ringcache process needs first: descriptors, and a metrics recorder.
+pub fn prepare_process() {
+    raise_open_file_limit();
+    telemetry::install();
 }
 
 /// The usual soft limit of 1,024 is below the number of connections that a node takes.

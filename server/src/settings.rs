@@ -23,6 +23,8 @@ pub struct Settings {
     pub http: SocketAddr,
     pub node_id: Option<String>,
     pub max_connections: usize,
+    pub policy: crate::PolicyArgs,
+    pub(crate) freshness: Option<crate::freshness::FreshnessSettings>,
 }
 
 impl TryFrom<ServeArgs> for Settings {
@@ -41,6 +43,7 @@ impl TryFrom<ServeArgs> for Settings {
         let mut engine = Config::new(args.cache);
         engine.memory_bytes = args.memory.map_or(engine.memory_bytes, |size| size.0);
         engine.page_bytes = args.page_size.map_or(engine.page_bytes, |size| size.0 as usize);
+        engine.write_budget_bytes_per_day = args.write_budget.map(|size| size.0);
         engine.cores = args.cores.unwrap_or(engine.cores);
         engine.disk_deadline = args.disk_deadline.unwrap_or(engine.disk_deadline);
         engine.io = match args.io.unwrap_or(Io::Auto) {
@@ -49,6 +52,7 @@ impl TryFrom<ServeArgs> for Settings {
             Io::Pread => Some(IoMode::Pread),
         };
         engine.validate()?;
+        engine.memory_bytes = crate::heap::left_for_engine(engine.memory_bytes);
 
         let origin_deadline = args.origin_deadline.unwrap_or(Duration::from_secs(30));
         require(
@@ -66,6 +70,7 @@ impl TryFrom<ServeArgs> for Settings {
                 ),
             )?;
         }
+        let freshness = args.freshness.settle(&args.origin).map_err(Error::Usage)?;
         Ok(Self {
             engine,
             origins: args.origin,
@@ -75,6 +80,8 @@ impl TryFrom<ServeArgs> for Settings {
             http,
             node_id: args.node_id,
             max_connections: args.max_connections.unwrap_or(4096) as usize,
+            policy: args.policy,
+            freshness,
         })
     }
 }

@@ -104,13 +104,20 @@ pub(crate) fn render(service: &Service) -> String {
     ] {
         total(name, help, &[], value);
     }
+    for (reason, pages) in [
+        ("first_use", stats.refusals.first_use),
+        ("rare_use", stats.refusals.rare_use),
+        ("write_budget", stats.refusals.write_budget),
+    ] {
+        total("admission_refusals", "Pages not written to disk", &[("reason", reason)], pages);
+    }
     for (name, help, value) in [
         ("connections", "Open client connections", status.connections),
         ("io_uring", "1 with io_uring, 0 with its stand-in", (status.io == "io_uring").into()),
         ("arena_bytes", "Memory for buffers and hot pages", stats.arena_bytes),
         ("buffer_bytes", "Buffers in use, hot pages included", stats.buffer_bytes),
         ("memory_tier_bytes", "Memory that holds hot pages", stats.memory_tier_bytes),
-        ("index_bytes", "Memory that the disk index takes", stats.index_bytes),
+        ("index_bytes", "Memory that the index takes", stats.index_bytes),
     ] {
         level(name, help, &[], value);
     }
@@ -126,7 +133,8 @@ pub(crate) fn render(service: &Service) -> String {
             level(name, help, &labels, value);
         }
     }
-    install().render()
+    service.freshness.render_metrics();
+    install().render() + &crate::policy::render_metrics(&status)
 }
 
 fn total(name: &str, help: &'static str, labels: &[(&'static str, &str)], value: u64) {

@@ -21,6 +21,10 @@ pub struct ClientArgs {
 }
 
 impl ClientArgs {
+    pub fn user(&self) -> String {
+        self.user.clone().unwrap_or_else(|| Options::default().user)
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         let mut options = Options::default();
         options.user = self.user.clone().unwrap_or(options.user);

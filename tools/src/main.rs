@@ -1,5 +1,6 @@
 //! The `ringcache` command: a module for each subcommand.
 
+mod advise;
 mod bench;
 mod cat;
 mod connect;
@@ -9,11 +10,15 @@ mod ls;
 mod output;
 mod purge;
 mod replay;
+mod rules;
 mod serve;
 mod stat;
 mod status;
+mod verify;
+mod tail;
 mod walk;
 mod warm;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -39,8 +44,19 @@ enum Command {
     Warm(warm::Args),
     /// Drop a file or a tree from the cache
     Purge(purge::Args),
+    /// Check, explain, store and show rule sets
+    #[command(subcommand)]
+    Rules(rules::Command),
+    /// Rank tables and write a rule set, from a running node or an HDFS audit log
+    Advise(advise::Args),
+    /// Follow HDFS edit logs, and tell servers and other watchers what changed
+    Tail(tail::Args),
+    /// Print the changes under some paths as JSON lines
+    Watch(watch::Args),
     /// Play a trace through the cache's policy, with no disk and no origin
     Replay(replay::Args),
+    /// Check every page of a stopped cache directory, and report what is in it
+    Verify(verify::Args),
     /// Measure a disk or a running node
     #[command(subcommand)]
     Bench(bench::Command),
@@ -58,7 +74,12 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Purge(args) => purge::run(args),
+        Command::Rules(command) => rules::run(command),
+        Command::Advise(args) => advise::run(args),
+        Command::Tail(args) => tail::run(args),
+        Command::Watch(args) => watch::run(args),
         Command::Replay(args) => replay::run(args),
+        Command::Verify(args) => verify::run(args),
         Command::Bench(command) => bench::run(command),
     })
 }

@@ -13,7 +13,10 @@ const LAST_PRINTABLE_MS: u64 = 253_402_300_799_000;
 
 pub fn start_logging() {
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
+        .with_env_filter(
+            EnvFilter::try_from_default_env()
+                .unwrap_or_else(|_| "info,zookeeper_client=error".into()),
+        )
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .log_internal_errors(false)

@@ -7,6 +7,9 @@ use ringcache_protocol::status::{Disk, Memory};
 use crate::connect::ClientArgs;
 use crate::output::{print_fields, print_json, size};
 
+/// `--json` has more.
+const TABLES_SHOWN: usize = 10;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Print a JSON object
@@ -45,6 +48,42 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
     ];
     fields.extend(status.disks.iter().map(|each| ("disk", disk(each))));
     fields.extend(status.origins.iter().map(|origin| ("origin", origin.clone())));
+    fields.extend(policy(status));
+    fields
+}
+
+fn policy(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'static str, String)> {
+    let mut fields = Vec::new();
+    fields.extend(
+        rules.source.iter().map(|source| ("rules", format!("{source}, {}", rules.summary))),
+    );
+    fields
+        .extend(rules.problem.iter().map(|problem| ("rules", format!("NOT RELOADED: {problem}"))));
+    fields.extend(rules.quotas.iter().take(TABLES_SHOWN).map(|quota| {
+        (
+            "quota",
+            format!("{}: {} of {}", quota.prefix, size(quota.used_bytes), size(quota.quota_bytes)),
+        )
+    }));
+    if shadow.read_bytes > 0 {
+        let rates = shadow
+            .predictions
+            .iter()
+            .map(|at| format!("{:.0}% at {}", 100.0 * at.byte_hit_rate, size(at.capacity_bytes)));
+        fields.push(("working set", size(shadow.working_set_bytes)));
+        fields.push(("would hit", rates.collect::<Vec<_>>().join(", ")));
+    }
+    fields.extend(tables.iter().take(TABLES_SHOWN).map(|table| {
+        let [hit, missed, passed, on_disk] =
+            [table.hit_bytes, table.miss_bytes, table.passed_bytes, table.disk_bytes].map(size);
+        (
+            "table",
+            format!(
+                "{}: {hit} hit, {missed} missed, {passed} passed, {on_disk} on disk",
+                table.location
+            ),
+        )
+    }));
     fields
 }
 

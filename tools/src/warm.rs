@@ -1,17 +1,26 @@
 //! Sizes a tree up before loading any of it, so that a hopeless request evicts nothing.
 
-use std::io::{self, Write};
+mod pace;
+mod sources;
 
-use anyhow::{Result, ensure};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
-use ringcache_client::{Client, Error, Warmed};
+use ringcache_client::{Client, Code, Error, Warmed};
+use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
 
+use self::pace::Pace;
 use crate::connect::{ClientArgs, about};
-use crate::exit::complain;
+use crate::exit::{complain, usage};
 use crate::output::size;
-use crate::walk::{Found, Walk};
+use crate::walk::Walk;
 
 const MAX_FILES: usize = 10_000_000;
 const CONCURRENT_FILES: usize = 64;
@@ -20,28 +29,65 @@ const REQUEST_BYTES: u64 = 16 << 20;
 const BYTES_IN_FLIGHT: u64 = 4 * REQUEST_BYTES;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Args {
     /// A file or a tree: absolute under the first origin, or a full URI
-    path: String,
+    #[arg(group = "what")]
+    path: Option<String>,
+    /// Load what this rule set caches
+    #[arg(long, value_name = "FILE|zk://…", group = "what")]
+    rules: Option<RulesSource>,
+    /// Load the pages that this trace read; - is standard input
+    #[arg(long, value_name = "FILE", group = "what")]
+    trace: Option<PathBuf>,
+    /// The most to fetch in a second, such as 200MB
+    #[arg(long, value_name = "SIZE", value_parser = rate)]
+    rate: Option<ByteSize>,
     #[command(flatten)]
     client: ClientArgs,
 }
 
+fn rate(text: &str) -> Result<ByteSize, String> {
+    text.trim_end_matches("/s").parse()
+}
+
 pub fn run(args: Args) -> Result<()> {
+    if args.rate == Some(ByteSize(0)) {
+        return Err(usage("--rate must be above zero"));
+    }
+    let rules = args.rules.as_ref().map(crate::rules::load).transpose()?;
     args.client.run(async |client| {
         let disks = client.status().await?.disks;
         let capacity = disks.iter().filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);
-        let mut job =
-            Job { client, capacity_bytes: capacity.sum(), files: Vec::new(), failures: 0 };
+        let mut job = Job {
+            client,
+            capacity_bytes: capacity.sum(),
+            files: Vec::new(),
+            found_bytes: 0,
+            failures: 0,
+            pace: args.rate.map(|rate| Pace::new(rate.0)).map(Rc::new),
+            tolerant: args.trace.is_some(),
+            left_out: 0,
+        };
         ensure!(job.capacity_bytes > 0, "the server has no working disk: see `ringcache status`");
-        job.find(&args.path).await?;
+        let what = match (&args.path, &rules, &args.trace) {
+            (Some(path), ..) => job.find(path, |_| true).await.map(|()| path.as_str())?,
+            (_, Some(loaded), _) => {
+                job.find_by_rules(&loaded.rules).await.map(|()| "the rule set")?
+            }
+            (.., trace) => {
+                let trace = trace.as_ref().context("give a path, --rules or --trace")?;
+                job.find_by_trace(trace).with_context(|| trace.display().to_string())?;
+                "the trace"
+            }
+        };
 
         let warmed = job.load("loading").await?;
         if job.may_have_evicted_itself(warmed) {
             // The first check puts back what went. If that pushes more out, there is no room.
             let fits = job.load("checking").await?.loaded_bytes == 0
                 || job.load("checking").await?.loaded_bytes == 0;
-            ensure!(fits, job.does_not_fit(&args.path, &size(job.bytes())));
+            ensure!(fits, job.does_not_fit(what, &size(job.bytes())));
         }
         let (loaded, present) = (size(warmed.loaded_bytes), size(warmed.already_on_disk_bytes));
         let count = job.files.len();
@@ -50,6 +96,13 @@ pub fn run(args: Args) -> Result<()> {
             io::stdout(),
             "warmed {count} {files}: {loaded} loaded, {present} already on disk"
         )?;
+        if job.left_out > 0 {
+            writeln!(
+                io::stdout(),
+                "left out {} that are gone, or that the rules pass through",
+                job.left_out
+            )?;
+        }
         ensure!(job.failures == 0, "{} could not be warmed: see above", job.failures);
         Ok(())
     })
@@ -58,28 +111,44 @@ pub fn run(args: Args) -> Result<()> {
 struct Job {
     client: Client,
     capacity_bytes: u64,
-    files: Vec<Found>,
+    files: Vec<Wanted>,
+    found_bytes: u64,
     failures: u64,
+    pace: Option<Rc<Pace>>,
+    /// A trace also names files that have gone since, or that the rules never cached.
+    tolerant: bool,
+    left_out: u64,
+}
+
+struct Wanted {
+    path: String,
+    ranges: Vec<Range<u64>>,
 }
 
 impl Job {
-    async fn find(&mut self, root: &str) -> Result<()> {
+    async fn find(&mut self, root: &str, wanted: impl Fn(&str) -> bool) -> Result<()> {
         let mut walk = Walk::new(&self.client, root).await?;
-        let mut bytes = 0u64;
         while let Some(found) = walk.next().await {
             match found {
-                Ok(file) => {
-                    bytes = bytes.saturating_add(file.length);
-                    self.files.push(file);
+                Ok(file) if wanted(&file.path) => {
+                    self.found_bytes = self.found_bytes.saturating_add(file.length);
+                    let ranges = std::iter::once(0..file.length).collect();
+                    self.files.push(Wanted { path: file.path, ranges });
                 }
+                Ok(_) => {}
                 Err(error) => self.skip(error)?,
             }
-            ensure!(
-                bytes <= self.capacity_bytes,
-                self.does_not_fit(root, &format!("at least {}", size(bytes)))
-            );
-            ensure!(self.files.len() <= MAX_FILES, "{root} has over {MAX_FILES} files: warm parts");
+            self.check_size(root, self.found_bytes, self.files.len())?;
         }
+        Ok(())
+    }
+
+    fn check_size(&self, what: &str, bytes: u64, files: usize) -> Result<()> {
+        ensure!(
+            bytes <= self.capacity_bytes,
+            self.does_not_fit(what, &format!("at least {}", size(bytes)))
+        );
+        ensure!(files <= MAX_FILES, "{what} has over {MAX_FILES} files: warm parts");
         Ok(())
     }
 
@@ -90,9 +159,9 @@ impl Job {
             .with_style(ProgressStyle::with_template(style)?)
             .with_message(activity);
         let room = Semaphore::new(BYTES_IN_FLIGHT as usize);
-        let client = self.client.clone();
+        let (client, pace) = (self.client.clone(), self.pace.clone());
         let mut loads = stream::iter(std::mem::take(&mut self.files))
-            .map(async |file| (load_file(&client, &file.path, &room, &bar).await, file))
+            .map(async |file| (load_file(&client, &file, &room, pace.as_deref(), &bar).await, file))
             .buffer_unordered(CONCURRENT_FILES);
         let mut total = Warmed::default();
         while let Some((outcome, file)) = loads.next().await {
@@ -100,6 +169,12 @@ impl Job {
                 Ok(warmed) => {
                     total = add(total, warmed);
                     self.files.push(file);
+                }
+                Err(error)
+                    if self.tolerant
+                        && matches!(error.code(), Some(Code::NotFound | Code::NotCached)) =>
+                {
+                    self.left_out += 1
                 }
                 Err(error) => bar.suspend(|| self.skip(about(&file.path)(error)))?,
             }
@@ -126,7 +201,7 @@ impl Job {
     }
 
     fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.length).sum()
+        self.files.iter().flat_map(|file| &file.ranges).map(|range| range.end - range.start).sum()
     }
 
     fn does_not_fit(&self, root: &str, amount: &str) -> String {
@@ -140,16 +215,30 @@ impl Job {
 
 async fn load_file(
     client: &Client,
-    path: &str,
+    wanted: &Wanted,
     room: &Semaphore,
+    pace: Option<&Pace>,
     bar: &ProgressBar,
 ) -> Result<Warmed, Error> {
-    let file = client.open(path).await?;
-    stream::iter((0..file.length()).step_by(REQUEST_BYTES as usize))
-        .map(async |offset| {
-            let length = REQUEST_BYTES.min(file.length() - offset);
+    let file = client.open(&wanted.path).await?;
+    let page_bytes = u64::from(client.server().page_bytes).max(1);
+    let step = pace.map_or(REQUEST_BYTES, |pace| {
+        (pace.request_bytes() / page_bytes * page_bytes)
+            .clamp(page_bytes.min(REQUEST_BYTES), REQUEST_BYTES)
+    });
+    let requests = wanted.ranges.iter().flat_map(|range| {
+        range.clone().step_by(step as usize).map(|offset| (offset, step.min(range.end - offset)))
+    });
+    stream::iter(requests)
+        .map(async |(offset, length)| {
             let _room = room.acquire_many(length as u32).await;
-            file.warm(offset, length).await.inspect(|_| bar.inc(length))
+            if let Some(pace) = pace {
+                pace.take(length).await;
+            }
+            let warmed = file.warm(offset, length).await;
+            let loaded = warmed.as_ref().map_or(0, |warmed| warmed.loaded_bytes);
+            pace.inspect(|pace| pace.refund(length.saturating_sub(loaded)));
+            warmed.inspect(|_| bar.inc(length))
         })
         .buffer_unordered((BYTES_IN_FLIGHT / REQUEST_BYTES) as usize)
         .try_fold(Warmed::default(), async |sum, part| Ok(add(sum, part)))

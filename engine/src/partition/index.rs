@@ -174,6 +174,21 @@ impl Index {
         ids.copied().collect::<Vec<_>>().into_iter().for_each(|id| self.kill(id));
     }
 
+    pub fn cached_at(&self, id: FileId) -> Option<u32> {
+        Some(self.files[self.slot_of(id)? as usize].cached_at)
+    }
+
+    /// Gives each file's label, the time it was cached and its bytes.
+    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
+        let mut bytes = vec![0; self.files.capacity()];
+        for entry in self.by_key.iter().map(|&id| self.entry(id)) {
+            bytes[entry.file as usize] += u64::from(entry.bytes);
+        }
+        for (slot, record) in &self.files {
+            visit(&record.file.label, record.cached_at, bytes[slot]);
+        }
+    }
+
     pub fn live_among(
         &self,
         region: u32,

@@ -24,9 +24,10 @@ use self::region::{EntryId, State};
 pub use self::summaries::FlushId;
 use self::summaries::Summaries;
 use crate::format::{Place, Record, Stamp, SummaryBlock, Superblock};
+use crate::policy::History;
 use crate::{File, Label, PageKey};
 
-const MAX_HITS: u8 = 3;
+pub(crate) const MAX_HITS: u8 = 3;
 
 /// Says which files reclaim should keep, hit or not.
 pub type Pinned = Arc<dyn Fn(&Label) -> bool + Send + Sync>;
@@ -108,6 +109,8 @@ pub struct Partition<F> {
     fills_in_flight: BTreeSet<u64>,
     summaries: Summaries,
     pinned: Option<Pinned>,
+    /// Kept here because its clocks run with this log.
+    pub(crate) history: History,
 }
 
 impl<F> Partition<F> {
@@ -128,6 +131,7 @@ impl<F> Partition<F> {
             fills_in_flight: BTreeSet::new(),
             summaries: Summaries::default(),
             pinned: None,
+            history: History::default(),
         }
     }
 
@@ -184,6 +188,16 @@ impl<F> Partition<F> {
         for queued in self.queue.iter_mut().filter(|queued| queued.file.id == file.id) {
             queued.file.label = file.label.clone();
         }
+    }
+
+    /// The Unix second when this partition's first page of the file was written.
+    pub fn cached_at(&self, id: crate::FileId) -> Option<u32> {
+        self.index.cached_at(id)
+    }
+
+    /// Gives each file's label, the Unix second when it was cached, and its bytes here.
+    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
+        self.index.visit_files(visit);
     }
 
     /// Drops the file under `label` if it was cached before this Unix second.
@@ -268,6 +282,9 @@ impl<F> Partition<F> {
     }
 
     fn count_hit(&mut self, entry: EntryId, new_use: bool) -> u8 {
+        if new_use {
+            self.history.count_use(self.index.entry(entry).bytes.into());
+        }
         let hits = &mut self.index.entry_mut(entry).hits;
         *hits = (*hits + u8::from(new_use)).min(MAX_HITS);
         *hits

@@ -3,16 +3,25 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::admission::{Admission, Keep, Miss};
+use super::admission::{Admission, Keep, Miss, Refusals};
+use super::history::History;
 use super::passes::{Passes, Visit};
 use super::tier::{Queue, Resident, Tier};
-use crate::format::Superblock;
-use crate::partition::{Lease, Partition};
-use crate::{File, Label, PageKey};
+use super::tuner::Tuner;
+use crate::format::{Place, Superblock};
+use crate::partition::{Command, Lease, Partition};
+use crate::{BLOCK_BYTES, Config, File, Label, PageKey};
+
+/// For all partitions together: 256 KiB to 16 MiB.
+const MIN_HISTORY_SLOTS: usize = 64 << 10;
+const MAX_HISTORY_SLOTS: usize = 4 << 20;
+/// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
+const WAITING_DIVISOR: u64 = 50;
 
 pub struct Disk<F> {
     pub superblock: Superblock,
@@ -38,6 +47,10 @@ impl<F> Disk<F> {
         self.partitions[self.superblock.geometry.partition_of(key_digest)].lock()
     }
 
+    fn capacity_bytes(&self) -> u64 {
+        self.superblock.geometry.capacity_bytes()
+    }
+
     /// Weighted rendezvous hashing: the lowest cost wins, in proportion to the disk's size.
     fn cost(&self, key_digest: u64) -> f64 {
         let draw = xxh3_64_with_seed(&self.superblock.id.0.to_le_bytes(), key_digest);
@@ -46,7 +59,8 @@ impl<F> Disk<F> {
 }
 
 pub enum Located<P> {
-    /// If it `earns_disk`, the caller should [`enqueue`](Catalog::enqueue) it.
+    /// If it `earns_disk`, and the catalog [`admits_reused`](Catalog::admits_reused) pages, the
+    /// caller should [`enqueue`](Catalog::enqueue) it.
     Memory {
         page: P,
         earns_disk: bool,
@@ -64,18 +78,32 @@ pub struct Catalog<P, F> {
     pub disks: Vec<Disk<F>>,
     tiers: Vec<Mutex<Tier<P>>>,
     passes: Passes,
-    admission: Mutex<Admission>,
+    admission: Admission,
 }
 
 impl<P: Resident, F> Catalog<P, F> {
     /// The memory tier has a shard for each of `tier_bytes`.
-    pub fn new(page_bytes: usize, tier_bytes: &[usize], disks: Vec<Disk<F>>) -> Self {
-        let capacity = disks.iter().map(|disk| disk.superblock.geometry.capacity_bytes()).sum();
+    pub fn new(config: &Config, tier_bytes: &[usize], disks: Vec<Disk<F>>) -> Self {
+        let capacity: u64 = disks.iter().map(Disk::capacity_bytes).sum();
+        let slots = (capacity as usize / config.page_bytes * History::SLOTS_PER_PAGE)
+            .clamp(MIN_HISTORY_SLOTS, MAX_HISTORY_SLOTS);
+        for disk in &disks {
+            let bytes = disk.capacity_bytes() / disk.partitions.len() as u64;
+            let share = (slots as f64 * bytes as f64 / capacity as f64) as usize;
+            for partition in &disk.partitions {
+                partition.lock().history = History::new(bytes, share);
+            }
+        }
+        let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
+        let tiers: Vec<Tier<P>> =
+            tier_bytes.iter().map(|&bytes| Tier::new(bytes, waiting_bytes)).collect();
+        let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
+        let tuner = Tuner::new(capacity, waiting_bytes, config.page_bytes);
         Self {
             disks,
-            tiers: tier_bytes.iter().map(|&bytes| Mutex::new(Tier::new(bytes))).collect(),
-            passes: Passes::new(page_bytes),
-            admission: Mutex::new(Admission::new(capacity)),
+            tiers: tiers.into_iter().map(Mutex::new).collect(),
+            passes: Passes::new(config.page_bytes),
+            admission: Admission::new(tuner, config.write_budget_bytes_per_day),
         }
     }
 
@@ -91,14 +119,22 @@ impl<P: Resident, F> Catalog<P, F> {
             held.page.clone()
         });
         let digest = miss.key_digest;
+        let note_hit = |bytes: usize| {
+            if new_use {
+                self.admission.tuner.note_hit(digest, bytes);
+            }
+        };
         if let Some(page) = held {
+            note_hit(page.bytes());
             let on_disk = || self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key));
             return Located::Memory { page, earns_disk: new_use && !on_disk() };
         }
         let leased = self.online(digest).find_map(|(number, disk)| {
             Some((number, disk.partition(digest).lookup(key, new_use)?))
         });
-        leased.map_or(Located::Nowhere(miss), |(disk, lease)| Located::Disk { disk, lease, miss })
+        let Some((disk, lease)) = leased else { return Located::Nowhere(miss) };
+        note_hit(lease.place.bytes as usize);
+        Located::Disk { disk, lease, miss }
     }
 
     /// The miss that a sequential reader is about to have, if it is.
@@ -107,17 +143,49 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     /// `page_bytes` is this page's own length.
-    pub fn judge(&self, miss: &Miss, page_bytes: usize) -> Keep {
+    pub fn judge(&self, miss: &Miss, page_bytes: usize, now: Duration) -> Keep {
         let digest = miss.key_digest;
-        let has_room = self.online(digest).any(|(_, disk)| disk.partition(digest).has_room());
-        match self.admission.lock().judge(miss, page_bytes, has_room) {
-            Keep::Disk if !self.disks.iter().any(Disk::is_online) => Keep::Memory,
-            keep => keep,
+        let Some((_, own)) = self.online(digest).next() else {
+            return miss.short_of_disk(page_bytes);
+        };
+        let mut age = None;
+        if miss.visit == Visit::NewUse {
+            age = own.partition(digest).history.note_miss(digest, page_bytes as u64);
+            self.admission.tuner.note_miss(digest, page_bytes);
         }
+        let has_room = self.online(digest).any(|(_, disk)| disk.partition(digest).has_room());
+        self.admission.judge(miss, page_bytes, age, has_room, now)
+    }
+
+    /// Whether the write budget has room for a page that has earned a place on disk.
+    pub fn admits_reused(&self, now: Duration) -> bool {
+        self.admission.admits_reused(now)
+    }
+
+    /// Counts a partition's command against the write budget.
+    pub fn charge(&self, command: &Command<F>, now: Duration) {
+        // A fill was charged when it was queued, or a long queue could overdraw the budget.
+        if !matches!(command, Command::Write { .. }) {
+            self.admission.spend(command.written_bytes(), now);
+        }
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.admission.refusals()
     }
 
     pub fn in_memory(&self, key: PageKey) -> Option<P> {
         self.tier(key).get(key, false).map(|held| held.page.clone())
+    }
+
+    /// When the key's partition first had its file, in Unix seconds.
+    pub fn on_disk_since(&self, key: PageKey) -> Option<u32> {
+        let digest = key.digest();
+        self.online(digest).find_map(|(_, disk)| disk.partition(digest).cached_at(key.file))
+    }
+
+    pub fn in_memory_since(&self, key: PageKey) -> Option<u32> {
+        self.tier(key).get(key, false).map(|held| held.cached_at)
     }
 
     pub fn on_disk(&self, key: PageKey) -> bool {
@@ -133,7 +201,14 @@ impl<P: Resident, F> Catalog<P, F> {
 
     /// Queues a write, on a disk with room if there is one. Returns the disk and the partition
     /// to poll, or `None` if no write is needed or possible.
-    pub fn enqueue(&self, file: &File, page: u32, bytes: usize, fill: F) -> Option<(usize, usize)> {
+    pub fn enqueue(
+        &self,
+        file: &File,
+        page: u32,
+        bytes: usize,
+        fill: F,
+        now: Duration,
+    ) -> Option<(usize, usize)> {
         let digest = file.key(page).digest();
         if self.on_disk(file.key(page)) {
             return None;
@@ -142,8 +217,11 @@ impl<P: Resident, F> Catalog<P, F> {
         let (number, disk) = roomy.or_else(|| self.online(digest).next())?;
         let mut partition = disk.partition(digest);
         // Checked under the lock, or the fill could slip in after the queue was abandoned.
-        (disk.is_online() && partition.insert(file, page, bytes as u32, fill))
-            .then(|| (number, disk.superblock.geometry.partition_of(digest)))
+        if !(disk.is_online() && partition.insert(file, page, bytes as u32, fill)) {
+            return None;
+        }
+        self.admission.spend(u64::from(Place::blocks_for(bytes as u32)) * BLOCK_BYTES as u64, now);
+        Some((number, disk.superblock.geometry.partition_of(digest)))
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = MutexGuard<'_, Partition<F>>> {
@@ -157,6 +235,10 @@ impl<P: Resident, F> Catalog<P, F> {
 
     pub fn shard_of(&self, key: PageKey) -> usize {
         (key.digest() >> 16) as u16 as usize % self.tiers.len()
+    }
+
+    pub fn memory_index_bytes(&self) -> usize {
+        self.tiers.iter().map(|tier| tier.lock().index_bytes()).sum()
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -54,8 +54,8 @@ impl Store {
     pub fn insert(&self, filled: Reservation) -> Page {
         let Reservation { file, page: number, buffer, bytes, keep, room } = filled;
         let page = Page::seal(buffer, bytes);
-        if keep != Keep::Nothing {
-            self.hold(&file, number, &page, Queue::Probation);
+        if let Some(queue) = keep.queue() {
+            self.hold(&file, number, &page, queue);
         }
         self.enqueue(&file, number, &page, room);
         page
@@ -73,7 +73,10 @@ impl Store {
     }
 
     pub(super) fn hold(&self, file: &File, number: u32, page: &Page, queue: Queue) {
-        self.catalog.hold(file, number, page.clone(), self.now().as_secs() as u32, queue);
+        // A copy is as old as the page on disk, or a hit would renew its TTL.
+        let since = self.catalog.on_disk_since(file.key(number));
+        let cached_at = since.unwrap_or_else(|| self.now().as_secs() as u32);
+        self.catalog.hold(file, number, page.clone(), cached_at, queue);
     }
 
     async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
@@ -86,7 +89,8 @@ impl Store {
     fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
         let Some(room) = room else { return };
         let fill = Fill { page: page.clone(), _room: room };
-        if let Some((disk, partition)) = self.catalog.enqueue(file, number, page.bytes, fill) {
+        let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
+        if let Some((disk, partition)) = queued {
             self.disks[disk].writers[partition].wake.notify_one();
         }
     }

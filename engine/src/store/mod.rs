@@ -1,5 +1,6 @@
 //! The cache that all cores share, and all that can be done to it without I/O.
 
+mod ages;
 mod assemble;
 mod fill;
 mod keeper;
@@ -92,7 +93,7 @@ impl Store {
 
     /// `page_bytes` is the missed page's own length.
     pub fn judge(&self, miss: &Miss, page_bytes: usize) -> Keep {
-        self.catalog.judge(miss, page_bytes)
+        self.catalog.judge(miss, page_bytes, self.now())
     }
 
     /// The miss that a sequential reader is about to have, if it is.
@@ -108,6 +109,12 @@ impl Store {
     /// Counts no use.
     pub fn on_disk(&self, key: PageKey) -> bool {
         self.catalog.on_disk(key)
+    }
+
+    /// File bytes that the disks which are not out have room for.
+    pub fn capacity_in_service(&self) -> u64 {
+        let disks = self.catalog.disks.iter().filter(|disk| disk.is_online());
+        disks.map(|disk| disk.superblock.geometry.capacity_bytes()).sum()
     }
 
     pub fn folders_on_disk(&self) -> Vec<Arc<Folder>> {

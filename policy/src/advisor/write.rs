@@ -38,6 +38,13 @@ impl Advice {
         document
     }
 
+    /// The advice, with its rule set under `rules`.
+    pub fn to_json(&self, operator: &RuleSet) -> String {
+        let mut report = serde_json::json!(self);
+        report["rules"] = serde_json::json!(self.to_document(operator));
+        report.to_string()
+    }
+
     /// The operator's own rules, and the chosen tables that none of them covers.
     pub fn added_to(&self, document: &Document, operator: &RuleSet) -> Document {
         let mut document = document.clone();

@@ -7,6 +7,7 @@
 use hashbrown::HashMap;
 
 use super::TableId;
+use crate::shadow::UNKNOWN_VERSION;
 
 /// A page of a file, or a whole file.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +83,9 @@ impl Ledger {
         let sighting = match self.entries.insert(hash, entry) {
             None => Sighting::First,
             Some(old) if (old.size, old.version) == (size, version) => Sighting::Again,
+            Some(old) if old.size == size && [old.version, version].contains(&UNKNOWN_VERSION) => {
+                Sighting::Again
+            }
             Some(_) => Sighting::Changed,
         };
         while self.entries.len() >= self.max_entries && self.unit() < u64::MAX {

@@ -19,7 +19,7 @@ use crate::partition::Location;
 
 /// Stands for the tables whose locations are too long to keep.
 pub(crate) const OTHER: &str = "(other)";
-const MAX_LOCATION_BYTES: usize = 1024;
+const MAX_LOCATION_BYTES: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TableId(u64);

@@ -27,6 +27,16 @@ pub struct Folder {
     pub has_files: bool,
 }
 
+impl Folder {
+    pub fn add(&mut self, name: String, is_folder: bool) {
+        if is_folder {
+            self.folders.push(name);
+        } else {
+            self.has_files |= !is_hidden(&name);
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum SurveyError<E> {
     #[error("{0}")]
@@ -62,6 +72,8 @@ pub struct Newest {
     wanted: usize,
     /// Newest first, relative to the table.
     kept: Vec<Box<str>>,
+    /// The sort key of each of `kept`.
+    keys: Vec<Box<[u8]>>,
     older: Option<Vec<Box<str>>>,
 }
 
@@ -79,7 +91,8 @@ impl Newest {
         let kept =
             if layout.is_empty() { Vec::new() } else { survey.newest("", &layout, 0, wanted)? };
         let older = (survey.older.len() <= MAX_OLDER).then_some(survey.older);
-        Ok(Self { layout, wanted, kept, older })
+        let keys = kept.iter().map(|name| key_in_layout(name, &layout).into()).collect();
+        Ok(Self { layout, wanted, kept, keys, older })
     }
 
     pub fn kept(&self) -> &[Box<str>] {
@@ -113,22 +126,22 @@ impl Newest {
                 && folder.split('/').any(|name| Level::of(name).style != Style::Word);
             return if first_partition { Standing::Unlisted } else { Standing::Unpartitioned };
         }
-        let sought = order(&folder[..end - 1], &self.layout);
-        match self.kept.binary_search_by(|kept| order(kept, &self.layout).cmp(&sought)) {
-            Ok(index) => Standing::Kept { rank: index + 1 },
-            Err(index) if index < self.wanted => Standing::Unlisted,
-            Err(_) => Standing::Older,
+        let partition = &folder[..end - 1];
+        let key = key_in_layout(partition, &self.layout);
+        let newer = self.keys.partition_point(|kept| **kept > *key);
+        // `01` and `1` have the same key, and the name settles their order.
+        let tied = (newer..self.kept.len()).take_while(|index| *self.keys[*index] == *key);
+        let index = newer + tied.take_while(|index| &*self.kept[*index] > partition).count();
+        match self.kept.get(index) {
+            Some(kept) if **kept == *partition => Standing::Kept { rank: index + 1 },
+            _ if index < self.wanted => Standing::Unlisted,
+            _ => Standing::Older,
         }
     }
 }
 
 fn fits(name: &str, level: Level) -> bool {
     !is_hidden(name) && Level::of(name).style == level.style
-}
-
-/// Newest first. The name settles a tie, such as `01` and `1`.
-fn order<'a>(partition: &'a str, layout: &[Level]) -> Reverse<(Vec<u8>, &'a str)> {
-    Reverse((key_in_layout(partition, layout), partition))
 }
 
 fn sort_newest_first(partitions: &mut [Box<str>], layout: &[Level]) {

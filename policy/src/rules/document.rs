@@ -1,7 +1,10 @@
 //! A rule set as it is written. `line` is 0 in one that was not read from text.
 
+use std::io::BufWriter;
 use std::time::Duration;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde::{Serialize, Serializer};
 
 use super::Prefix;
@@ -58,6 +61,8 @@ pub struct Limits {
     pub ttl: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pin: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preload: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +103,16 @@ pub struct Table {
 impl Document {
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a document has only string keys")
+    }
+
+    /// As gzipped JSON, which [`Document::parse`] reads.
+    pub fn pack(&self) -> Vec<u8> {
+        let pack = || {
+            let mut packer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
+            serde_json::to_writer(&mut packer, self)?;
+            packer.into_inner()?.finish()
+        };
+        pack().expect("writing to memory")
     }
 }
 

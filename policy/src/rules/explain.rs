@@ -72,6 +72,7 @@ impl RuleSet {
         }
         text.extend(rule.ttl.map(|ttl| format!(", ttl {}", humantime::format_duration(ttl))));
         text.extend(rule.pin.then_some(", pinned"));
+        text.extend(rule.preload.then_some(", preloaded"));
         text
     }
 

@@ -62,7 +62,7 @@ impl Entry for (Prefix, u32) {
 
 impl Entry for Allow {
     const EXPECTED: &str = "a path in quotes, or an object with a \"prefix\"";
-    const KEYS: &[&str] = &["prefix", "quota", "ttl", "pin"];
+    const KEYS: &[&str] = &["prefix", "quota", "ttl", "pin", "preload"];
 
     fn new(line: u32) -> Self {
         Self { prefix: Prefix::root(), limits: Limits::default(), line }
@@ -110,8 +110,16 @@ impl Entry for Database {
 
 impl Entry for Table {
     const EXPECTED: &str = "a table such as {\"name\": \"fares\"}";
-    const KEYS: &[&str] =
-        &["name", "location", "maxCachedPartitions", "partitionDepth", "quota", "ttl", "pin"];
+    const KEYS: &[&str] = &[
+        "name",
+        "location",
+        "maxCachedPartitions",
+        "partitionDepth",
+        "quota",
+        "ttl",
+        "pin",
+        "preload",
+    ];
 
     fn new(line: u32) -> Self {
         Self { line, ..Self::default() }
@@ -143,13 +151,15 @@ impl Limits {
         match key {
             "quota" => self.quota = Some(size(text)?),
             "ttl" => self.ttl = Some(duration(text)?),
-            _ => {
-                let pin = text.to_ascii_lowercase().parse();
-                self.pin = Some(pin.map_err(|_| format!("{text:?} is not true or false"))?);
-            }
+            "pin" => self.pin = Some(switch(text)?),
+            _ => self.preload = Some(switch(text)?),
         }
         Ok(())
     }
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    text.to_ascii_lowercase().parse().map_err(|_| format!("{text:?} is not true or false"))
 }
 
 fn mode(text: &str) -> Result<Mode, String> {

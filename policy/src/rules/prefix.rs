@@ -1,13 +1,14 @@
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 const MAX_PREFIX_BYTES: usize = 4096;
 
 /// An absolute path or a URI, with no empty or `.` component and no slash at the end.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Prefix(Box<str>);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Prefix(Arc<str>);
 
 impl Prefix {
     pub fn as_str(&self) -> &str {
@@ -63,6 +64,12 @@ impl FromStr for Prefix {
             clean.push_str(part);
         }
         Ok(if clean.is_empty() { Self::root() } else { Self(clean.into()) })
+    }
+}
+
+impl Serialize for Prefix {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
     }
 }
 

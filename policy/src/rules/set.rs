@@ -1,5 +1,6 @@
 //! Rules by prefix. A decision costs one hash look-up for each folder of the path.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashTable;
@@ -22,7 +23,7 @@ pub struct RuleId(u32);
 pub enum RuleKind {
     Deny,
     Allow,
-    Table { name: Box<str>, keep: Option<Keep> },
+    Table { name: Arc<str>, keep: Option<Keep> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,8 @@ pub struct Rule {
     pub quota: Option<Quota>,
     pub ttl: Option<Duration>,
     pub pin: bool,
+    /// Load files as they are closed or renamed into place. It takes a tailer.
+    pub preload: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +86,7 @@ impl RuleSet {
             }
         }
         // A folder sorts before all that is in it, so limits can be inherited in one pass.
-        written.sort_by(|a, b| (&a.prefix, a.line).cmp(&(&b.prefix, b.line)));
+        written.sort_unstable_by(|a, b| (&a.prefix, a.line).cmp(&(&b.prefix, b.line)));
         let mut set = Self {
             mode: document.mode,
             exclusive: !document.allow.is_empty() || !document.databases.is_empty(),
@@ -109,6 +112,7 @@ impl RuleSet {
             quota: quota.or(above.and_then(|rule| rule.quota)),
             ttl: limits.ttl.or(above.and_then(|rule| rule.ttl)),
             pin: limits.pin.unwrap_or(above.is_some_and(|rule| rule.pin)),
+            preload: limits.preload.unwrap_or(above.is_some_and(|rule| rule.preload)),
         });
         let hash = |id: &RuleId| xxh3_64(self.rules[id.0 as usize].prefix.as_str().as_bytes());
         self.index.insert_unique(hash(&id), id, hash);

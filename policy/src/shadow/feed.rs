@@ -15,8 +15,8 @@ use crate::partition::Location;
 
 const LANES: usize = 8;
 /// Between two drains. Past it reads are counted but not simulated, which bounds memory and CPU.
-const MAX_USES_A_LANE: usize = 4096;
-const MAX_TAPS_A_LANE: usize = 8192;
+const MAX_USES_A_LANE: usize = 2048;
+const MAX_TAPS_A_LANE: usize = 2048;
 /// A query reads several columns of a file side by side.
 const RECENT_PAGES: usize = 4;
 
@@ -159,9 +159,22 @@ impl Feed {
         end
     }
 
+    /// For a read that was not served here, of any length. No other thread may use this feed.
+    pub fn read_into(&self, shadow: &mut Shadow, tap: &Arc<Tap>, range: Range<u64>) {
+        let step = self.page_bytes * MAX_USES_A_LANE as u64 / 2;
+        for start in range.clone().step_by(step as usize) {
+            self.read(0, tap, start..range.end.min(start.saturating_add(step)), Served::Passed);
+            self.drain_lanes(shadow, 1);
+        }
+    }
+
     pub fn drain(&self, shadow: &mut Shadow) {
+        self.drain_lanes(shadow, LANES);
+    }
+
+    fn drain_lanes(&self, shadow: &mut Shadow, lanes: usize) {
         let mut batch = self.spare.lock();
-        for lane in &self.lanes {
+        for lane in &self.lanes[..lanes] {
             {
                 let mut filled = lane.batch.lock();
                 std::mem::swap(&mut *filled, &mut *batch);

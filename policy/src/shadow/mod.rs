@@ -8,19 +8,31 @@
 //! Readers call [`Feed::read`]. One thread moves what they left into the [`Shadow`].
 
 mod feed;
-mod model;
 
+use std::io::Read;
 use std::time::Duration;
 
 pub use feed::{Feed, File, Served, Tap};
-pub use model::{Model, SimpleLog};
 
+use crate::InputError;
 use crate::demand::{Bounds, Demand, Item, Place, Tally, is_sampled, weight};
+use crate::partition::{Location, folder_of};
+use crate::trace::TraceReader;
 
 /// The simulated capacities, as multiples of the real one.
 pub const SIZES: [f64; 6] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
-pub const SIMULATED_PAGES: u64 = 16_384;
+pub const SIMULATED_PAGES: u64 = 4096;
+/// For a file whose version the reader did not learn. It is not taken for a change.
+pub const UNKNOWN_VERSION: u32 = u32::MAX;
+/// A longer read in a trace is refused.
+const MAX_TRACED_READ_BYTES: u64 = 1 << 40;
 const BOUNDS: Bounds = Bounds { tables: 2048, partitions: 65_536, samples: 57_000, steps: 8 };
+
+/// A cache that keeps no data.
+pub trait Model: Send {
+    /// One use of a page that takes `bytes` of the capacity. True for a hit.
+    fn access(&mut self, page: u64, bytes: u64) -> bool;
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -108,6 +120,40 @@ impl Shadow {
             self.overall[self.demand.current_step()] = Tally::default();
         }
         self.steps_taken = self.steps_taken.max(due);
+    }
+
+    /// Takes in a whole trace, as if within one window. A row that goes on where the last one
+    /// ended is of the same open file.
+    pub fn play(&mut self, trace: impl Read + Send) -> Result<(), InputError> {
+        let (feed, mut reader) = (Feed::new(self.config), TraceReader::new(trace)?);
+        let mut path = String::new();
+        let mut open: Option<(std::sync::Arc<Tap>, (u64, u64))> = None;
+        while let Some(read) = reader.next_read()? {
+            let (range, length) = (read.range(), read.file_length);
+            let root =
+                if read.file.starts_with('/') || read.file.contains("://") { "" } else { "/" };
+            let goes_on = path.strip_prefix(root) == Some(read.file);
+            let tap = match open {
+                Some((tap, next)) if goes_on && next == (range.start, length) => tap,
+                _ => {
+                    path = format!("{root}{}", read.file);
+                    let location = Location::guess(folder_of(&path));
+                    Tap::new(File {
+                        path: &path,
+                        location,
+                        length,
+                        version: length as u32,
+                        user: "",
+                    })
+                }
+            };
+            if range.end - range.start > MAX_TRACED_READ_BYTES {
+                return Err(reader.refuse("the read is longer than 1 TiB"));
+            }
+            feed.read_into(self, &tap, range.clone());
+            open = Some((tap, (range.end, length)));
+        }
+        Ok(())
     }
 
     pub(crate) fn read_bytes(&self) -> f64 {

@@ -1,12 +1,39 @@
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
 use ringcache_policy::partition::{Location, folder_of};
-use ringcache_policy::shadow::{
-    Config, Feed, File, Model, Report, SIZES, Served, Shadow, SimpleLog, Tap,
-};
+use ringcache_policy::shadow::{Config, Feed, File, Model, Report, SIZES, Served, Shadow, Tap};
 
 pub const MIB: u64 = 1 << 20;
+
+/// The simplest policy that is not LRU. Sampling knows nothing of the one that it is given.
+struct Fifo {
+    held: HashSet<u64>,
+    order: VecDeque<(u64, u64)>,
+    room: i64,
+}
+
+impl Fifo {
+    fn new(capacity: u64) -> Self {
+        Self { held: HashSet::new(), order: VecDeque::new(), room: capacity as i64 }
+    }
+}
+
+impl Model for Fifo {
+    fn access(&mut self, page: u64, bytes: u64) -> bool {
+        if !self.held.insert(page) {
+            return true;
+        }
+        self.order.push_back((page, bytes));
+        self.room -= bytes as i64;
+        while let Some((oldest, bytes)) = self.order.pop_front_if(|_| self.room < 0) {
+            self.held.remove(&oldest);
+            self.room += bytes as i64;
+        }
+        false
+    }
+}
 
 pub struct Observed {
     pub shadow: Shadow,
@@ -17,7 +44,7 @@ impl Observed {
     pub fn new(capacity_bytes: u64) -> Self {
         let config =
             Config { capacity_bytes, page_bytes: 1 << 20, window: Duration::from_hours(8) };
-        let shadow = Shadow::new(config, |capacity| Box::new(SimpleLog::new(capacity)));
+        let shadow = Shadow::new(config, |capacity| Box::new(Fifo::new(capacity)));
         Self { shadow, feed: Feed::new(config) }
     }
 
@@ -46,13 +73,13 @@ fn table<'a>(report: &'a Report, location: &str) -> &'a ringcache_policy::shadow
 #[test]
 fn a_sample_predicts_a_full_simulation_with_pages_of_mixed_sizes() {
     // Large enough that one page in eight is sampled at the real size.
-    let capacity = 131_072 * MIB;
+    let capacity = 32_768 * MIB;
     let mut observed = Observed::new(capacity);
-    let mut full = [0.5, 2.0].map(|size| (SimpleLog::new((capacity as f64 * size) as u64), 0));
+    let mut full = [0.5, 2.0].map(|size| (Fifo::new((capacity as f64 * size) as u64), 0));
     let (mut random, mut read, mut distinct) =
         (fastrand::Rng::with_seed(6), 0, std::collections::HashMap::new());
-    for _ in 0..30_000 {
-        let file = (random.f64().powi(3) * 40_000.0) as u64;
+    for _ in 0..15_000 {
+        let file = (random.f64().powi(3) * 12_000.0) as u64;
         let length = if file.is_multiple_of(2) { 20 * MIB } else { 100_000 };
         observed.read_whole(&format!("/t/{file}"), length);
         distinct.insert(file, length);

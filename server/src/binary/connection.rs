@@ -117,7 +117,7 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let service = session.service();
     Ok(Welcome {
         version,
-        features: 0,
+        features: hello.features & ringcache_protocol::FEATURE_RULES,
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),

@@ -23,7 +23,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
 /// Accepting fails when descriptors run out, and would fail again at once.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
+pub(crate) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 pub(crate) struct Listeners {
     pub address: SocketAddr,

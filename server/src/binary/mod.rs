@@ -15,12 +15,12 @@ use ringcache_engine::Engine;
 use tokio::sync::Semaphore;
 
 use self::budget::Budget;
-pub(crate) use self::listen::{Listeners, bind_tcp};
+pub(crate) use self::listen::{Listeners, PAUSE_AFTER_ERROR, bind_tcp};
 use crate::service::Service;
 
-const MAX_HANDLES: usize = 65_536;
+const MAX_HANDLES: usize = 32_768;
 /// Heap for requests in progress and their replies, over all cores.
-const REQUEST_BYTES: usize = 32 << 20;
+const REQUEST_BYTES: usize = 16 << 20;
 const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
 
 pub(crate) struct Front {

@@ -22,6 +22,8 @@ const STALL_CHECK: Duration = Duration::from_millis(500);
 const FRAMES_PER_WRITE: usize = 512;
 /// A larger batch would delay its first frames' release.
 const BYTES_PER_WRITE: usize = 1 << 20;
+/// The room that an idle connection keeps. Thousands that each kept their peak would add up.
+const IDLE_FRAMES: usize = 4;
 
 struct Frame {
     head: Bytes,
@@ -81,6 +83,8 @@ impl Outbox {
             } else if self.closed.get() {
                 break;
             } else {
+                batch.shrink_to(IDLE_FRAMES);
+                self.frames.borrow_mut().shrink_to(IDLE_FRAMES);
                 self.changed.notified().await;
             }
         }

@@ -114,7 +114,10 @@ impl Session {
             }
             Request::Open(open) => self.run(call, 0, async move { session.open(open).await }).await,
             Request::Close(handle) => {
-                let closed = self.handles.borrow_mut().remove(&handle);
+                let mut handles = self.handles.borrow_mut();
+                let (closed, left) = (handles.remove(&handle), handles.len());
+                // Only open handles are counted, so the table must not keep its peak size.
+                handles.shrink_to(2 * left + 8);
                 self.finish(call, closed.map(|_| Reply::Done).ok_or_else(|| bad_handle(handle)));
             }
             Request::Stat(target) => {
@@ -131,7 +134,16 @@ impl Session {
                 };
                 self.run(call, 0, work).await;
             }
-            Request::Status => self.finish(call, Ok(Reply::Status(self.service().status_json()))),
+            Request::Status => {
+                self.run(call, LISTING_BYTES, self.service().clone().status_reply()).await
+            }
+            Request::GetPrefixes(_)
+            | Request::Bypassed(_)
+            | Request::Explain(_)
+            | Request::Advise(_)
+            | Request::GetRules => {
+                self.run(call, LISTING_BYTES, self.service().policy.clone().answer(request)).await;
+            }
             Request::Report(report) => {
                 self.service().telemetry.count_fallbacks(report);
                 self.finish(call, Ok(Reply::Done));
@@ -141,11 +153,21 @@ impl Session {
     }
 
     /// Runs `work` beside the other requests, once the call is charged at least `bytes`.
-    async fn run(
+    fn run(
+        self: &Rc<Self>,
+        call: Call,
+        bytes: usize,
+        work: impl Future<Output = Result<Reply, Failure>> + 'static,
+    ) -> impl Future<Output = ()> {
+        // Or every connection, however idle, would keep room for the largest kind of work.
+        self.run_boxed(call, bytes, Box::pin(work))
+    }
+
+    async fn run_boxed(
         self: &Rc<Self>,
         mut call: Call,
         bytes: usize,
-        work: impl Future<Output = Result<Reply, Failure>> + 'static,
+        work: futures::future::LocalBoxFuture<'static, Result<Reply, Failure>>,
     ) {
         if bytes > call.own.num_permits() {
             // Given back first: connections that each held a part and waited for more could deadlock.

@@ -45,6 +45,7 @@ impl Service {
     /// Call it for each request, in order, before serving it.
     pub fn fetch_ahead(self: &Arc<Self>, open: &Arc<OpenFile>, ranges: &[ByteRange]) {
         let (&[range], true) = (ranges, open.cached) else { return };
+        self.policy.expire(&open.terms, &open.file);
         let (length, page_bytes) = (open.version.length, open.page_bytes);
         let end = range.offset.saturating_add(range.length).min(length);
         let mut run = open.ahead.0.lock();
@@ -66,7 +67,7 @@ impl Service {
             let Some(Ok(slot)) = spare else { return };
             run.next_page = page + 1;
             let Some(miss) = self.store.foresee(open.file.key(page)) else { continue };
-            let judge = || self.store.judge(&miss, open.page_length(page));
+            let judge = || self.judge(open, &miss, page);
             if let Some(Flight::Begun(_)) = self.fly(open, page, Some(slot), judge) {
                 if run.fetched.len() == REMEMBERED_PAGES {
                     run.fetched.pop_front();

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use ringcache_engine::{Keep, Page, PageKey};
+use ringcache_origin::ErrorKind;
 use ringcache_protocol::{Code, Failure};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
@@ -92,10 +93,12 @@ impl Service {
         };
         let mut reservation = self.store.reserve(&open.file, page, range.len(), keep).await;
         let offset = open.page_start(page) + range.start as u64;
-        self.readers
-            .read(open, offset, &mut reservation)
-            .await
-            .map_err(IntoFailure::into_failure)?;
+        let read = self.readers.read(open, offset, &mut reservation).await;
+        if read.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed) {
+            // The reader is told to open the file again, and must not get the same version.
+            self.doubt(&open.upstream, &open.path);
+        }
+        read.map_err(IntoFailure::into_failure)?;
         self.telemetry.origin_bytes.fetch_add(range.len() as u64, Relaxed);
         Ok(self.store.insert(reservation))
     }

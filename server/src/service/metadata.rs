@@ -10,14 +10,13 @@ impl Service {
     pub async fn stat(&self, target: Target) -> Result<Entry, Failure> {
         let user = self.users.get(&target.user, &self.store)?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
-        self.ask(async move { upstream.origin.status(&user.name, &path).await }).await.map(entry)
+        self.status_of(&upstream, path, user.name.clone()).await.map(entry)
     }
 
     pub async fn list(&self, List { target, after }: List) -> Result<Listing, Failure> {
         let user = self.users.get(&target.user, &self.store)?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
-        let call = async move { upstream.origin.list(&user.name, &path, &after).await };
-        let listing = self.ask(call).await?;
+        let listing = self.listing_of(&upstream, path, user.name.clone(), after).await?;
         Ok(Listing {
             entries: listing.entries.into_iter().map(entry).collect(),
             more: listing.more,
@@ -28,6 +27,7 @@ impl Service {
     pub async fn purge(&self, core: &Core, target: Target) -> Result<Purged, Failure> {
         let (upstream, path) = self.origins.resolve(&target.path)?;
         let uri = upstream.uri_of(&path);
+        self.doubt(&upstream, &path);
         let evicted = core.purge(Prefix::new(&uri)).await.map_err(|error| {
             let message =
                 format!("the pages are dropped, but a restart could bring them back: {error}");

@@ -2,6 +2,7 @@
 //! this user read; read gives verified bytes of that version, from wherever they are.
 
 mod ahead;
+mod consult;
 mod fetch;
 mod metadata;
 mod origins;
@@ -27,11 +28,15 @@ pub(crate) use self::read::{Piece, pieces};
 use self::readers::Readers;
 use self::users::{User, Users};
 use crate::Settings;
+use crate::freshness::Freshness;
+use crate::policy::{Policy, Terms};
 use crate::telemetry::Telemetry;
 
 pub(crate) struct Service {
     pub store: Arc<Store>,
     pub telemetry: Telemetry,
+    pub policy: Arc<Policy>,
+    pub freshness: Freshness,
     pub node_id: String,
     pub arena_bytes: usize,
     origins: Origins,
@@ -51,6 +56,7 @@ pub(crate) struct OpenFile {
     pub version: FileVersion,
     /// False when its bytes only pass through.
     pub cached: bool,
+    terms: Terms,
     upstream: Arc<Upstream>,
     path: OriginPath,
     user: Arc<User>,
@@ -75,6 +81,7 @@ impl Service {
         settings: &Settings,
         engine: &Engine,
         origins: Vec<Arc<dyn Origin>>,
+        policy: Arc<Policy>,
         origin_runtime: Handle,
     ) -> Self {
         let stats = engine.store().stats();
@@ -84,6 +91,8 @@ impl Service {
         Self {
             store: engine.store().clone(),
             telemetry: Telemetry::new(),
+            policy,
+            freshness: Freshness::new(settings.freshness.as_ref(), &origins),
             node_id: settings.node_id.clone().unwrap_or_else(default_id),
             arena_bytes: stats.arena_bytes as usize,
             origins: Origins::new(
@@ -102,14 +111,12 @@ impl Service {
         }
     }
 
-    /// Asks the origin once, as the user, so a hit needs the same permission as a miss.
+    /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
     pub async fn open(&self, request: Open) -> Result<Arc<OpenFile>, Failure> {
         let user = self.users.get(&request.target.user, &self.store)?;
         let (upstream, path) = self.origins.resolve(&request.target.path)?;
         let uri = upstream.uri_of(&path);
-        let asked = (upstream.clone(), user.clone(), path.clone());
-        let version =
-            self.ask(async move { asked.0.origin.version(&asked.1.name, &asked.2).await }).await?;
+        let version = self.version_of(&upstream, &path, &request).await?;
         let page_bytes = self.store.page_bytes() as u64;
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
@@ -119,12 +126,23 @@ impl Service {
             let message = format!("{uri:?} has changed since it was first opened");
             return Err(Failure::new(Code::FileChanged, message));
         }
-        let cached = version.uncacheable.is_none();
+        let terms = self.policy.terms(&uri, &user.name, &version).await;
+        let cached = terms.cached && version.uncacheable.is_none();
         if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
             return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));
         }
         let ahead = ReadAhead::default();
-        Ok(Arc::new(OpenFile { version, cached, upstream, path, user, file, page_bytes, ahead }))
+        Ok(Arc::new(OpenFile {
+            version,
+            cached,
+            terms,
+            upstream,
+            path,
+            user,
+            file,
+            page_bytes,
+            ahead,
+        }))
     }
 
     /// Runs a call on the origins' threads. A library's panic there fails only this call.

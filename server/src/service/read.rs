@@ -51,9 +51,12 @@ impl Service {
         if !open.cached {
             return Err(NotHere(None));
         }
+        self.policy.expire(&open.terms, &open.file);
         match core.read(&open.user.lane, &open.file, piece.page, piece.within.clone()).await {
             Lookup::Miss(miss) => Err(NotHere(Some(miss))),
             Lookup::Hit(slice, tier) => Ok(self.account(
+                open,
+                piece,
                 slice,
                 match tier {
                     // Calling these hits would make a cold scan look warm.
@@ -71,25 +74,45 @@ impl Service {
         piece: &Piece,
         NotHere(miss): NotHere,
     ) -> Result<(Slice, Source), Failure> {
-        let judge = |miss| move || self.store.judge(&miss, open.page_length(piece.page));
+        let judge = |miss| move || self.judge(open, &miss, piece.page);
         if let Some(flight) = miss.and_then(|miss| self.fly(open, piece.page, None, judge(miss))) {
             let joined = matches!(flight, Flight::Joined(_));
             match flight.page().await {
                 Ok(page) => {
-                    return Ok(self.account(page.slice(piece.within.clone()), Source::Origin));
+                    return Ok(self.account(
+                        open,
+                        piece,
+                        page.slice(piece.within.clone()),
+                        Source::Origin,
+                    ));
                 }
                 // It was made as another user, or by another path, and may fail for them alone.
                 Err(failure) if joined && failure.code != Code::OriginUnavailable => {}
                 Err(failure) => return Err(failure),
             }
         }
-        let (service, open, Piece { page, within, .. }) =
+        let (service, file, Piece { page, within, .. }) =
             (self.clone(), open.clone(), piece.clone());
-        let fetch = async move { service.fetch(&open, page, within, Keep::Nothing, None).await };
-        Ok(self.account(self.ask(fetch).await?.slice(0..piece.within.len()), Source::Origin))
+        let fetch = async move { service.fetch(&file, page, within, Keep::Nothing, None).await };
+        let slice = self.ask(fetch).await?.slice(0..piece.within.len());
+        Ok(self.account(open, piece, slice, Source::Origin))
     }
 
-    fn account(&self, slice: Slice, source: Source) -> (Slice, Source) {
+    /// What a missed page has earned, within the rules.
+    pub(super) fn judge(&self, open: &OpenFile, miss: &Miss, page: u32) -> Keep {
+        let page_bytes = open.page_length(page);
+        open.terms.keep(self.store.judge(miss, page_bytes), page_bytes)
+    }
+
+    fn account(
+        &self,
+        open: &OpenFile,
+        piece: &Piece,
+        slice: Slice,
+        source: Source,
+    ) -> (Slice, Source) {
+        let range = piece.offset..piece.offset + slice.len() as u64;
+        self.policy.count_read(&open.terms, range, source != Source::Origin);
         self.telemetry.read_bytes[source as usize - 1].fetch_add(slice.len() as u64, Relaxed);
         (slice, source)
     }

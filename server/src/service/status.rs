@@ -1,8 +1,9 @@
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_engine::{DiskStats, Stats};
-use ringcache_protocol::Source;
 use ringcache_protocol::status::{Disk, Memory, Status};
+use ringcache_protocol::{Failure, Reply, Source};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Service;
@@ -14,6 +15,12 @@ impl Service {
 
     pub fn status_json(&self) -> String {
         serde_json::to_string_pretty(&self.status()).expect("a status has only string keys")
+    }
+
+    /// Adding up the tables takes too long for a core that serves reads.
+    pub async fn status_reply(self: Arc<Self>) -> Result<Reply, Failure> {
+        let service = self.clone();
+        self.ask(async move { Ok::<_, Failure>(Reply::Status(service.status_json())) }).await
     }
 
     pub fn status_from(&self, stats: &Stats) -> Status {
@@ -42,7 +49,7 @@ impl Service {
                 index_bytes: stats.index_bytes,
             },
             disks: stats.disks.iter().map(disk).collect(),
-            ..Status::default()
+            ..self.policy.status()
         }
     }
 }

@@ -1,8 +1,10 @@
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use ringcache_engine::Keep;
 use ringcache_protocol::{ByteRange, Code, Failure, Warmed};
+use tokio::time::sleep;
 
 use super::{OpenFile, Service, pieces};
 
@@ -10,6 +12,8 @@ use super::{OpenFile, Service, pieces};
 pub(super) const PAGES_AT_ONCE: usize = 4;
 /// Making room may evict a page that was found on disk a moment earlier.
 const ROUNDS: usize = 3;
+/// A disk that is out for one stall is soon back.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Service {
     /// Returns once the pages under `ranges` are on disk and would survive `kill -9`.
@@ -20,18 +24,21 @@ impl Service {
     ) -> Result<Warmed, Failure> {
         let uri = || open.upstream.uri_of(&open.path);
         if !open.cached {
-            return Err(Failure::new(Code::NotCached, format!("{:?} is not cached", uri())));
+            return Err(Failure::new(
+                Code::NotCached,
+                format!("{:?} is not cached: see `ringcache rules explain`", uri()),
+            ));
         }
+        self.policy.expire(&open.terms, &open.file);
         let ranges = whole_pages(open, ranges);
         let bytes: u64 = ranges.iter().map(|range| range.length).sum();
         let pages = pieces(open, &ranges).map(|piece| piece.page);
         let is_missing = |&page: &u32| !self.store.on_disk(open.file.key(page));
         let mut loaded_bytes = 0;
         for _ in 0..ROUNDS {
-            // Looked at only for a large request, or after a round has fallen short.
-            if bytes > self.arena_bytes as u64 || loaded_bytes > 0 {
-                self.check_room(bytes, &uri())?;
-            }
+            self.wait_for_room(bytes).await.map_err(|cause| {
+                Failure::new(Code::DiskUnavailable, format!("cannot warm {:?}: {cause}", uri()))
+            })?;
             let loads =
                 stream::iter(pages.clone().filter(is_missing)).map(|page| self.load(open, page));
             let loads = loads.buffer_unordered(PAGES_AT_ONCE);
@@ -47,21 +54,27 @@ impl Service {
         Err(Failure::new(Code::DiskUnavailable, message))
     }
 
-    fn check_room(&self, bytes: u64, uri: &str) -> Result<(), Failure> {
-        let mut disks = self.store.stats().disks;
-        disks.retain(|disk| disk.problem.is_none());
-        let message = match disks.iter().map(|disk| disk.capacity_bytes).sum() {
-            0 => format!("cannot warm {uri:?}: every cache disk is out"),
-            room if room < bytes => {
-                format!("{bytes} bytes of {uri:?} do not fit a cache of {room}")
+    async fn wait_for_room(&self, bytes: u64) -> Result<(), String> {
+        let began = Instant::now();
+        loop {
+            match self.store.capacity_in_service() {
+                0 if began.elapsed() < PATIENCE => sleep(PATIENCE / 100).await,
+                0 => return Err("every cache disk is out".into()),
+                room if room < bytes => {
+                    return Err(format!("{bytes} bytes do not fit a cache of {room}"));
+                }
+                _ => return Ok(()),
             }
-            _ => return Ok(()),
-        };
-        Err(Failure::new(Code::DiskUnavailable, message))
+        }
     }
 
     async fn load(self: &Arc<Self>, open: &Arc<OpenFile>, number: u32) -> Result<u64, Failure> {
         let _turn = self.warm_slots.acquire().await;
+        if !open.terms.has_room_to_warm(open.page_length(number)) {
+            let message =
+                format!("{:?} does not fit its rule's quota", open.upstream.uri_of(&open.path));
+            return Err(Failure::new(Code::LimitExceeded, message));
+        }
         let flight = self.fly(open, number, None, || Keep::Disk).expect("a page that is kept");
         let own = matches!(flight, super::fetch::Flight::Begun(_));
         let page = flight.page().await?;

@@ -1,5 +1,7 @@
 //! The `ringcache` binary as users run it. One test binary, because linking is slow.
 
+mod admission;
+mod advise;
 mod bench;
 mod commands;
 mod demo;
@@ -8,6 +10,11 @@ mod faults;
 mod hdfs;
 mod reading;
 mod refusals;
+mod rule_sources;
+mod rules;
 mod settings;
 mod site;
+mod verify;
+mod tailer;
 mod versions;
+mod workloads;

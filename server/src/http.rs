@@ -1,0 +1,48 @@
+//! Serving HTTP in bounded memory.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::binary::PAUSE_AFTER_ERROR;
+use crate::telemetry;
+
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEAD_BYTES: usize = 32 << 10;
+/// For a request's line and headers, and so also for an idle connection.
+const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+
+/// At the limit the oldest connection makes way, so that idle ones cannot shut out a health check.
+pub(crate) async fn serve(listener: TcpListener, routes: Router) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!("cannot accept an HTTP connection: {error}");
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                continue;
+            }
+        };
+        while connections.try_join_next().is_some() {}
+        oldest_first.retain(|connection| !connection.is_finished());
+        if oldest_first.len() == MAX_CONNECTIONS
+            && let Some(oldest) = oldest_first.pop_front()
+        {
+            telemetry::count_cut_off("too_many_http");
+            oldest.abort();
+            connections.join_next().await;
+        }
+        let service = TowerToHyperService::new(routes.clone());
+        let connection = http.serve_connection(TokioIo::new(stream), service);
+        oldest_first.push_back(connections.spawn(connection));
+    }
+}

@@ -1,0 +1,149 @@
+//! A rule set is the data of one node, whose name is its config id.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use zookeeper_client::{Acls, Client, CreateMode, Error};
+
+use super::source::Fetched;
+
+const DEFAULT_NODE: &str = "/ringcache/rules/default";
+const DEADLINE: Duration = Duration::from_secs(5);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(15);
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
+/// ZooKeeper hangs up on a request of 1 MiB, unless it is configured otherwise.
+const MAX_NODE_BYTES: usize = 1_000_000;
+const MAX_IDS_SHOWN: usize = 50;
+
+/// `zk://HOST:PORT[,HOST:PORT…][/PATH/ID]`
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RulesNode {
+    hosts: String,
+    path: String,
+}
+
+impl FromStr for RulesNode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form = "write zk://HOST:PORT[,HOST:PORT…]/PATH/ID";
+        let (_, rest) = text
+            .split_once("://")
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("zk"))
+            .ok_or(form)?;
+        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        if hosts.split(',').any(str::is_empty)
+            || parts.iter().any(|part| matches!(*part, "." | ".."))
+        {
+            return Err(form.into());
+        }
+        let path =
+            if parts.is_empty() { DEFAULT_NODE.into() } else { format!("/{}", parts.join("/")) };
+        Ok(Self { hosts: hosts.into(), path })
+    }
+}
+
+impl fmt::Display for RulesNode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "zk://{}{}", self.hosts, self.path)
+    }
+}
+
+impl RulesNode {
+    pub(super) async fn read(&self) -> Fetched {
+        self.fetch(&self.connect().await?).await?
+    }
+
+    /// Stores `text`, or `packed` if that is too large. Returns the node's new version.
+    pub async fn write(&self, text: &[u8], packed: &[u8]) -> Result<i32, String> {
+        let data = [text, packed].into_iter().find(|data| data.len() <= MAX_NODE_BYTES);
+        let data = data.ok_or(format!(
+            "the rules are over {MAX_NODE_BYTES} bytes even when compressed, which is all that a \
+             ZooKeeper node holds; give the servers a file"
+        ))?;
+        let client = self.connect().await?;
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        let write = async {
+            if client.check_stat(&self.path).await?.is_none() {
+                if let Some((parent, _)) =
+                    self.path.rsplit_once('/').filter(|(it, _)| !it.is_empty())
+                {
+                    client.mkdir(parent, &options).await?;
+                }
+                match client.create(&self.path, data, &options).await {
+                    Err(Error::NodeExists) => {}
+                    created => return Ok(created?.0.version),
+                }
+            }
+            Ok(client.set_data(&self.path, data, None).await?.version)
+        };
+        timed(write).await
+    }
+
+    /// Never returns.
+    pub(super) async fn watch(&self, deliver: impl Fn(Fetched)) {
+        let mut pause = Duration::from_millis(250);
+        loop {
+            let began = std::time::Instant::now();
+            let Err(cause) = self.follow(&deliver).await;
+            deliver(Err(cause));
+            pause = if began.elapsed() > SESSION_TIMEOUT { pause / 32 } else { pause * 2 };
+            pause = pause.clamp(Duration::from_millis(250), LONGEST_RETRY);
+            // Spread out, or every node would come back in the same instant.
+            tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        }
+    }
+
+    /// A watch can be lost over a reconnect, so any change of state ends the session.
+    async fn follow(&self, deliver: &impl Fn(Fetched)) -> Result<Infallible, String> {
+        let client = self.connect().await?;
+        let mut states = client.state_watcher();
+        loop {
+            let (_, watcher) = timed(client.check_and_watch_stat(&self.path)).await?;
+            deliver(self.fetch(&client).await?);
+            tokio::select! {
+                _ = watcher.changed() => {}
+                state = states.changed() => return Err(format!("the ZooKeeper session is {state:?}")),
+            }
+        }
+    }
+
+    /// The outer error is the connection's, and the inner one the node's.
+    async fn fetch(&self, client: &Client) -> Result<Fetched, String> {
+        timed(async {
+            let (data, stat) = match client.get_data(&self.path).await {
+                Err(Error::NoNode) => {
+                    return Ok(Err(
+                        "there is no such rule set; `ringcache rules push` makes one".into()
+                    ));
+                }
+                found => found?,
+            };
+            if !data.is_empty() || stat.num_children == 0 {
+                return Ok(Ok(data));
+            }
+            let mut ids = client.list_children(&self.path).await?;
+            ids.sort();
+            ids.truncate(MAX_IDS_SHOWN);
+            Ok(Err(format!("add a config id to the path, one of: {}", ids.join(", "))))
+        })
+        .await
+    }
+
+    async fn connect(&self) -> Result<Client, String> {
+        let connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
+        let connector = connector.with_connection_timeout(DEADLINE / 3).with_fail_eagerly();
+        timed(connector.connect(&self.hosts)).await
+    }
+}
+
+async fn timed<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
+    match tokio::time::timeout(DEADLINE, call).await {
+        Ok(Err(Error::NoHosts)) => Err("no ZooKeeper server answers".into()),
+        Ok(outcome) => outcome.map_err(|error| format!("ZooKeeper: {error}")),
+        Err(_) => Err(format!("ZooKeeper did not answer within {DEADLINE:?}")),
+    }
+}
