@@ -1,4 +1,4 @@
-"""Peak resident memory under hostile loads, against --memory + 100 MiB + the index.
+"""Peak resident memory under heavy loads, against --memory + 100 MiB + the index.
 
 One server takes each load in turn, so that what one leaves in the heap counts against the next,
 and then all of them together. It needs `scripts/hdfs start --ha --datanodes 5`.

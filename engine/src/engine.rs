@@ -50,6 +50,9 @@ impl Engine {
         let mut store = mount(config, devices, io, files.clone())?;
         unreadable.iter().for_each(|(name, cause)| store.add_unusable(name, &cause.to_string()));
 
+        // The summaries that recovery decoded took nearly as much as the index that it built.
+        crate::memory::trim_heap();
+
         let store = Arc::new(store);
         let (mut jobs, mut threads) = (Vec::new(), Vec::new());
         for number in 0..config.cores {
@@ -86,7 +89,8 @@ impl Engine {
     {
         let (reply, result) = oneshot::channel();
         let job: Job = Box::new(move |core| {
-            let task = start(core.clone());
+            // Boxed, or the block below would take twice its size.
+            let task = Box::pin(start(core.clone()));
             tokio::task::spawn_local(async move { reply.send(task.await).is_ok() });
         });
         self.jobs[core].send(job).expect("a running core");
