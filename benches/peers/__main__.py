@@ -17,6 +17,7 @@ from . import hdfs, java_rows, latency_rows, prepare, speed_rows
 from .bench import CORES, ROOT, Bench, Failure
 from .figures import Line
 from .report import Result, publish, table
+from .system import read_past_page_cache
 
 
 class Row(NamedTuple):
@@ -41,6 +42,14 @@ ROWS = {
     "isolation": Row(latency_rows.isolation_row, NODE),
     "scaling": Row(speed_rows.scaling_row, [*NODE, prepare.trees]),
 }
+
+# What each row reads from the disk, under the work folder.
+DISK_FILES = {
+    "engine": ["origin/big", "ringcache-bench-engine", "foyer-[0-9]*"],
+    "java": ["alluxio", "hdfs-cache"],
+    "fill": ["cache"],
+    "scaling": ["cache"],
+} | dict.fromkeys(["server", "latency", "isolation"], ["origin/big", "cache"])
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,6 +86,9 @@ def run_row(bench: Bench, row: str) -> bool:
     if not (bench.work / f"{row}.prepared").exists():
         raise Failure(f"{bench.work} is not ready for {row}: use `prepare {row}` first")
     began, result = time.monotonic(), Result(row, [])
+    for pattern in DISK_FILES.get(row, []):
+        for path in bench.work.glob(pattern):
+            read_past_page_cache(path)
     try:
         result.lines.extend(ROWS[row].measure(bench))
     except (Failure, OSError) as failure:

@@ -1,6 +1,7 @@
 """Child processes, the kernel's count of what they read, and the page cache."""
 
 import json
+import mmap
 import os
 import re
 import resource
@@ -113,3 +114,13 @@ def load_into_page_cache(path: Path) -> None:
     with path.open("rb", buffering=0) as file:
         while file.readinto(buffer):
             pass
+
+
+def read_past_page_cache(path: Path) -> None:
+    """A virtual disk has a cache on its host. This makes it as warm for every side."""
+    files = [it for it in (path, *path.rglob("*")) if it.is_file()]
+    with mmap.mmap(-1, 8 * MIB) as aligned:
+        for file in files:
+            with open(os.open(file, os.O_RDONLY | os.O_DIRECT), "rb", 0) as direct:
+                while direct.readinto(aligned) == len(aligned):
+                    pass

@@ -1,5 +1,5 @@
-//! A core's io_uring. One task submits all that the other ready tasks queued in a single call, and
-//! is woken for completions by the ring's own descriptor, through the runtime's epoll.
+//! A core's io_uring. One task submits whatever the other ready tasks left queued, and is woken for
+//! completions by the ring's own descriptor, through the runtime's epoll.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -22,6 +22,11 @@ use super::{Backend, Request, Transfer};
 /// Small enough that the rings of 64 cores fit an ordinary user's 8 MiB of locked memory.
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 2048;
+
+/// Completions come in bursts. Holding back the requests that follow until the whole burst is
+/// verified would leave the device idle, so these go at once: a large one, or this many small ones.
+const LARGE_BYTES: usize = 64 << 10;
+const BATCH: usize = 8;
 
 struct InFlight {
     request: Request,
@@ -122,9 +127,7 @@ impl Backend for Ring {
             Transfer::Sync => opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build(),
         };
         let mut ring = self.ring.borrow_mut();
-        if ring.submission().is_full() {
-            let _ = ring.submit();
-        }
+        let large = request.transfer.bytes() >= LARGE_BYTES;
         let mut in_flight = self.in_flight.borrow_mut();
         let slot = in_flight.vacant_entry();
         // SAFETY: the entry points into the arena and into `vectors`' heap block. Neither moves,
@@ -132,6 +135,9 @@ impl Backend for Ring {
         match unsafe { ring.submission().push(&entry.user_data(slot.key() as u64)) } {
             Ok(()) => _ = slot.insert(InFlight { request, _vectors: vectors }),
             Err(full) => request.finish(Err(io::Error::other(full))),
+        }
+        if large || ring.submission().len() >= BATCH {
+            let _ = ring.submit();
         }
         if let Some(driver) = self.driver.take() {
             driver.wake();
