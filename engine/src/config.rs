@@ -59,6 +59,11 @@ pub struct Config {
     pub disk_deadline: Duration,
     /// Off, every hit comes from disk.
     pub memory_tier: bool,
+    /// For all disks together, reclaim's copies included. It limits what [`Store::judge`] and
+    /// hits send to disk; other writes are only counted.
+    ///
+    /// [`Store::judge`]: crate::Store::judge
+    pub write_budget_bytes_per_day: Option<u64>,
 }
 
 impl Config {
@@ -71,6 +76,7 @@ impl Config {
             io: None,
             disk_deadline: Duration::from_secs(2),
             memory_tier: true,
+            write_budget_bytes_per_day: None,
         }
     }
 

@@ -37,7 +37,7 @@ pub use error::Error;
 pub use key::{File, FileId, PageKey};
 pub use label::{Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
-pub use policy::{Keep, Miss};
+pub use policy::{Keep, Miss, Refusals};
 pub use store::{Boot, Core, DiskStats, Evicted, Lookup, Reservation, Stats, Store, Tier};
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;

@@ -61,6 +61,7 @@ impl<F> Partition<F> {
         let entry = region.push(open.number, record.page, record.bytes, region.end_block as u16);
         region.end_block = end_block;
         region.writers += 1;
+        self.history.advance_log(record.bytes.into());
         open.last_summary.push(record);
         Some(entry)
     }

@@ -46,6 +46,8 @@ impl<F> Partition<F> {
 
     pub(super) fn erase(&mut self, number: u32) {
         for entry in self.index.live_in(number).collect::<Vec<_>>() {
+            let record = self.index.record(entry);
+            self.history.note_eviction(record.file.key(record.page).digest());
             self.index.kill(entry);
         }
         let region = &mut self.index.regions[number as usize];
@@ -85,6 +87,7 @@ impl<F> Partition<F> {
             if keepers.iter().map(blocks).sum::<u32>() < region_blocks * 3 / 4 {
                 return Some(Victim::new(oldest, keepers));
             }
+            self.history.advance_log(self.volume.geometry.region_bytes.into());
             self.sealed.push_back(oldest);
         }
         Some(Victim::new(self.take_oldest_idle()?, Vec::new()))

@@ -1,19 +1,35 @@
 //! Decides, before a missed page is fetched, how much of a place it has earned.
 
-use std::collections::{HashSet, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
+use parking_lot::Mutex;
+
+use super::bar::Bar;
+use super::budget::WriteBudget;
+use super::history::Age;
 use super::passes::Visit;
-
-/// Each costs about 30 bytes.
-const MAX_GHOSTS: usize = 1 << 20;
+use super::tier::Queue;
+use super::tuner::Tuner;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
     Disk,
-    /// On probation: it goes to disk if it is used again while there.
+    /// It waits in memory, and goes to disk if it is used again while there.
     Memory,
     /// Fetch only the bytes that were asked for.
     Nothing,
+}
+
+impl Keep {
+    /// Where in memory the fetched page goes.
+    pub(crate) fn queue(self) -> Option<Queue> {
+        match self {
+            Self::Disk => Some(Queue::Probation),
+            Self::Memory => Some(Queue::Waiting),
+            Self::Nothing => None,
+        }
+    }
 }
 
 /// What is known of a read that the cache could not answer.
@@ -30,49 +46,97 @@ impl Miss {
     pub(crate) fn after_damage(self) -> Self {
         Self { damaged: true, ..self }
     }
+
+    fn is_worth_fetching_whole(&self, page_bytes: usize) -> bool {
+        self.visit == Visit::Sequential
+            || self.wanted_bytes == 0
+            || self.wanted_bytes >= page_bytes / 4
+    }
+
+    /// What is left for a page that no disk takes.
+    pub(super) fn short_of_disk(&self, page_bytes: usize) -> Keep {
+        if self.is_worth_fetching_whole(page_bytes) { Keep::Memory } else { Keep::Nothing }
+    }
 }
 
-/// Remembers the last capacity's worth of missed pages.
+/// Uses of pages that did not lead to a disk write, by reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusals {
+    /// The disk was full, and no earlier use is remembered.
+    pub first_use: u64,
+    /// The disk was full, and the last use was too long ago.
+    pub rare_use: u64,
+    pub write_budget: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Refusal {
+    FirstUse,
+    RareUse,
+    WriteBudget,
+}
+
 pub(super) struct Admission {
-    ghosts: HashSet<u64>,
-    order: VecDeque<(u64, u32)>,
-    ghost_bytes: u64,
-    capacity_bytes: u64,
+    pub tuner: Tuner,
+    budget: Option<Mutex<WriteBudget>>,
+    refusals: [AtomicU64; 3],
 }
 
 impl Admission {
-    pub fn new(capacity_bytes: u64) -> Self {
-        Self { ghosts: HashSet::new(), order: VecDeque::new(), ghost_bytes: 0, capacity_bytes }
+    pub fn new(tuner: Tuner, write_budget_bytes_per_day: Option<u64>) -> Self {
+        let budget = write_budget_bytes_per_day.map(|bytes| Mutex::new(WriteBudget::new(bytes)));
+        Self { tuner, budget, refusals: Default::default() }
     }
 
-    pub fn judge(&mut self, miss: &Miss, page_bytes: usize, disk_has_room: bool) -> Keep {
-        let missed_before =
-            miss.visit == Visit::NewUse && !self.remember(miss.key_digest, page_bytes);
-        let worth_fetching_whole = miss.visit == Visit::Sequential
-            || miss.wanted_bytes == 0
-            || miss.wanted_bytes >= page_bytes / 4;
-        if disk_has_room || missed_before || miss.damaged {
-            Keep::Disk
-        } else if worth_fetching_whole {
-            Keep::Memory
-        } else {
-            Keep::Nothing
+    /// `age` is that of the page's last use before this one.
+    pub fn judge(
+        &self,
+        miss: &Miss,
+        page_bytes: usize,
+        age: Option<Age>,
+        disk_has_room: bool,
+        now: Duration,
+    ) -> Keep {
+        if miss.damaged {
+            return Keep::Disk;
+        }
+        let bar = self.tuner.bar();
+        let reused = bar.is_reuse(age);
+        let open = bar == Bar::Open && miss.is_worth_fetching_whole(page_bytes);
+        let refusal = match (disk_has_room || reused || open, age) {
+            (true, _) if self.affords(reused, now) => return Keep::Disk,
+            (true, _) => Refusal::WriteBudget,
+            (false, Some(_)) => Refusal::RareUse,
+            (false, None) => Refusal::FirstUse,
+        };
+        self.refusals[refusal as usize].fetch_add((miss.visit == Visit::NewUse).into(), Relaxed);
+        miss.short_of_disk(page_bytes)
+    }
+
+    /// For a page that was used again while it waited in memory.
+    pub fn admits_reused(&self, now: Duration) -> bool {
+        let affordable = self.affords(true, now);
+        self.refusals[Refusal::WriteBudget as usize].fetch_add((!affordable).into(), Relaxed);
+        affordable
+    }
+
+    pub fn spend(&self, bytes: u64, now: Duration) {
+        if let Some(budget) = &self.budget {
+            budget.lock().spend(bytes, now);
         }
     }
 
-    /// False if the page was remembered already.
-    fn remember(&mut self, key_digest: u64, page_bytes: usize) -> bool {
-        if !self.ghosts.insert(key_digest) {
-            return false;
+    pub fn refusals(&self) -> Refusals {
+        let count = |refusal: Refusal| self.refusals[refusal as usize].load(Relaxed);
+        Refusals {
+            first_use: count(Refusal::FirstUse),
+            rare_use: count(Refusal::RareUse),
+            write_budget: count(Refusal::WriteBudget),
         }
-        self.order.push_back((key_digest, page_bytes as u32));
-        self.ghost_bytes += page_bytes as u64;
-        while (self.ghost_bytes > self.capacity_bytes || self.order.len() > MAX_GHOSTS)
-            && let Some((oldest, bytes)) = self.order.pop_front()
-        {
-            self.ghosts.remove(&oldest);
-            self.ghost_bytes -= u64::from(bytes);
-        }
-        true
+    }
+
+    fn affords(&self, reused: bool, now: Duration) -> bool {
+        self.budget.as_ref().is_none_or(|budget| budget.lock().allows(reused, now))
     }
 }

@@ -184,8 +184,13 @@ impl<P: Resident, F> Catalog<P, F> {
         self.online(digest).find_map(|(_, disk)| disk.partition(digest).cached_at(key.file))
     }
 
-    pub fn in_memory_since(&self, key: PageKey) -> Option<u32> {
-        self.tier(key).get(key, false).map(|held| held.cached_at)
+    /// Also moves the page to the file's label, in case that has been renamed.
+    pub fn in_memory_since(&self, file: &File, page: u32) -> Option<u32> {
+        let key = file.key(page);
+        self.tier(key).get(key, false).map(|held| {
+            held.label.clone_from(&file.label);
+            held.cached_at
+        })
     }
 
     pub fn on_disk(&self, key: PageKey) -> bool {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Catalog, Disk, Keep, Located, Queue, Resident};
+use super::{Catalog, Disk, Keep, Located, Queue, Refusals, Resident};
 use crate::format::{Geometry, Superblock, VolumeId};
 use crate::partition::{Command, Partition};
 use crate::volume::{Lane, Verified};
@@ -82,7 +82,7 @@ impl Model {
         let disks = disks.collect::<Result<_, Error>>()?;
         let tier_bytes = if config.memory_tier { config.memory_bytes as usize } else { 0 };
         Ok(Self {
-            catalog: Catalog::new(config.page_bytes, &[tier_bytes], disks),
+            catalog: Catalog::new(config, &[tier_bytes], disks),
             folders: Folders::default(),
             lane: Lane::new(0, 0),
             page_bytes: config.page_bytes as u64,
@@ -92,6 +92,10 @@ impl Model {
 
     pub fn tally(&self) -> Tally {
         self.tally
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.catalog.refusals()
     }
 
     /// As [`Store::open`](crate::Store::open).
@@ -131,7 +135,7 @@ impl Model {
         match self.catalog.locate(file, page, &range) {
             Located::Memory { earns_disk, .. } => {
                 self.tally.memory_hit_bytes += wanted;
-                if earns_disk {
+                if earns_disk && self.catalog.admits_reused(self.now()) {
                     self.write(file, page, bytes);
                 }
             }
@@ -145,13 +149,13 @@ impl Model {
                 }
             }
             Located::Nowhere(miss) => {
-                let keep = self.catalog.judge(&miss, bytes);
-                if keep == Keep::Nothing {
+                let keep = self.catalog.judge(&miss, bytes, self.now());
+                let Some(queue) = keep.queue() else {
                     self.tally.origin_bytes += wanted;
                     return;
-                }
+                };
                 self.tally.origin_bytes += bytes as u64;
-                self.hold(file, page, bytes, Queue::Probation);
+                self.hold(file, page, bytes, queue);
                 if keep == Keep::Disk {
                     self.write(file, page, bytes);
                 }
@@ -165,9 +169,10 @@ impl Model {
 
     fn write(&mut self, file: &File, page: u32, bytes: usize) {
         let now = self.now();
-        let Some((disk, number)) = self.catalog.enqueue(file, page, bytes, ()) else { return };
+        let Some((disk, number)) = self.catalog.enqueue(file, page, bytes, (), now) else { return };
         let mut partition = self.catalog.disks[disk].partitions[number].lock();
         while let Some((ticket, command)) = partition.poll(now) {
+            self.catalog.charge(&command, now);
             self.tally.disk_written_bytes += command.written_bytes();
             if let Command::Copy { to, .. } = command {
                 self.tally.copied_bytes += u64::from(to.bytes);

@@ -50,7 +50,9 @@ impl Passes {
             others.end = range.end as usize / self.part_bytes;
         }
         let again = pass.touched.get(others).is_some_and(|touched| touched.any());
-        let visit = if pass.key_digest != key_digest || range.is_empty() || again {
+        // Fetching ahead twice, with no read between, is still one use.
+        let again = again || (range.is_empty() && !pass.last.is_empty());
+        let visit = if pass.key_digest != key_digest || again {
             *pass = Pass { key_digest, lowest: range.start, ..Pass::default() };
             Visit::NewUse
         } else if range.start == pass.last.end {
@@ -102,5 +104,6 @@ mod tests {
     #[test]
     fn the_read_after_a_fetch_ahead_is_the_same_use() {
         assert_eq!(visits([0..1 << 20, 0..0, 0..1 << 20]), [NewUse, NewUse, Sequential]);
+        assert_eq!(visits([0..0, 0..0, 0..1 << 20]), [NewUse, Sequential, Sequential]);
     }
 }

@@ -1,5 +1,6 @@
-//! The memory tier: two FIFO queues. New pages wait on probation and move to the main queue only
-//! if they are used again, so a scan passes through without flushing what is hot.
+//! The memory tier: three FIFO queues. New pages move to the main queue only if they are used
+//! again, so a scan passes through without flushing what is hot. Until then, those that no disk
+//! took wait apart from those that are on disk too: losing the first kind costs a miss.
 
 use std::collections::VecDeque;
 
@@ -8,8 +9,13 @@ use hashbrown::HashMap;
 use crate::{Label, PageKey};
 
 const MAX_HITS: u8 = 3;
-/// The main queue may take this many quarters of the tier.
+/// The main queue may take this many quarters of what waiting pages leave.
 const MAIN_QUARTERS: usize = 3;
+/// A page waits for this many uses of the tier for each page in it. Otherwise, once misses stop,
+/// the last of them would keep hot pages out for good.
+const PATIENCE: u64 = 16;
+/// A page's two small allocations: its buffer's record and its checksums.
+const PAGE_BYTES: usize = 96;
 
 /// A page as the tier sees it. Clones share their bytes.
 pub trait Resident: Clone {
@@ -22,6 +28,9 @@ pub trait Resident: Clone {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
+    /// New, and on no disk.
+    Waiting,
+    /// New, and on a disk or on its way there.
     Probation,
     Main,
 }
@@ -31,6 +40,8 @@ pub(super) struct Held<P> {
     pub label: Label,
     pub cached_at: u32,
     hits: u8,
+    /// The tier's count of uses when it came.
+    entered: u64,
 }
 
 #[derive(Default)]
@@ -41,17 +52,36 @@ struct Fifo {
 
 pub(super) struct Tier<P> {
     pages: HashMap<PageKey, Held<P>>,
-    queues: [Fifo; 2],
+    queues: [Fifo; 3],
     budget_bytes: usize,
+    waiting_share_bytes: usize,
+    uses: u64,
 }
 
 impl<P: Resident> Tier<P> {
-    pub fn new(budget_bytes: usize) -> Self {
-        Self { pages: HashMap::new(), queues: Default::default(), budget_bytes }
+    /// Waiting pages may claim `waiting_bytes`, held to between one and three quarters.
+    pub fn new(budget_bytes: usize, waiting_bytes: usize) -> Self {
+        Self {
+            pages: HashMap::new(),
+            queues: Default::default(),
+            budget_bytes,
+            waiting_share_bytes: waiting_bytes.clamp(budget_bytes / 4, budget_bytes / 4 * 3),
+            uses: 0,
+        }
+    }
+
+    pub fn waiting_share_bytes(&self) -> usize {
+        self.waiting_share_bytes
     }
 
     pub fn bytes(&self) -> usize {
         self.queues.iter().map(|queue| queue.bytes).sum()
+    }
+
+    /// What it takes to keep track of the pages. With tiny files, up to a tenth of their footprint.
+    pub fn index_bytes(&self) -> usize {
+        let keys: usize = self.queues.iter().map(|queue| queue.keys.capacity()).sum();
+        self.pages.allocation_size() + keys * size_of::<PageKey>() + self.pages.len() * PAGE_BYTES
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -59,10 +89,15 @@ impl<P: Resident> Tier<P> {
     }
 
     pub fn main_has_room(&self, bytes: usize) -> bool {
-        self.queues[Queue::Main as usize].bytes + bytes <= self.budget_bytes / 4 * MAIN_QUARTERS
+        let claimed = match self.waiting_is_stale() {
+            true => 0,
+            false => self.bytes_in(Queue::Waiting).min(self.waiting_share_bytes),
+        };
+        self.bytes_in(Queue::Main) + bytes <= (self.budget_bytes - claimed) / 4 * MAIN_QUARTERS
     }
 
     pub fn get(&mut self, key: PageKey, new_use: bool) -> Option<&mut Held<P>> {
+        self.uses += u64::from(new_use);
         let held = self.pages.get_mut(&key)?;
         held.hits = (held.hits + u8::from(new_use)).min(MAX_HITS);
         Some(held)
@@ -74,17 +109,23 @@ impl<P: Resident> Tier<P> {
         }
         while self.bytes() + page.footprint() > self.budget_bytes && self.evict().is_some() {}
         self.queues[queue as usize].push(key, page.footprint());
-        self.pages.insert(key, Held { page, label: label.clone(), cached_at, hits: 0 });
+        let held = Held { page, label: label.clone(), cached_at, hits: 0, entered: self.uses };
+        self.pages.insert(key, held);
     }
 
     /// `None` if every page is in use.
     pub fn evict(&mut self) -> Option<P> {
-        let order = match self.main_has_room(0) {
-            true => [Queue::Probation, Queue::Main],
-            false => [Queue::Main, Queue::Probation],
+        let waiting_limit = self.waiting_share_bytes.max(self.bytes_in(Queue::Probation));
+        let first = if !self.main_has_room(0) {
+            Queue::Main
+        } else if self.bytes_in(Queue::Waiting) > waiting_limit || self.waiting_is_stale() {
+            Queue::Waiting
+        } else {
+            Queue::Probation
         };
-        // Probation may pass all it has on to the main queue, so that one gets a last turn.
-        order.into_iter().chain([Queue::Main]).find_map(|queue| self.evict_from(queue))
+        // The others may pass all they have on to the main queue, so that one gets a last turn.
+        let order = [first, Queue::Probation, Queue::Waiting, Queue::Main];
+        order.into_iter().find_map(|queue| self.evict_from(queue))
     }
 
     /// Returns the bytes dropped.
@@ -103,6 +144,16 @@ impl<P: Resident> Tier<P> {
             });
         }
         dropped
+    }
+
+    fn bytes_in(&self, queue: Queue) -> usize {
+        self.queues[queue as usize].bytes
+    }
+
+    fn waiting_is_stale(&self) -> bool {
+        let oldest = self.queues[Queue::Waiting as usize].keys.front();
+        let patience = PATIENCE * self.pages.len() as u64;
+        oldest.is_some_and(|key| self.uses - self.pages[key].entered > patience)
     }
 
     fn evict_from(&mut self, queue: Queue) -> Option<P> {

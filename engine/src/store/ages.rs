@@ -32,9 +32,7 @@ impl Store {
 
     fn oldest_in_memory(&self, file: &File, pages: u32) -> Option<u32> {
         if pages <= MAX_PAGES_LOOKED_UP {
-            return (0..pages)
-                .filter_map(|page| self.catalog.in_memory_since(file.key(page)))
-                .min();
+            return (0..pages).filter_map(|page| self.catalog.in_memory_since(file, page)).min();
         }
         let oldest = Cell::new(None);
         self.catalog.evict_from_memory(&|label, cached_at| {

@@ -119,11 +119,7 @@ impl Store {
         Ok(Self {
             page_bytes: config.page_bytes,
             deadline: config.disk_deadline,
-            catalog: Catalog::new(
-                config.page_bytes,
-                &vec![tier_bytes; budget.shards],
-                catalog_disks,
-            ),
+            catalog: Catalog::new(config, &vec![tier_bytes; budget.shards], catalog_disks),
             disks,
             unusable,
             arenas,

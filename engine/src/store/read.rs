@@ -63,7 +63,7 @@ impl Core {
             Located::Nowhere(miss) => return Lookup::Miss(miss),
             Located::Disk { disk, lease, miss } => (disk, lease, miss),
             Located::Memory { page: held, earns_disk } => {
-                if earns_disk {
+                if earns_disk && store.catalog.admits_reused(store.now()) {
                     store.persist_if_room(file, page, &held);
                 }
                 return Lookup::Hit(held.slice(range), Tier::Memory);

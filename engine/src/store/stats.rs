@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Store;
+use crate::Refusals;
 use crate::format::VolumeId;
 
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub struct Stats {
     pub skipped_fills: u64,
     /// Moved forward by reclaim.
     pub copied_bytes: u64,
+    pub refusals: Refusals,
     pub arena_bytes: u64,
     /// All buffers in use, the memory tier's included.
     pub buffer_bytes: u64,
@@ -63,6 +65,7 @@ impl Store {
             late_reads: self.counters.late_reads.load(Relaxed),
             skipped_fills: self.counters.skipped_fills.load(Relaxed),
             copied_bytes: self.counters.copied_bytes.load(Relaxed),
+            refusals: self.catalog.refusals(),
             arena_bytes: self.arenas.iter().map(|arena| arena.bytes() as u64).sum(),
             buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
             memory_tier_bytes: self.catalog.memory_bytes() as u64,

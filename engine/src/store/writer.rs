@@ -54,6 +54,7 @@ impl Core {
     async fn run(&self, disk: usize, ticket: Ticket, command: Command<Fill>) -> (Ticket, bool) {
         let store = self.store();
         let volume = &store.disks[disk].volume;
+        store.catalog.charge(&command, store.now());
         let is_fill = matches!(command, Command::Write { .. });
         let work = async {
             match command {
