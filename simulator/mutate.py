@@ -84,7 +84,9 @@ def main() -> int:
     defences: Defences = tomllib.loads((ROOT / "simulator/defences.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="defences to remove; default all")
-    parser.add_argument("--seeds", type=int, default=3000, help="the most for one defence")
+    parser.add_argument(
+        "--seeds", type=int, default=3000, help="the most for one defence"
+    )
     parser.add_argument("--only", choices=["build", "run"])
     args = parser.parse_args()
     if unknown := set(args.names) - set(defences):

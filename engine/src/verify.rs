@@ -5,7 +5,9 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::format::{self, Found, Geometry, Place, Purges, SummaryBlock, Superblock};
+use crate::format::{
+    Found, Geometry, PURGES_MAGIC, Place, Purges, SUMMARY_MAGIC, Superblock, is_blank_or_sealed,
+};
 use crate::partition::{Partition, RegionScan};
 use crate::volume::file::{VOLUME_FILE, lock};
 use crate::{BLOCK_BYTES, Error, Folders, checksum};
@@ -28,7 +30,7 @@ pub struct Damage {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Verification {
-    /// `None` if both copies are damaged. Nothing else can be checked then.
+    /// `None` if both copies are damaged, or the file was resized. Nothing else is checked then.
     pub superblock: Option<Superblock>,
     /// All that a start would index, damaged or not.
     pub pages: u64,
@@ -99,14 +101,18 @@ impl Verifier<'_> {
         if expected != bytes {
             let problem = format!("the file has {bytes} bytes, and should have {expected}");
             self.note(bytes.min(expected), problem, None);
+            // A start would keep none of it.
+            self.found.superblock = None;
         }
-        // A start would keep none of a resized file.
-        Ok(self.found.superblock.filter(|_| expected == bytes))
+        Ok(self.found.superblock)
     }
 
     fn check_purge_tables(&mut self) {
         for offset in Geometry::purge_table_offsets() {
-            if !self.load(offset, Purges::BYTES).is_ok_and(format::is_blank_or_sealed) {
+            if !self
+                .load(offset, Purges::BYTES)
+                .is_ok_and(|it| is_blank_or_sealed(it, &PURGES_MAGIC))
+            {
                 self.note(offset, "a purge table is damaged".into(), None);
             }
         }
@@ -159,8 +165,8 @@ impl Verifier<'_> {
         for block in 0..(certain + 1).min(volume.geometry.region_blocks() as usize) {
             let offset = volume.geometry.summary_offset(partition, region, block);
             let bytes = self.load(offset, BLOCK_BYTES).unwrap_or_default();
-            if (block < certain || SummaryBlock::resembles(bytes))
-                && !format::is_blank_or_sealed(bytes)
+            if (block < certain || bytes.starts_with(&SUMMARY_MAGIC))
+                && !is_blank_or_sealed(bytes, &SUMMARY_MAGIC)
             {
                 self.note(offset, "a summary block is damaged: its pages are lost".into(), None);
             }

@@ -17,7 +17,9 @@ use bytes::{Buf, BufMut};
 
 pub use entry::{Place, Stamp};
 pub use geometry::Geometry;
+pub(crate) use purges::MAGIC as PURGES_MAGIC;
 pub use purges::Purges;
+pub(crate) use summary::MAGIC as SUMMARY_MAGIC;
 pub use summary::{Record, SummaryBlock};
 pub use superblock::{Found, Superblock, VolumeId};
 
@@ -41,10 +43,10 @@ fn unseal<'a>(bytes: &'a [u8], magic: &Magic) -> Option<&'a [u8]> {
     (body.try_get_u32_le().ok()? == crc32fast::hash(body)).then_some(body)
 }
 
-/// Whether `bytes` were never written, or are a whole structure of any kind and volume.
-pub(crate) fn is_blank_or_sealed(bytes: &[u8]) -> bool {
-    bytes.first_chunk().is_some_and(|magic| unseal(bytes, magic).is_some())
-        || bytes.iter().all(|&byte| byte == 0)
+/// Whether `bytes` were never written, or are a whole structure of this kind, from any volume.
+pub(crate) fn is_blank_or_sealed(bytes: &[u8], magic: &Magic) -> bool {
+    unseal(bytes, magic).is_some()
+        || bytes.chunks(crate::BLOCK_BYTES).all(|block| block == [0; crate::BLOCK_BYTES])
 }
 
 const TEXT_LENGTH_BYTES: usize = size_of::<u16>();

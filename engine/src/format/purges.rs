@@ -8,7 +8,7 @@ use bytes::{Buf, BufMut};
 use super::{BODY_START, Magic, TEXT_LENGTH_BYTES, VolumeId, put_text, seal, take_text, unseal};
 use crate::Prefix;
 
-const MAGIC: Magic = *b"RINGCPRG";
+pub(crate) const MAGIC: Magic = *b"RINGCPRG";
 const HEAD_BYTES: usize = 26;
 
 /// Purges are numbered by their Unix time in microseconds.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{BLOCK_BYTES, File, FileId, Folder, Folders, Label};
 
-const MAGIC: Magic = *b"RINGCSUM";
+pub(crate) const MAGIC: Magic = *b"RINGCSUM";
 const HEAD_BYTES: usize = 36;
 const RECORD_BYTES: usize = 40;
 
@@ -96,10 +96,6 @@ impl SummaryBlock {
             .map(|_| decode_record(body.split_off(..RECORD_BYTES)?, &folders))
             .collect::<Option<_>>()?;
         Some(Self { stamp, records, folders, content_bytes: unread_bytes - body.len() })
-    }
-
-    pub(crate) fn resembles(block: &[u8]) -> bool {
-        block.starts_with(&MAGIC)
     }
 
     fn number_of(&self, folder: &Arc<Folder>) -> Option<usize> {
