@@ -29,6 +29,15 @@ impl Store {
         }
     }
 
+    /// Drops the files with these paths from the disks without visiting any other, and from memory
+    /// those that `doomed` picks.
+    pub fn evict_named(&self, paths: &[&str], doomed: &dyn Fn(&Label, u32) -> bool) {
+        for label in paths.iter().map(|path| self.folders.label(path)) {
+            self.catalog.partitions().for_each(|mut partition| partition.expire(&label, u32::MAX));
+        }
+        self.catalog.evict_from_memory(doomed);
+    }
+
     /// Returns once every page inserted so far would survive `kill -9`, but for those on a disk
     /// that is out.
     pub async fn flush(&self) {
