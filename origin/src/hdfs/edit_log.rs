@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::HdfsOrigin;
 use super::retry::Failure;
-use super::rpc::inotify::{GetCurrentEditLogTxid, GetEditsFromTxid};
+use super::rpc::inotify::{GetCurrentEditLogTxid, GetEditsFromTxid, GetStoragePolicies};
 use super::rpc::{Call, NOT_ACTIVE};
 use crate::uri::Uri;
 use crate::{EditLog, Edits, Error, ErrorKind, Options, Origin, OriginPath};
@@ -33,7 +33,9 @@ impl HdfsEditLog {
     }
 
     async fn synced(&self, name_node: usize) -> Result<Option<u64>, Failure> {
-        // While it becomes active, a NameNode still reports what it synced in its last term.
+        // While it becomes active, a NameNode already answers edit-log calls, with what it synced
+        // in its last term. It holds the namespace's lock until that is over.
+        self.call(name_node, GetStoragePolicies {}).await?;
         if self.call(name_node, GetCurrentEditLogTxid {}).await?.txid < 0 {
             return Ok(None);
         }

@@ -5,6 +5,15 @@ use prost::Message;
 use super::Call;
 use crate::{Edit, EditKind, Edits, OriginPath};
 
+/// A cheap call that takes the namespace's lock and leaves no line in the audit log.
+#[derive(Message)]
+pub struct GetStoragePolicies {}
+
+impl Call for GetStoragePolicies {
+    const METHOD: &'static str = "getStoragePolicies";
+    type Reply = ();
+}
+
 #[derive(Message)]
 pub struct GetCurrentEditLogTxid {}
 

@@ -84,7 +84,8 @@ fn a_failover_loses_no_event_and_purged_edits_are_a_resync() {
     hdfs.write("/unread", b"old");
     let tailer = tail(&hdfs).start();
     let node = start(&site, &hdfs, &[&tailer]);
-    check_bound_under_a_writer(&node, &hdfs, || hdfs.failover());
+    // There and back: a NameNode that has been active before remembers an old end of the log.
+    check_bound_under_a_writer(&node, &hdfs, || (0..2).for_each(|_| hdfs.failover()));
     node.catch_up(&hdfs);
     assert_eq!(tailer.metric("ringcache_tailer_gaps_total"), 0);
 
