@@ -123,6 +123,8 @@ struct Job {
 struct Wanted {
     path: String,
     ranges: Vec<Range<u64>>,
+    /// All of it, even if it has grown since it was listed.
+    whole: bool,
 }
 
 impl Job {
@@ -133,7 +135,7 @@ impl Job {
                 Ok(file) if wanted(&file.path) => {
                     self.found_bytes = self.found_bytes.saturating_add(file.length);
                     let ranges = std::iter::once(0..file.length).collect();
-                    self.files.push(Wanted { path: file.path, ranges });
+                    self.files.push(Wanted { path: file.path, ranges, whole: true });
                 }
                 Ok(_) => {}
                 Err(error) => self.skip(error)?,
@@ -226,7 +228,9 @@ async fn load_file(
         (pace.request_bytes() / page_bytes * page_bytes)
             .clamp(page_bytes.min(REQUEST_BYTES), REQUEST_BYTES)
     });
-    let requests = wanted.ranges.iter().flat_map(|range| {
+    let all = 0..file.length();
+    let ranges = if wanted.whole { std::slice::from_ref(&all) } else { &wanted.ranges };
+    let requests = ranges.iter().flat_map(|range| {
         range.clone().step_by(step as usize).map(|offset| (offset, step.min(range.end - offset)))
     });
     stream::iter(requests)

@@ -45,7 +45,8 @@ impl Names {
     /// The name of a path or URI however it was spelt, if it is under an origin.
     pub fn respell(&self, text: &str) -> Option<String> {
         let (origin, path) = self.locate(text)?;
-        Some(self.name_of(format!("{}{path}", origin.uri()).trim_end_matches('/')).to_owned())
+        let uri = format!("{}{path}", origin.uri());
+        Some(self.name_of(uri.strip_suffix('/').unwrap_or(&uri)).to_owned())
     }
 
     /// `Err` for a URI that covers nothing of any origin.

@@ -86,6 +86,7 @@ impl Job {
         let wanted = |(path, spans): (String, Spans)| Wanted {
             path,
             ranges: spans.0.into_iter().map(|(start, end)| start..end).collect(),
+            whole: false,
         };
         self.files = files.into_iter().map(wanted).collect();
         Ok(())

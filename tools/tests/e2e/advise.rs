@@ -18,8 +18,10 @@ fn live_advice_covers_reads_that_were_only_observed() {
     // Nobody reads day 9, but it takes one of the places.
     [8, 7, 8, 7, 8, 7].into_iter().for_each(|number| drop(server.cat(&day(number))));
     let advised = server.run(&["advise"]);
-    assert!(advised.stderr.contains("predicted hit rate 50.0%"), "{}", advised.stderr);
+    assert!(advised.stderr.contains("not read again"), "{}", advised.stderr);
     assert_eq!(advised.json(), fares(3));
+    let predicted = server.run(&["advise", "--json"]).json()["predicted_hit_rate"].as_f64();
+    assert!((predicted.unwrap() - 0.5).abs() < 0.01, "{predicted:?}");
     assert_eq!(server.run(&["advise", "--capacity", "1MiB", "--json"]).json()["rules"], fares(2));
 }
 
