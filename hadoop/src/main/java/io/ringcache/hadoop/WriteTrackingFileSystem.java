@@ -3,10 +3,12 @@ package io.ringcache.hadoop;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.EnumSet;
+import java.util.List;
 import org.apache.hadoop.fs.CreateFlag;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.Options;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.client.HdfsDataOutputStream;
@@ -111,5 +113,25 @@ abstract class WriteTrackingFileSystem extends DistributedFileSystem {
   @Override
   public void setOwner(Path path, String user, String group) throws IOException {
     super.setOwner(written(path), user, group);
+  }
+
+  @Override
+  public void setAcl(Path path, List<AclEntry> entries) throws IOException {
+    super.setAcl(written(path), entries);
+  }
+
+  @Override
+  public void modifyAclEntries(Path path, List<AclEntry> entries) throws IOException {
+    super.modifyAclEntries(written(path), entries);
+  }
+
+  @Override
+  public void removeAclEntries(Path path, List<AclEntry> entries) throws IOException {
+    super.removeAclEntries(written(path), entries);
+  }
+
+  @Override
+  public void removeAcl(Path path) throws IOException {
+    super.removeAcl(written(path));
   }
 }
