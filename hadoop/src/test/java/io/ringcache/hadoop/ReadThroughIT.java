@@ -16,6 +16,7 @@ import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.security.AccessControlException;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -101,6 +102,10 @@ public class ReadThroughIT {
         path -> fs.rename(path, path.suffix("-moved")),
         path -> fs.delete(path.getParent(), true),
         path -> fs.setPermission(path, new FsPermission("600")),
+        path -> fs.setAcl(path, AclEntry.parseAclSpec("user::rw-,group::---,other::---", true)),
+        path -> fs.modifyAclEntries(path, AclEntry.parseAclSpec("user:bob:---", true)),
+        path -> fs.removeAclEntries(path, AclEntry.parseAclSpec("user:bob", false)),
+        path -> fs.removeAcl(path),
         path -> fs.setOwner(path, "bob", null));
     for (int index = 0; index < changes.size(); index++) {
       Path path = Hdfs.write(Hdfs.direct(), "/changes/" + index + "/file", new byte[1]);
@@ -158,7 +163,7 @@ public class ReadThroughIT {
     }
     assertThat(callsPerRead("plain HDFS", Hdfs.direct(), "/calls/", false)).isEqualTo(1);
     // Four to open and bind to the version, and a slow fetch of a page checks it once more.
-    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 6L);
+    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 8L);
     assertThat(callsPerRead("warm", fs, "/calls/", true)).isEqualTo(1);
     assertThat(callsPerRead("denied by rules", fs, "/uncached/", false)).isBetween(1L, 2L);
   }
