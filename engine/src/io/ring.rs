@@ -26,7 +26,7 @@ const COMPLETIONS: u32 = 2048;
 /// Completions come in bursts. Holding back the requests that follow until the whole burst is
 /// verified would leave the device idle, so these go at once: a large one, or this many small ones.
 const LARGE_BYTES: usize = 64 << 10;
-const BATCH: usize = 8;
+const BATCH: usize = 32;
 
 struct InFlight {
     request: Request,
@@ -74,7 +74,10 @@ impl Ring {
     }
 
     fn create() -> io::Result<IoUring> {
-        IoUring::builder().dontfork().setup_cqsize(COMPLETIONS).build(SUBMISSIONS)
+        let mut plain = IoUring::builder();
+        plain.dontfork().setup_cqsize(COMPLETIONS);
+        // From Linux 5.19, a completion need not interrupt a core that will soon ask for it anyway.
+        plain.clone().setup_coop_taskrun().build(SUBMISSIONS).or_else(|_| plain.build(SUBMISSIONS))
     }
 
     /// Ready only when the runtime shuts down.

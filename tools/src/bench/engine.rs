@@ -1,20 +1,25 @@
 //! Random reads through the engine alone, with the memory tier off, so that every byte comes from
 //! the disk and is verified.
 
+use std::cell::RefCell;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use futures::executor::block_on;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use ringcache_engine::{Config, Core, DiskConfig, Engine, File, FileId, Keep, Lane, Lookup};
 
 use super::load::{Load, count, spread};
 use super::report::{Report, Samples};
 
 const KEPT_FOLDER: &str = "ringcache-bench-engine";
+const WARM_UP: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,11 +60,16 @@ pub fn run(args: Args) -> Result<()> {
     engine.block_on(async move |core| fill(&core, &filled, size).await);
 
     let reader = Reader { file, lane: engine.store().lane(), block: load.block, blocks };
-    let workers = spread(load.depth, engine.cores()).enumerate();
-    let measurement = load.measure(workers, |(core, depth), deadline| {
+    let toucher = reader.clone();
+    engine.block_on(|core| toucher.touch_each_page(core))?;
+    let workers = || spread(load.depth, engine.cores()).enumerate();
+    let work = |(core, depth), deadline| {
         let reader = reader.clone();
         block_on(engine.spawn(core, async move |core| reader.run(core, depth, deadline).await))
-    })?;
+    };
+    // The arena's pages are mapped at their first use.
+    load.measure(workers(), |worker, _| work(worker, Instant::now() + WARM_UP))?;
+    let measurement = load.measure(workers(), work)?;
     Report::new("engine", load, &measurement)?
         .with("io", engine.io().name())
         .with("direct_io", engine.store().stats().disks.iter().all(|disk| disk.direct_io))
@@ -89,26 +99,33 @@ struct Reader {
 
 impl Reader {
     async fn run(self, core: Core, depth: usize, deadline: Instant) -> Result<Samples> {
+        let samples = Rc::new(RefCell::new(Samples::default()));
         let tasks = (0..depth).map(|_| {
-            let (reader, core) = (self.clone(), core.clone());
+            let (reader, core, samples) = (self.clone(), core.clone(), samples.clone());
             tokio::task::spawn_local(async move {
-                let (mut samples, mut now) = (Samples::default(), Instant::now());
+                let mut now = Instant::now();
                 while now < deadline {
-                    reader.read(&core, fastrand::u64(..reader.blocks) * reader.block).await?;
-                    now = samples.record(now);
+                    let offset = fastrand::u64(..reader.blocks) * reader.block;
+                    reader.read(&core, offset..offset + reader.block).await?;
+                    now = samples.borrow_mut().record(now);
                 }
-                anyhow::Ok(samples)
+                anyhow::Ok(())
             })
         });
-        let mut all = Samples::default();
-        for samples in try_join_all(tasks).await? {
-            all.merge(&samples?);
-        }
-        Ok(all)
+        try_join_all(tasks).await?.into_iter().collect::<Result<()>>()?;
+        Ok(samples.take())
     }
 
-    async fn read(&self, core: &Core, mut offset: u64) -> Result<()> {
-        let (page_bytes, end) = (core.store().page_bytes() as u64, offset + self.block);
+    /// Leaves the pages' checksums in memory, as they are in a node that has been running.
+    async fn touch_each_page(self, core: Core) -> Result<()> {
+        let starts = (0..self.blocks * self.block).step_by(core.store().page_bytes());
+        let reads = stream::iter(starts).map(|start| self.read(&core, start..start + 1));
+        reads.buffer_unordered(32).try_collect().await
+    }
+
+    async fn read(&self, core: &Core, range: Range<u64>) -> Result<()> {
+        let (page_bytes, mut offset, end) =
+            (core.store().page_bytes() as u64, range.start, range.end);
         while offset < end {
             let (page, start) = (offset / page_bytes, offset % page_bytes);
             let range = start as usize..(start + end - offset).min(page_bytes) as usize;
