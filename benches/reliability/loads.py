@@ -45,6 +45,7 @@ class Loads:
     node: Node
     held: ExitStack
     hdfs_files: list[str]
+    memory_mib: int
 
     def connect(self) -> Connection:
         return self.held.enter_context(closing(Connection(self.node.port)))
@@ -69,20 +70,21 @@ class Loads:
             connection.ask([frame(CLOSE, reply[:8]) for reply in opened])
 
     def handles(self) -> None:
-        """28,672, each of another file and user."""
-        for first in range(0, 2 * 14_336, 14_336):
+        """All that the server takes, less 4,096, each of another file and user."""
+        half = (min(max(128 * self.memory_mib, 20_480), 32_768) - 4096) // 2
+        for first in (0, half):
             connection = self.connect()
-            for start in range(first, first + 14_336, BATCH):
+            for start in range(first, first + half, BATCH):
                 numbers = range(start, start + BATCH)
                 connection.ask(
                     [open_frame(tiny_path(it), f"user-{it}") for it in numbers]
                 )
 
     def connections(self) -> None:
-        """3,000 that are idle after a read of 1,024 ranges."""
+        """All that the other loads leave, idle after a read of 1,024 ranges."""
         ranges = [(start * 64, 1) for start in range(1024)]
         reply_bytes = len(ranges) * (HEADER.size + DATA_HEAD_BYTES + 1) + HEADER.size
-        for _ in range(3000):
+        for _ in range(min(max(8 * self.memory_mib, 1024), 4096) - 1000):
             connection = self.connect()
             connection.socket.sendall(read_frame(connection.open("/large"), ranges))
             connection.take(reply_bytes)

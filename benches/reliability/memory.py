@@ -58,7 +58,7 @@ def measure(node: Node, memory_mib: int, hdfs_files: list[str]) -> float:
         before, began = node.status(), time.monotonic()
         with ExitStack() as held:
             for name in names:
-                getattr(Loads(node, held, hdfs_files), name)()
+                getattr(Loads(node, held, hdfs_files, memory_mib), name)()
         after = node.status()
         peak, index = (
             node.take_peak_resident_bytes() / MIB,

@@ -64,7 +64,7 @@ pub struct ServeArgs {
     /// After this long, a call to an origin fails [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub origin_deadline: Option<Duration>,
-    /// Clients at once [default: 4096]
+    /// Clients at once [default: 8 for each MiB of --memory, from 1024 to 4096]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     pub max_connections: Option<u32>,
     #[command(flatten)]

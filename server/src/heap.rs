@@ -1,5 +1,5 @@
-//! Giving freed memory back. glibc keeps it for the thread that used it, so bursts on different
-//! threads would add up, though they never overlapped.
+//! Keeping the heap within its allowance. glibc keeps freed memory for the thread that used it, so
+//! bursts on different threads would add up, though they never overlapped.
 
 use std::fs;
 use std::sync::Arc;
@@ -12,10 +12,22 @@ use ringcache_engine::memory::trim_heap;
 const TRIM_ABOVE_BYTES: u64 = 50 << 20;
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Connections, handles, requests and fetches, all at their limits, outgrow the allowance. A node
-/// that can spare it keeps the difference out of the arena.
-pub(crate) fn left_for_engine(memory_bytes: u64) -> u64 {
-    memory_bytes - (memory_bytes.saturating_sub(256 << 20) / 4).min(64 << 20)
+/// Connections, handles, requests and fetches, all at their full limits, outgrow the allowance.
+/// A node that can spare it keeps the difference out of the arena, and a small one takes fewer.
+pub(crate) struct Shares {
+    pub engine_bytes: u64,
+    pub connections: usize,
+    pub handles: usize,
+}
+
+impl Shares {
+    pub fn of(memory_bytes: u64) -> Self {
+        Self {
+            engine_bytes: memory_bytes - (memory_bytes.saturating_sub(128 << 20) / 4).min(64 << 20),
+            connections: (memory_bytes / (128 << 10)).clamp(1024, 4096) as usize,
+            handles: (memory_bytes / (8 << 10)).clamp(20_480, 32_768) as usize,
+        }
+    }
 }
 
 /// Trimming stalls allocation for a moment, so a node within its means is left alone.

@@ -91,7 +91,7 @@ impl Node {
             status.io,
             status.disks.iter().map(|disk| disk.pages).sum::<u64>(),
         );
-        let front = Arc::new(Front::new(engine, service.clone(), settings.max_connections));
+        let front = Arc::new(Front::new(engine, service.clone(), settings));
         let (address, mut tasks) = (listeners.address, JoinSet::new());
         tasks.spawn(listeners.accept_forever(front.clone()));
         tasks.spawn(heap::trim_when_large(service.store.clone(), settings.engine.memory_bytes));

@@ -23,6 +23,7 @@ pub struct Settings {
     pub http: SocketAddr,
     pub node_id: Option<String>,
     pub max_connections: usize,
+    pub max_handles: usize,
     pub policy: crate::PolicyArgs,
     pub(crate) freshness: Option<crate::freshness::FreshnessSettings>,
 }
@@ -52,7 +53,8 @@ impl TryFrom<ServeArgs> for Settings {
             Io::Pread => Some(IoMode::Pread),
         };
         engine.validate()?;
-        engine.memory_bytes = crate::heap::left_for_engine(engine.memory_bytes);
+        let shares = crate::heap::Shares::of(engine.memory_bytes);
+        engine.memory_bytes = shares.engine_bytes;
 
         let origin_deadline = args.origin_deadline.unwrap_or(Duration::from_secs(30));
         require(
@@ -79,7 +81,8 @@ impl TryFrom<ServeArgs> for Settings {
             socket: args.socket,
             http,
             node_id: args.node_id,
-            max_connections: args.max_connections.unwrap_or(4096) as usize,
+            max_connections: args.max_connections.map_or(shares.connections, |it| it as usize),
+            max_handles: shares.handles,
             policy: args.policy,
             freshness,
         })

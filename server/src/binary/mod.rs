@@ -16,9 +16,9 @@ use tokio::sync::Semaphore;
 
 use self::budget::Budget;
 pub(crate) use self::listen::{Listeners, PAUSE_AFTER_ERROR, bind_tcp};
+use crate::Settings;
 use crate::service::Service;
 
-const MAX_HANDLES: usize = 32_768;
 /// Heap for requests in progress and their replies, over all cores.
 const REQUEST_BYTES: usize = 16 << 20;
 const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
@@ -38,8 +38,8 @@ struct CoreShare {
 }
 
 impl Front {
-    pub fn new(engine: Engine, service: Arc<Service>, max_connections: usize) -> Self {
-        let handles = Arc::new(Semaphore::new(MAX_HANDLES));
+    pub fn new(engine: Engine, service: Arc<Service>, settings: &Settings) -> Self {
+        let handles = Arc::new(Semaphore::new(settings.max_handles));
         let share = |_| CoreShare {
             service: service.clone(),
             connections: AtomicUsize::new(0),
@@ -47,7 +47,7 @@ impl Front {
             handles: handles.clone(),
         };
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
-        Self { engine, cores, max_connections }
+        Self { engine, cores, max_connections: settings.max_connections }
     }
 
     /// Returns once no request has been seen in progress on any core.
