@@ -49,8 +49,10 @@ impl Service {
                 return Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes });
             }
         }
-        let message =
-            format!("{:?} does not stay on disk: the cache is too busy or too slow", uri());
+        let message = format!(
+            "{:?} does not fit beside what else is being cached, or the disk is too slow",
+            uri()
+        );
         Err(Failure::new(Code::DiskUnavailable, message))
     }
 

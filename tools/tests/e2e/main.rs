@@ -14,7 +14,7 @@ mod rule_sources;
 mod rules;
 mod settings;
 mod site;
-mod verify;
 mod tailer;
+mod verify;
 mod versions;
 mod workloads;
