@@ -49,7 +49,7 @@ DISK_FILES = {
     "java": ["alluxio", "hdfs-cache"],
     "fill": ["cache"],
     "scaling": ["cache"],
-} | dict.fromkeys(["server", "latency", "isolation"], ["origin/big", "cache"])
+} | {row: ["origin/big", "cache"] for row in ("server", "latency", "isolation")}
 
 
 def parse_arguments() -> argparse.Namespace:
