@@ -212,21 +212,15 @@ impl Hdfs {
 
     /// Bytes that all DataNodes have sent, checksums included.
     pub fn data_node_bytes_read(&self) -> u64 {
-        // A DataNode counts a read only after the reader has its bytes.
-        let mut previous = None;
-        loop {
-            let bytes = self.call_alone(json!({"op": "dataNodeBytesRead"}));
-            if previous.replace(bytes) == Some(bytes) {
-                return bytes;
-            }
-            std::thread::sleep(Duration::from_millis(200));
-        }
+        settled(|| self.call_alone(json!({"op": "dataNodeBytesRead"})))
     }
 
     /// How often the NameNodes have answered `method`, such as `getBlockLocations`.
     pub fn name_node_calls(&self, method: &str) -> u64 {
-        let calls: BTreeMap<String, u64> = self.call_alone(json!({"op": "nameNodeCalls"}));
-        calls.get(method).copied().unwrap_or(0)
+        settled(|| {
+            let calls: BTreeMap<String, u64> = self.call_alone(json!({"op": "nameNodeCalls"}));
+            calls.get(method).copied().unwrap_or(0)
+        })
     }
 
     fn full(&self, path: &str) -> String {
@@ -288,5 +282,17 @@ fn exchange<T: DeserializeOwned>(
     match reply["error"].as_str() {
         Some(error) => Err(io::Error::other(error)),
         None => Ok(serde_json::from_value(reply["ok"].take())?),
+    }
+}
+
+/// HDFS counts a call or a read only after the client has its answer.
+fn settled(count: impl Fn() -> u64) -> u64 {
+    let mut previous = None;
+    loop {
+        let now = count();
+        if previous.replace(now) == Some(now) {
+            return now;
+        }
+        std::thread::sleep(Duration::from_millis(200));
     }
 }
