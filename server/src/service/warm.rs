@@ -10,8 +10,9 @@ use super::{OpenFile, Service, pieces};
 
 /// For the whole node. So few that readers' own misses always have the origin and the disk first.
 pub(super) const PAGES_AT_ONCE: usize = 4;
-/// Making room may evict a page that was found on disk a moment earlier.
-const ROUNDS: usize = 3;
+/// Making room may evict a page that was found on disk a moment earlier. Where every older page
+/// has been hit, it evicts the newest, until three laps have spent those hits.
+const ROUNDS: usize = 6;
 /// A disk that is out for one stall is soon back.
 const PATIENCE: Duration = Duration::from_secs(10);
 

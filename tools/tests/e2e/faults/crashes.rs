@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use ringcache_client::{Client, Source};
+use ringcache_protocol::Code;
 use ringcache_testkit::random_bytes;
 
 use super::{CHECKSUM_FAILURES, PAGE, pages_on, small};
@@ -44,7 +45,11 @@ async fn kill_9_under_churn_leaves_right_bytes_and_mostly_hits() {
             loop {
                 // A full cache refuses pages that are read once, but not those that are warmed.
                 let offset = (random.usize(..pages) * PAGE) as u64;
-                let loaded = file.warm(offset, 8 * PAGE as u64).await.unwrap().loaded_bytes;
+                let loaded = match file.warm(offset, 8 * PAGE as u64).await {
+                    // The other tasks can push its pages out again.
+                    Err(error) if error.code() == Some(Code::DiskUnavailable) => 0,
+                    warmed => warmed.unwrap().loaded_bytes,
+                };
                 warmed.update(|bytes| bytes + loaded as usize);
                 read(random.usize(..pages), PAGE).await;
             }
