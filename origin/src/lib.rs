@@ -14,7 +14,7 @@ pub use edits::{Edit, EditKind, EditLog, Edits};
 pub use error::{Error, ErrorKind};
 pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log};
 pub use origin::{
-    Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable,
+    Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable, Versions,
 };
 pub use path::OriginPath;
 

@@ -1,13 +1,16 @@
 //! What the server asks of an origin. Every call has a deadline.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, stream};
 
 use crate::{Error, ErrorKind, OriginPath};
 
 /// The most entries in one [`Listing`].
 pub(crate) const LISTING_ENTRIES: usize = 1000;
+const VERSIONS_AT_ONCE: usize = 16;
 
 #[async_trait]
 pub trait Origin: Send + Sync {
@@ -34,6 +37,29 @@ pub trait Origin: Send + Sync {
     /// Up to 1,000 entries whose names sort after `after`, in byte order. HDFS compares bytes
     /// as signed, so there a non-ASCII letter sorts before an ASCII one.
     async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error>;
+
+    /// Whether [`Self::list`] has HDFS's order.
+    fn sorts_bytes_as_signed(&self) -> bool {
+        false
+    }
+
+    /// A listing, and its files' versions. The default asks for each file's.
+    async fn list_versions(
+        &self,
+        user: &str,
+        path: &OriginPath,
+        after: &str,
+    ) -> Result<(Listing, Versions), Error> {
+        let listing = self.list(user, path, after).await?;
+        let files = listing.entries.iter().filter(|entry| entry.kind == EntryKind::File);
+        let names: Vec<_> = files.map(|entry| entry.name.clone()).collect();
+        let asked = stream::iter(names).map(|name| async move {
+            let file = OriginPath::parse(&format!("{path}/{name}")).ok()?;
+            Some((name, self.version(user, &file).await.ok()?.id))
+        });
+        let answers = asked.buffer_unordered(VERSIONS_AT_ONCE);
+        Ok((listing, answers.filter_map(std::future::ready).collect().await))
+    }
 }
 
 /// Reads one version of one file. Calls may overlap.
@@ -117,3 +143,6 @@ pub struct Listing {
     pub entries: Vec<Entry>,
     pub more: bool,
 }
+
+/// Each file's [`FileVersion::id`], by its name in a [`Listing`]. One that is not served has none.
+pub type Versions = HashMap<String, [u8; 16]>;

@@ -11,7 +11,7 @@ use rustix::fs::{Dir, OFlags};
 
 use super::tree::{Tree, failure};
 use crate::origin::LISTING_ENTRIES;
-use crate::{Error, ErrorKind, Listing, OriginPath};
+use crate::{EntryKind, Error, ErrorKind, Listing, OriginPath, Versions};
 
 const MAX_DIRECTORY_NAMES: usize = 5_000_000;
 const MAX_WAITING_LISTINGS: usize = 64;
@@ -39,7 +39,12 @@ struct Remainder {
 }
 
 impl Listings {
-    pub fn page(&self, tree: &Tree, path: &OriginPath, after: &str) -> Result<Listing, Error> {
+    pub fn page(
+        &self,
+        tree: &Tree,
+        path: &OriginPath,
+        after: &str,
+    ) -> Result<(Listing, Versions), Error> {
         let (directory, metadata) = tree.open(path, OFlags::DIRECTORY)?;
         let position = |after: &str| Position {
             device: metadata.dev(),
@@ -50,12 +55,17 @@ impl Listings {
             Some(names) => names,
             None => read_names(directory, after, &tree.name(path))?,
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut versions) = (Vec::new(), Versions::new());
         while entries.len() < LISTING_ENTRIES
             && let Some(name) = names.pop()
         {
             match OriginPath::parse(&format!("{path}/{name}")).and_then(|path| tree.status(&path)) {
-                Ok(entry) => entries.push(entry),
+                Ok((entry, stamp)) => {
+                    if entry.kind == EntryKind::File {
+                        versions.insert(name.into(), stamp.version_id(tree.uri()));
+                    }
+                    entries.push(entry);
+                }
                 Err(error) if is_unservable(error.kind) => {}
                 Err(error) => return Err(error),
             }
@@ -64,7 +74,7 @@ impl Listings {
         if more && let Some(last) = entries.last() {
             self.keep(Remainder { position: position(&last.name), names, since: Instant::now() });
         }
-        Ok(Listing { entries, more })
+        Ok((Listing { entries, more }, versions))
     }
 
     fn take(&self, position: &Position) -> Option<Vec<Box<str>>> {

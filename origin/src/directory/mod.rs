@@ -19,7 +19,7 @@ use self::workers::Workers;
 use crate::uri::Uri;
 use crate::{
     Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Uncacheable,
-    count_call,
+    Versions, count_call,
 };
 
 pub(crate) struct DirectoryOrigin {
@@ -106,10 +106,19 @@ impl Origin for DirectoryOrigin {
     }
 
     async fn status(&self, _user: &str, path: &OriginPath) -> Result<Entry, Error> {
-        self.call("stat", path, Tree::status).await
+        Ok(self.call("stat", path, Tree::status).await?.0)
     }
 
-    async fn list(&self, _user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
+    async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
+        Ok(self.list_versions(user, path, after).await?.0)
+    }
+
+    async fn list_versions(
+        &self,
+        _user: &str,
+        path: &OriginPath,
+        after: &str,
+    ) -> Result<(Listing, Versions), Error> {
         let (listings, after) = (self.listings.clone(), after.to_owned());
         self.call("list", path, move |tree, path| listings.page(tree, path, &after)).await
     }

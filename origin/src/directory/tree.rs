@@ -48,14 +48,15 @@ impl Tree {
         self.root.locate(path).or_else(|| self.alias.as_ref()?.locate(path))
     }
 
-    pub fn status(&self, path: &OriginPath) -> Result<Entry, Error> {
+    pub fn status(&self, path: &OriginPath) -> Result<(Entry, Stamp), Error> {
         let (_, metadata) = self.open(path, OFlags::PATH)?;
-        entry(path.name(), &metadata).ok_or_else(|| self.special(path))
+        let entry = entry(path.name(), &metadata).ok_or_else(|| self.special(path))?;
+        Ok((entry, Stamp::of(&metadata)))
     }
 
     pub fn open_file(&self, path: &OriginPath) -> Result<(File, Stamp), Error> {
         // Merely opening a device or a pipe can have effects, so look first.
-        if self.status(path)?.kind == EntryKind::Directory {
+        if self.status(path)?.0.kind == EntryKind::Directory {
             return Err(failure(&self.name(path), Errno::ISDIR.into()));
         }
         let (file, metadata) = self.open(path, OFlags::NONBLOCK | OFlags::NOCTTY)?;

@@ -7,7 +7,7 @@ use super::rpc::messages::{
     StripingPolicy,
 };
 use crate::origin::LISTING_ENTRIES;
-use crate::{Entry, EntryKind, ErrorKind, FileVersion, HdfsVersion, Listing};
+use crate::{Entry, EntryKind, ErrorKind, FileVersion, HdfsVersion, Listing, Versions};
 
 pub(super) struct Metadata {
     pub name_nodes: NameNodes,
@@ -48,16 +48,28 @@ impl Metadata {
         reply.status.map(entry).ok_or_else(missing)
     }
 
-    pub async fn list(&self, user: &str, path: &str, after: &str) -> Result<Listing, Failure> {
-        let call = GetListing { path: path.into(), after: after.into(), with_blocks: false };
+    /// Versions come only `with_blocks`, which costs the NameNode more and makes pages shorter.
+    pub async fn list(
+        &self,
+        user: &str,
+        path: &str,
+        after: &str,
+        with_blocks: bool,
+    ) -> Result<(Listing, Versions), Failure> {
+        let call = GetListing { path: path.into(), after: after.into(), with_blocks };
         let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
         if listing.entries.first().is_some_and(|first| first.name.is_empty()) {
             return Err(Failure::new(ErrorKind::NotDirectory, "not a directory"));
         }
-        Ok(Listing {
-            more: listing.remaining > 0 || listing.entries.len() > LISTING_ENTRIES,
-            entries: listing.entries.into_iter().take(LISTING_ENTRIES).map(entry).collect(),
-        })
+        let more = listing.remaining > 0 || listing.entries.len() > LISTING_ENTRIES;
+        let (mut entries, mut versions) = (Vec::new(), Versions::new());
+        for mut status in listing.entries.into_iter().take(LISTING_ENTRIES) {
+            let content = status.blocks.take().and_then(|blocks| self.describe(blocks).ok());
+            let entry = entry(status);
+            versions.extend(content.map(|content| (entry.name.clone(), content.version.id)));
+            entries.push(entry);
+        }
+        Ok((Listing { entries, more }, versions))
     }
 
     fn describe(&self, blocks: LocatedBlocks) -> Result<Content, Failure> {

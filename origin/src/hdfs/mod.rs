@@ -117,6 +117,21 @@ impl Origin for HdfsOrigin {
     async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
         let (name, full) = self.resolve(path)?;
         let Shared { metadata, deadline, .. } = &*self.shared;
-        retry(&name, *deadline, || metadata.list(user, &full, after)).await
+        Ok(retry(&name, *deadline, || metadata.list(user, &full, after, false)).await?.0)
+    }
+
+    fn sorts_bytes_as_signed(&self) -> bool {
+        true
+    }
+
+    async fn list_versions(
+        &self,
+        user: &str,
+        path: &OriginPath,
+        after: &str,
+    ) -> Result<(Listing, crate::Versions), Error> {
+        let (name, full) = self.resolve(path)?;
+        let Shared { metadata, deadline, .. } = &*self.shared;
+        retry(&name, *deadline, || metadata.list(user, &full, after, true)).await
     }
 }
