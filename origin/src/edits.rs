@@ -17,6 +17,11 @@ pub trait EditLog: Send + Sync {
     /// As [`Origin::locate`](crate::Origin::locate).
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>>;
 
+    /// Whether the cluster makes its users prove who they are. Known from the settings.
+    fn uses_kerberos(&self) -> bool {
+        false
+    }
+
     /// Each is `host:port`.
     fn name_nodes(&self) -> &[String];
 
