@@ -26,7 +26,8 @@ impl DiskConfig {
         (self.bytes / 256).min(32 << 20)
     }
 
-    pub(crate) fn volume_bytes(&self) -> u64 {
+    /// The length of its volume file.
+    pub fn volume_bytes(&self) -> u64 {
         (self.bytes - self.spare_bytes()) / BLOCK_BYTES as u64 * BLOCK_BYTES as u64
     }
 }
@@ -38,6 +39,14 @@ pub enum IoMode {
 }
 
 impl IoMode {
+    /// Says why, if this process may not use it.
+    pub fn probe(self) -> std::io::Result<()> {
+        match self {
+            Self::Uring => crate::io::Ring::probe(),
+            Self::Pread => Ok(()),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Uring => "io_uring",

@@ -47,6 +47,11 @@ pub struct Verification {
 impl Verification {
     /// Reads every page in a cache directory. It blocks, and refuses a volume that is in use.
     pub fn of_directory(directory: &Path) -> Result<Self, Error> {
+        Self::with_progress(directory, |_| ())
+    }
+
+    /// As [`of_directory`](Self::of_directory), telling `progress` the size of each read.
+    pub fn with_progress(directory: &Path, progress: impl Fn(u64)) -> Result<Self, Error> {
         let path = directory.join(VOLUME_FILE);
         let metadata = path.metadata().map_err(Error::file("find the volume", &path))?;
         if !metadata.is_file() {
@@ -56,7 +61,10 @@ impl Verification {
         lock(&file, &path)?;
         // What is checked must be the disk, and not the kernel's copy from an earlier run.
         let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed);
-        let read = |buffer: &mut [u8], offset| file.read_exact_at(buffer, offset);
+        let read = |buffer: &mut [u8], offset| {
+            progress(buffer.len() as u64);
+            file.read_exact_at(buffer, offset)
+        };
         Self::of(&directory.display().to_string(), metadata.len(), &read)
     }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use tokio::sync::Notify;
 
-use super::{MAX_SEGMENT_BYTES, Segment, SegmentAllocator};
+use super::{MAX_SEGMENT_BYTES, Segment, SegmentAllocator, SizeUsage};
 use crate::BLOCK_BYTES;
 
 /// A cached page becomes evictable when its last reader leaves, which frees nothing and so wakes
@@ -67,6 +67,10 @@ impl Arena {
 
     pub fn used_bytes(&self) -> usize {
         self.allocator.lock().used_bytes()
+    }
+
+    pub fn sizes(&self) -> Vec<SizeUsage> {
+        self.allocator.lock().sizes().collect()
     }
 
     pub fn has_waiters(&self) -> bool {

@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Store;
 use crate::Refusals;
 use crate::format::VolumeId;
+use crate::memory::SizeUsage;
 
 #[derive(Default)]
 pub(super) struct Counters {
@@ -59,6 +60,19 @@ impl DiskStats {
 }
 
 impl Store {
+    /// Every size of run and segment, smallest first, over all cores' arenas.
+    pub fn segments(&self) -> Vec<SizeUsage> {
+        let add = |(sum, more): (SizeUsage, SizeUsage)| SizeUsage {
+            in_use: sum.in_use + more.in_use,
+            free: sum.free + more.free,
+            ..sum
+        };
+        let arenas = self.arenas.iter().map(|arena| arena.sizes());
+        arenas
+            .reduce(|sums, more| sums.into_iter().zip(more).map(add).collect())
+            .unwrap_or_default()
+    }
+
     pub fn stats(&self) -> Stats {
         let mut stats = Stats {
             checksum_failures: self.counters.checksum_failures.load(Relaxed),
