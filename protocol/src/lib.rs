@@ -3,7 +3,9 @@
 //! - [`Header`] frames every message.
 //! - [`Request`] goes to a server and [`Reply`] comes back.
 //! - [`status`] is the JSON document inside [`Reply::Status`].
+//! - [`cluster`] has the ring that places stripes on nodes.
 
+pub mod cluster;
 mod failure;
 mod frame;
 mod reply;

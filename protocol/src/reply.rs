@@ -20,6 +20,10 @@ messages! {
         Json(body: String) = 140,
         Watching(body: crate::Watching) = 144,
         Events(body: crate::Events) = 145,
+        Ring(body: crate::cluster::View) = 160,
+        Load(body: crate::cluster::Load) = 161,
+        Member(body: crate::cluster::Member) = 162,
+        DrainProgress(body: crate::cluster::DrainProgress) = 163,
     }
 }
 

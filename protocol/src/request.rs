@@ -22,6 +22,11 @@ messages! {
         GetRules = 15,
         Watch(body: crate::Watch) = 16,
         Poll(body: crate::Poll) = 17,
+        /// The tag of the ring that the client has, or 0.
+        GetRing(body: u64) = 32,
+        GetLoad = 33,
+        GetMember = 34,
+        Drain(body: crate::cluster::Drain) = 35,
     }
 }
 

@@ -31,6 +31,20 @@ pub struct Status {
     pub shadow_window_seconds: u64,
     /// The most read first. The last may be `(other)`, for all the rest.
     pub tables: Vec<Table>,
+    /// `None` on a node that stands alone.
+    pub cluster: Option<Cluster>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    /// Where its members come from.
+    pub source: String,
+    /// Why the ring is frozen, or this node is not on it.
+    pub problem: Option<String>,
+    pub stripe_bytes: u64,
+    pub replicas: u16,
+    pub members: Vec<crate::cluster::Member>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,11 @@
+mod placement;
+
 use std::collections::BTreeMap;
 
 use bytes::{Bytes, BytesMut};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use ringcache_protocol::cluster::*;
 use ringcache_protocol::*;
 
 const ID: RequestId = RequestId(258);
@@ -50,6 +53,10 @@ fn requests() -> Vec<(&'static str, Request)> {
         ("get-rules", Request::GetRules),
         ("watch", Request::Watch(watch)),
         ("poll", Request::Poll(Poll { after: TxId(5_000_000_000), token: 9 })),
+        ("get-ring", Request::GetRing(9)),
+        ("get-load", Request::GetLoad),
+        ("get-member", Request::GetMember),
+        ("drain", Request::Drain(Drain { user: "ana".into(), action: DrainAction::Begin })),
     ]
 }
 
@@ -105,7 +112,30 @@ fn replies() -> Vec<(&'static str, Reply)> {
     };
     let resync =
         Events { proven: None, resync: Some(Resync::TooSlow), events: vec![], ..events.clone() };
+    let (stripe_bytes, replicas) = (128 << 20, 2);
+    let member = Member {
+        id: "n1".into(),
+        address: "w1:7460".into(),
+        capacity_bytes: 500_000_000_000,
+        up: true,
+        state: MemberState::Draining,
+        stripe_bytes,
+        replicas,
+    };
+    let (root, members) = ("hdfs://lake/w".into(), vec![member.clone()]);
+    let view = View { tag: 10, frozen: false, stripe_bytes, replicas, root, members };
+    let progress = DrainProgress {
+        state: MemberState::Drained,
+        cached_bytes: 3,
+        handed_over_bytes: 2,
+        failures: 1,
+        first_failure: "gone".into(),
+    };
     vec![
+        ("member", Reply::Member(member)),
+        ("ring", Reply::Ring(view)),
+        ("load", Reply::Load(Load { bytes_per_second: 5_000_000_000, hot: vec![Position(7)] })),
+        ("drain-progress", Reply::DrainProgress(progress)),
         ("welcome", Reply::Welcome(welcome)),
         ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
         ("done", Reply::Done),
