@@ -4,11 +4,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ringcache_protocol::{Handle, Hello, Open, Opened, Read, Reply, Request, Welcome};
+use ringcache_protocol::{Code, Handle, Hello, Open, Opened, Read, Reply, Request, Welcome};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::address::Address;
 use crate::driver::Driver;
+use crate::transport::Transport;
 use crate::{Buffer, Error, Options, Result};
 
 /// The socket closes when the last clone goes.
@@ -40,29 +41,53 @@ pub(crate) struct Lease {
     pub opened: Opened,
 }
 
+/// Why there is no connection, in a few words.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotConnected {
+    #[error("{0}")]
+    Unreachable(String),
+    /// A token or a certificate is at fault.
+    #[error("{0}")]
+    Untrusted(String),
+}
+
+impl From<std::io::Error> for NotConnected {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
+
 impl Connection {
-    /// On failure, says why in a few words.
     pub async fn establish(
         address: &Address,
         options: &Options,
-    ) -> std::result::Result<(Self, Welcome), String> {
-        let socket = address.dial().await.map_err(|error| error.to_string())?;
+    ) -> std::result::Result<(Self, Welcome), NotConnected> {
+        use NotConnected::{Unreachable, Untrusted};
+        let token = options.credentials.token().map_err(Untrusted)?.unwrap_or_default();
+        let socket = Transport::dial(address, &options.credentials).await?;
         let (calls, queue) = mpsc::unbounded_channel();
         let connection = Self { calls, ended: Arc::default() };
         let driver = Driver::new(socket, address.to_string(), queue, options.progress_timeout);
-        tokio::spawn(driver.map_err(|error| error.to_string())?.run(connection.ended.clone()));
+        tokio::spawn(driver.run(connection.ended.clone()));
 
         let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
         let features = ringcache_protocol::FEATURE_RULES | ringcache_protocol::FEATURE_WATCH;
-        let hello = Hello { features, ..hello };
+        let hello = Hello { features, credentials: token.into(), ..hello };
         let versions = hello.min_version..=hello.max_version;
         match connection.call(Request::Hello(hello)).await {
             Ok(Reply::Welcome(welcome)) if versions.contains(&welcome.version) => {
                 Ok((connection, welcome))
             }
-            Ok(_) | Err(Error::Protocol(_)) => Err("it does not speak this protocol".into()),
-            Err(Error::Disconnected { reason, .. }) => Err(reason),
-            Err(error) => Err(error.to_string()),
+            Ok(_) | Err(Error::Protocol(_)) => {
+                Err(Unreachable("it does not speak this protocol".into()))
+            }
+            Err(Error::Disconnected { reason, .. }) => Err(Unreachable(reason)),
+            Err(error) if error.code() == Some(Code::Unauthenticated) => {
+                let file = options.credentials.token_file.as_ref();
+                let shown = file.map(|file| format!(" (the token is from {file:?})"));
+                Err(Untrusted(format!("{error}{}", shown.unwrap_or_default())))
+            }
+            Err(error) => Err(Unreachable(error.to_string())),
         }
     }
 

@@ -2,20 +2,18 @@
 //! reads until a request ends.
 
 use std::future::poll_fn;
-use std::io::{self, Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use ringcache_protocol::RequestId;
-use socket2::Socket;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use crate::connection::Call;
 use crate::inbox::Inbox;
+use crate::transport::Transport;
 use crate::{Error, Result};
 
 /// Further calls wait their turn unsent, where one that is dropped costs the server nothing.
@@ -24,7 +22,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 const TICKS_PER_TIMEOUT: u32 = 8;
 
 pub(crate) struct Driver {
-    socket: AsyncFd<Socket>,
+    socket: Transport,
     server: String,
     queue: mpsc::UnboundedReceiver<Call>,
     batch: Vec<Call>,
@@ -39,19 +37,16 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub fn new(
-        socket: Socket,
+        socket: Transport,
         server: String,
         queue: mpsc::UnboundedReceiver<Call>,
         timeout: Duration,
-    ) -> io::Result<Self> {
+    ) -> Self {
         let tick = (timeout / TICKS_PER_TIMEOUT)
             .clamp(Duration::from_millis(1), Duration::from_hours(24 * 365));
         let mut ticks = tokio::time::interval_at(Instant::now() + tick, tick);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        #[allow(unsafe_code)]
-        // SAFETY: a `Socket` owns its descriptor, and nothing here replaces it.
-        let socket = unsafe { AsyncFd::register(socket) }?;
-        Ok(Self {
+        Self {
             socket,
             inbox: Inbox::new(server.clone()),
             server,
@@ -63,7 +58,7 @@ impl Driver {
             ticks,
             last_progress: None,
             idle_ticks: 0,
-        })
+        }
     }
 
     pub async fn run(mut self, ended: Arc<OnceLock<Error>>) {
@@ -76,7 +71,7 @@ impl Driver {
         if self.take_calls(context).is_ready() {
             return Poll::Ready(Ok(()));
         }
-        if let Poll::Ready(Err(_)) = self.send(context) {
+        if let Poll::Ready(Err(_)) = self.socket.send(context, &mut self.output) {
             // Reading meets the same end, after whatever the server said about it.
             self.output.clear();
         }
@@ -102,36 +97,15 @@ impl Driver {
         Poll::Pending
     }
 
-    fn send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.output.is_empty() {
-            let mut ready = ready!(self.socket.poll_write_ready(context))?;
-            if let Ok(sent) = ready.try_io(|socket| socket.get_ref().write(&self.output)) {
-                self.output.advance(sent?);
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
-
     /// Ready when a request has ended.
     fn receive(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         let lost = |reason: String| Error::Disconnected { server: self.server.clone(), reason };
         let in_flight = self.inbox.in_flight();
         while self.inbox.in_flight() == in_flight {
-            let mut ready = ready!(self.socket.poll_read_ready(context))
+            let received = ready!(self.socket.receive(context, &mut self.inbox.space()))
                 .map_err(|error| lost(error.to_string()))?;
-            let mut space = self.inbox.space();
-            let room = space[0].len() + space[1].len();
-            let Ok(outcome) = ready.try_io(|socket| socket.get_ref().read_vectored(&mut space))
-            else {
-                continue;
-            };
-            let received = outcome.map_err(|error| lost(error.to_string()))?;
             if received == 0 {
                 return Poll::Ready(Err(lost("the server closed it".into())));
-            }
-            if received < room {
-                // The socket is drained: spare the system call that would only say so.
-                ready.clear_ready();
             }
             self.inbox.advance(received)?;
         }

@@ -14,6 +14,9 @@ pub enum Error {
     Address { address: String, reason: &'static str },
     #[error("no server answered ({attempts}); check the address and that `ringcache serve` runs")]
     Unreachable { attempts: String },
+    /// A token or a certificate is missing, unusable or not accepted.
+    #[error("cannot connect to {attempts}")]
+    Untrusted { attempts: String },
     #[error("no tailer serves this watch ({attempts})")]
     NoTailer { attempts: String },
     #[error("lost the connection to {server}: {reason}")]
@@ -34,6 +37,7 @@ impl Error {
     pub fn code(&self) -> Option<Code> {
         match self {
             Self::Server(failure) => Some(failure.code),
+            Self::Untrusted { .. } => Some(Code::Unauthenticated),
             _ => None,
         }
     }

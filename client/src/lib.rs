@@ -20,6 +20,7 @@ mod buffer;
 mod chunks;
 mod client;
 mod connection;
+mod credentials;
 mod driver;
 mod error;
 mod file;
@@ -27,12 +28,17 @@ mod inbox;
 mod link;
 mod options;
 mod rules;
+mod tls;
+mod transport;
 mod watch;
+#[doc(hidden)]
+pub mod zookeeper;
 
 pub use address::Servers;
 pub use buffer::{Buffer, MAX_READ_BYTES, Sources};
 pub use chunks::Chunks;
 pub use client::Client;
+pub use credentials::{Credentials, TOKEN_PREFIX, read_secret_file};
 pub use error::{Error, Result};
 pub use file::File;
 pub use options::{OpenOptions, Options};

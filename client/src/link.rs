@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use ringcache_protocol::Welcome;
 use tokio::time::Instant;
 
-use crate::connection::Connection;
+use crate::connection::{Connection, NotConnected};
 use crate::{Error, Options, Result, Servers};
 
 /// How many connections one request may lose before its caller hears of it.
@@ -71,15 +71,19 @@ impl Link {
 
 async fn first_to_answer(servers: &Servers, options: &Options) -> Result<(Connection, Welcome)> {
     let timeout = options.connect_timeout;
-    let mut attempts = Vec::new();
+    let (mut attempts, mut is_untrusted) = (Vec::new(), false);
     for address in &servers.0 {
         match tokio::time::timeout(timeout, Connection::establish(address, options)).await {
             Ok(Ok(established)) => return Ok(established),
-            Ok(Err(reason)) => attempts.push(format!("{address}: {reason}")),
+            Ok(Err(reason)) => {
+                is_untrusted |= matches!(reason, NotConnected::Untrusted(_));
+                attempts.push(format!("{address}: {reason}"));
+            }
             Err(_) => attempts.push(format!("{address}: silent for {timeout:?}")),
         }
     }
-    Err(Error::Unreachable { attempts: attempts.join("; ") })
+    let attempts = attempts.join("; ");
+    Err(if is_untrusted { Error::Untrusted { attempts } } else { Error::Unreachable { attempts } })
 }
 
 /// Repeats an attempt that lost its connection. Every request is safe to send twice.

@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use ringcache_protocol::VersionId;
 
+use crate::Credentials;
+
 /// How a [`Client`](crate::Client) connects. Start from the default and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -14,6 +16,8 @@ pub struct Options {
     pub progress_timeout: Duration,
     /// How long to keep dialling after a connection is lost, so that reads outlast a restart.
     pub reconnect_window: Duration,
+    /// With a token, `user` must be [its own](Credentials::user) or one that it acts for.
+    pub credentials: Credentials,
 }
 
 impl Default for Options {
@@ -23,6 +27,7 @@ impl Default for Options {
             connect_timeout: Duration::from_secs(5),
             progress_timeout: Duration::from_secs(120),
             reconnect_window: Duration::from_secs(5),
+            credentials: Credentials::default(),
         }
     }
 }

@@ -21,6 +21,14 @@ pub trait Origin: Send + Sync {
     /// The URI is literal text, with no percent-decoding.
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>>;
 
+    /// Whether it demands Kerberos of its own clients. No I/O.
+    fn uses_kerberos(&self) -> bool {
+        false
+    }
+
+    /// From now on, follows no symbolic link: one could lead out of a prefix that a user was granted.
+    fn refuse_links(&self) {}
+
     /// The file's current version, if `user` may read it. One call to the origin.
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error>;
 

@@ -8,8 +8,10 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use ringcache_access::Gate;
 use tokio::net::TcpListener;
 
+use crate::access::{Visitor, login};
 use crate::service::Service;
 use crate::telemetry;
 
@@ -20,6 +22,7 @@ const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
     let routes = Router::new()
         .route("/", get(status))
+        .route("/login", get(login))
         .route("/ready", get(async || "ready\n"))
         .route("/metrics", get(metrics))
         .with_state(service.clone());
@@ -30,19 +33,30 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
             service.tidy();
         }
     };
-    tokio::join!(crate::http::serve(listener, routes), upkeep);
+    tokio::join!(crate::http::serve(listener, routes, service.gate.clone()), upkeep);
 }
 
 /// Serves `/metrics` alone, for a process that is not a cache node.
 pub async fn serve_metrics(listener: TcpListener) {
+    serve_metrics_behind(listener, Arc::default()).await;
+}
+
+/// The same, with the gate's TLS.
+pub async fn serve_metrics_behind(listener: TcpListener, gate: Arc<Gate>) {
     let metrics = async || ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::install().render());
-    crate::http::serve(listener, Router::new().route("/metrics", get(metrics))).await;
+    crate::http::serve(listener, Router::new().route("/metrics", get(metrics)), gate).await;
 }
 
-async fn status(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], service.status_json())
+async fn status(
+    State(service): State<Arc<Service>>,
+    Visitor(caller): Visitor,
+) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], service.status_json(&caller))
 }
 
-async fn metrics(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::render(&service))
+async fn metrics(
+    State(service): State<Arc<Service>>,
+    Visitor(caller): Visitor,
+) -> impl IntoResponse {
+    ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::render(&service, &caller))
 }

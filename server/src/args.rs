@@ -37,7 +37,7 @@ pub struct ServeArgs {
     /// Where to serve /ready and /metrics [default: 127.0.0.1:7461]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub http: Option<SocketAddr>,
-    /// Allow listening beyond loopback, although callers' names are taken on trust
+    /// Listen beyond loopback without --credentials, although names are then taken on trust
     #[arg(long)]
     pub allow_remote: bool,
     /// Memory for buffers and hot pages [default: 1GiB]
@@ -71,6 +71,10 @@ pub struct ServeArgs {
     pub policy: crate::PolicyArgs,
     #[command(flatten)]
     pub freshness: crate::FreshnessArgs,
+    #[command(flatten)]
+    pub access: ringcache_access::AccessArgs,
+    #[command(flatten)]
+    pub own_credentials: ringcache_access::CredentialArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -105,6 +109,8 @@ impl ServeArgs {
             max_connections: self.max_connections.or(file.max_connections),
             policy: self.policy.or(file.policy),
             freshness: self.freshness.or(file.freshness),
+            access: self.access.or(file.access),
+            own_credentials: self.own_credentials.or(file.own_credentials),
         })
     }
 }

@@ -1,12 +1,14 @@
 //! Serving HTTP in bounded memory.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use ringcache_access::Gate;
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -19,13 +21,14 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 
 /// At the limit the oldest connection makes way, so that idle ones cannot shut out a health check.
-pub(crate) async fn serve(listener: TcpListener, routes: Router) {
+/// Each request carries its peer's address and the gate as extensions.
+pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
     let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!("cannot accept an HTTP connection: {error}");
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
@@ -41,8 +44,12 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router) {
             oldest.abort();
             connections.join_next().await;
         }
-        let service = TowerToHyperService::new(routes.clone());
-        let connection = http.serve_connection(TokioIo::new(stream), service);
+        let (http, routes, gate) = (http.clone(), routes.clone(), gate.clone());
+        let connection = async move {
+            let stream = TokioIo::new(gate.secure_http(stream).await.ok()?);
+            let routes = routes.layer((Extension(peer), Extension(gate)));
+            http.serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
+        };
         oldest_first.push_back(connections.spawn(connection));
     }
 }

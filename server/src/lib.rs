@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `args`, `settings` | Flags and the configuration file; what they resolve to |
 //! | `service` | Open gives a handle bound to one version; read gives verified bytes |
+//! | `access` | Granted prefixes, and who sent an HTTP request |
 //! | `policy` | The rules in force, and the shadow cache |
 //! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
 //! | `binary` | The binary protocol, on the engine's cores |
@@ -11,6 +12,7 @@
 //! | `heap` | Giving freed memory back |
 //! | `node` | Starting and stopping all of these |
 
+mod access;
 mod admin;
 mod args;
 mod binary;
@@ -24,7 +26,8 @@ mod service;
 mod settings;
 mod telemetry;
 
-pub use admin::serve_metrics;
+pub use access::AccessSettings;
+pub use admin::{serve_metrics, serve_metrics_behind};
 pub use args::{ServeArgs, parse_address};
 pub use error::Error;
 pub use freshness::FreshnessArgs;

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ringcache_access::Gate;
 use ringcache_engine::Engine;
 use ringcache_origin::Origin;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -51,6 +52,7 @@ pub struct Node {
     pub http: SocketAddr,
     listeners: JoinSet<()>,
     policy: Arc<Policy>,
+    gate: Arc<Gate>,
     /// These two are `None` only while it stops.
     front: Option<Arc<Front>>,
     runtime: Option<Runtime>,
@@ -74,6 +76,7 @@ impl Node {
         // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
         let origins: Vec<_> =
             settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
+        let gate = Arc::new(settings.access.open_gate(&origins)?);
         let prepared = Prepared::new(settings, &origins, runtime.handle())?;
         let listeners = Listeners::bind(settings)?;
         let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
@@ -81,7 +84,14 @@ impl Node {
 
         let handle = runtime.handle().clone();
         let policy = Policy::new(prepared, settings, engine.store().clone(), handle.clone());
-        let service = Arc::new(Service::new(settings, &engine, origins, policy.clone(), handle));
+        let service = Arc::new(Service::new(
+            settings,
+            &engine,
+            origins,
+            policy.clone(),
+            gate.clone(),
+            handle,
+        ));
         let status = service.status();
         tracing::info!(
             "node {:?} serves {:?} on {} cores with {}; {} pages are on disk",
@@ -104,6 +114,7 @@ impl Node {
             http,
             listeners: tasks,
             policy,
+            gate,
             front: Some(front),
             runtime: Some(runtime),
         })
@@ -123,6 +134,7 @@ impl Drop for Node {
         });
         drop(front);
         self.policy.finish();
+        self.gate.finish();
         // A call to a hung origin must not hold up the exit.
         runtime.shutdown_background();
     }

@@ -25,6 +25,7 @@ pub struct Settings {
     pub max_connections: usize,
     pub max_handles: usize,
     pub policy: crate::PolicyArgs,
+    pub access: crate::AccessSettings,
     pub(crate) freshness: Option<crate::freshness::FreshnessSettings>,
 }
 
@@ -65,14 +66,17 @@ impl TryFrom<ServeArgs> for Settings {
         let http = args.http.unwrap_or((Ipv4Addr::LOCALHOST, 7461).into());
         for (flag, address) in [("--listen", listen), ("--http", http)] {
             require(
-                args.allow_remote || address.ip().to_canonical().is_loopback(),
+                args.access.protects(address) || args.allow_remote,
                 format!(
                     "{flag} {address} reaches beyond loopback, where anyone who can connect may \
-                     read as any user. Add --allow-remote if you trust that network"
+                     read as any user. Give --credentials, or --allow-remote if you trust that network"
                 ),
             )?;
         }
-        let freshness = args.freshness.settle(&args.origin).map_err(Error::Usage)?;
+        let own = args.own_credentials.credentials();
+        let freshness = args.freshness.settle(&args.origin, &own).map_err(Error::Usage)?;
+        let mut policy = args.policy;
+        policy.rules = policy.rules.map(|source| source.with_credentials(&own));
         Ok(Self {
             engine,
             origins: args.origin,
@@ -83,7 +87,8 @@ impl TryFrom<ServeArgs> for Settings {
             node_id: args.node_id,
             max_connections: args.max_connections.map_or(shares.connections, |it| it as usize),
             max_handles: shares.handles,
-            policy: args.policy,
+            policy,
+            access: crate::AccessSettings { callers: args.access, own },
             freshness,
         })
     }

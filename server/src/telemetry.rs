@@ -7,9 +7,10 @@ use std::sync::atomic::AtomicU64;
 use metrics::{Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::Mutex;
+use ringcache_access::Caller;
 use ringcache_protocol::{Code, Report};
 
-use crate::service::Service;
+use crate::service::{Service, without_names_unless_admin};
 
 const MAX_FALLBACK_CAUSES: usize = 32;
 const MAX_CAUSE_BYTES: usize = 32;
@@ -88,9 +89,9 @@ pub(crate) fn count_cut_off(reason: &'static str) {
     counter!("ringcache_clients_cut_off_total", "reason" => reason).increment(1);
 }
 
-pub(crate) fn render(service: &Service) -> String {
+pub(crate) fn render(service: &Service, caller: &Caller) -> String {
     let stats = service.store.stats();
-    let status = service.status_from(&stats);
+    let status = without_names_unless_admin(caller, service.status_from(&stats));
     for (source, bytes) in &status.read_bytes {
         total("read_bytes", "Bytes sent to readers", &[("source", source)], *bytes);
     }

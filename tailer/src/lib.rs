@@ -7,12 +7,13 @@
 //! | `survey` | Which NameNode is active, and proof of how far the log has got |
 //! | `origins`, `filter` | What a prefix names; which events concern a watcher |
 //! | `cursor` | One watcher's way through a feed |
-//! | `session`, `tailer` | A connection; starting and accepting |
+//! | `greeting`, `session`, `tailer` | Who may watch; a connection; starting and accepting |
 
 mod backlog;
 mod cursor;
 mod feed;
 mod filter;
+mod greeting;
 mod origins;
 mod session;
 mod survey;

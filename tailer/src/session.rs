@@ -6,20 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use ringcache_access::{Gate, Peer, Place, Stream};
 use ringcache_protocol::{
-    Code, DecodeError, Events, FEATURE_WATCH, Failure, Header, Hello, MAGIC, MAX_REQUEST_BYTES,
-    MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Watch, Watching, Welcome,
+    Code, DecodeError, Events, Failure, Header, MAX_REQUEST_BYTES, Reply, Request, RequestId,
+    Watch, Watching,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::cursor::Cursor;
 use crate::filter::Filter;
+use crate::greeting::{greet, malformed, send};
 use crate::origins::Origins;
 
-const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// A watcher that is cut off loses nothing: it connects again with its position.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(60);
 const READ_BYTES: usize = 4096;
@@ -28,7 +29,6 @@ const CONNECTION: RequestId = RequestId(0);
 pub(crate) struct Session {
     origins: Arc<Origins>,
     path_room: Arc<Semaphore>,
-    greeted: bool,
     cursor: Option<Cursor>,
     /// The Poll that the cursor is working on.
     polling: Option<RequestId>,
@@ -46,24 +46,35 @@ pub(crate) fn turn_away(socket: TcpStream, limit: usize) {
 impl Session {
     pub fn new(origins: Arc<Origins>, path_room: Arc<Semaphore>) -> Self {
         let output = BytesMut::new();
-        Self { origins, path_room, greeted: false, cursor: None, polling: None, output }
+        Self { origins, path_room, cursor: None, polling: None, output }
     }
 
-    pub async fn run(mut self, mut socket: TcpStream) {
-        if let Err(error) = self.converse(&mut socket).await {
+    pub async fn run(mut self, socket: TcpStream, gate: Arc<Gate>, place: Place) {
+        let serve = async {
+            socket.set_nodelay(true)?;
+            let (peer, mut input) = (Peer::Tcp(socket.peer_addr()?), BytesMut::new());
+            let mut socket = gate.secure(socket, &place).await?;
+            let greeting = place.within(greet(&mut socket, &mut input, &gate, peer)).await;
+            let caller = greeting.ok_or(io::ErrorKind::TimedOut)??;
+            drop(place);
+            tokio::select! {
+                ended = self.converse(&mut socket, input) => ended,
+                revoked = gate.revoked(&caller) => Err(io::Error::other(revoked)),
+            }
+        };
+        if let Err(error) = serve.await {
             tracing::debug!("a watcher's connection ended: {error}");
         }
     }
 
-    async fn converse(&mut self, socket: &mut TcpStream) -> io::Result<()> {
-        socket.set_nodelay(true)?;
-        let (mut input, mut deadline) = (BytesMut::new(), Instant::now() + HELLO_DEADLINE);
+    async fn converse(&mut self, socket: &mut impl Stream, mut input: BytesMut) -> io::Result<()> {
+        let mut deadline = Instant::now() + SILENCE_DEADLINE;
         loop {
             let taken = self.take_request(&mut input);
             if let Err(fatal) = &taken {
                 Reply::Failure(fatal.clone()).encode(CONNECTION, &mut self.output);
             }
-            timeout(SILENCE_DEADLINE, socket.write_all_buf(&mut self.output)).await??;
+            timeout(SILENCE_DEADLINE, send(socket, &mut self.output)).await??;
             if taken.map_err(io::Error::other)? {
                 deadline = Instant::now() + SILENCE_DEADLINE;
                 continue;
@@ -80,12 +91,9 @@ impl Session {
 
     /// False if no whole request has arrived. An error ends the connection.
     fn take_request(&mut self, input: &mut BytesMut) -> Result<bool, Failure> {
-        let malformed = |error: DecodeError| Failure::new(Code::Malformed, error.to_string());
         let frame = Header::split_frame(input, MAX_REQUEST_BYTES).map_err(malformed)?;
         let Some((header, body)) = frame else { return Ok(false) };
         let reply = match (Request::decode(header.kind, body), &mut self.cursor) {
-            (Ok(Request::Hello(hello)), _) if !self.greeted => Ok(self.greet(&hello)?),
-            _ if !self.greeted => return Err(not_hello()),
             (Ok(Request::Watch(watch)), _) => self.watch(&watch).map(Reply::Watching),
             (Ok(Request::Poll(poll)), Some(cursor)) => {
                 if let Some(earlier) = self.polling.replace(header.id) {
@@ -110,25 +118,6 @@ impl Session {
     fn end_poll(&mut self, events: Events) {
         let id = self.polling.take().expect("a Poll to answer");
         Reply::Events(events).encode(id, &mut self.output);
-    }
-
-    fn greet(&mut self, hello: &Hello) -> Result<Reply, Failure> {
-        if hello.magic != MAGIC {
-            return Err(not_hello());
-        }
-        let version = hello.max_version.min(MAX_VERSION);
-        if version < hello.min_version.max(MIN_VERSION) {
-            let message = format!("this tailer speaks versions {MIN_VERSION} to {MAX_VERSION}");
-            return Err(Failure::new(Code::Unsupported, message));
-        }
-        self.greeted = true;
-        Ok(Reply::Welcome(Welcome {
-            version,
-            features: hello.features & FEATURE_WATCH,
-            page_bytes: 0,
-            node_id: String::new(),
-            server: env!("CARGO_PKG_VERSION").into(),
-        }))
     }
 
     fn watch(&mut self, Watch { origin, prefixes }: &Watch) -> Result<Watching, Failure> {
@@ -162,8 +151,4 @@ impl Session {
 
 async fn answer(cursor: Option<&mut Cursor>) -> Option<Events> {
     Some(cursor?.answer().await)
-}
-
-fn not_hello() -> Failure {
-    Failure::new(Code::Malformed, "the first request must be a ringcache Hello")
 }

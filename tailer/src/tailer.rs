@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use metrics::{describe_counter, describe_gauge, gauge};
+use ringcache_access::Gate;
 use ringcache_origin::{EditLog, Error};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -62,29 +63,36 @@ impl Tailer {
     }
 
     /// Serves watchers for ever.
-    pub async fn serve(mut self, listener: TcpListener) {
+    pub async fn serve(self, listener: TcpListener) {
+        self.serve_behind(listener, Arc::default()).await;
+    }
+
+    /// Serves, for ever, the watchers whom the gate knows as admins.
+    pub async fn serve_behind(mut self, listener: TcpListener, gate: Arc<Gate>) {
         let path_room = Arc::new(Semaphore::new(self.limits.watched_paths));
         let mut sessions = JoinSet::new();
         loop {
             gauge!("ringcache_tailer_watchers").set(sessions.len() as f64);
             tokio::select! {
-                Some(_) = sessions.join_next() => {}
-                // A feed ends only by a panic. Watchers do better at another tailer.
-                Some(Err(ended)) = self.tasks.join_next() => panic!("a feed failed: {ended}"),
-                accepted = listener.accept() => match accepted {
-                    Ok((socket, _)) if sessions.len() >= self.limits.watchers => {
-                        session::turn_away(socket, self.limits.watchers);
-                    }
-                    Ok((socket, _)) => {
-                        let session = Session::new(self.origins.clone(), path_room.clone());
-                        sessions.spawn(session.run(socket));
-                    }
-                    Err(error) => {
-                        tracing::warn!("cannot accept a watcher: {error}");
-                        tokio::time::sleep(ACCEPT_PAUSE).await;
-                    }
-                },
+                            Some(_) = sessions.join_next() => {}
+                            // A feed ends only by a panic. Watchers do better at another tailer.
+                            Some(Err(ended)) = self.tasks.join_next() => panic!("a feed failed: {ended}"),
+                            accepted = listener.accept() => match accepted {
+                                Ok((socket, _)) if sessions.len() >= self.limits.watchers => {
+                                    if !gate.encrypts() {
+            session::turn_away(socket, self.limits.watchers);
             }
+                                }
+                                Ok((socket, _)) => {
+                                    let session = Session::new(self.origins.clone(), path_room.clone());
+                                    sessions.spawn(session.run(socket, gate.clone(), gate.place().await));
+                                }
+                                Err(error) => {
+                                    tracing::warn!("cannot accept a watcher: {error}");
+                                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                                }
+                            },
+                        }
         }
     }
 }

@@ -109,10 +109,9 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
     let read_queries = |path| anyhow::Ok(QueryCounts::parse(open(path)?)?);
     let queries =
         args.queries.as_deref().map(|path| read_queries(path).with_context(|| named(path)));
-    let operator = args
-        .rules
-        .as_ref()
-        .map_or(Ok(RuleSet::default()), |it| rules::load(it).map(|it| it.rules))?;
+    let operator = args.rules.as_ref().map_or(Ok(RuleSet::default()), |it| {
+        rules::load(it, &args.client.proof.zookeeper).map(|it| it.rules)
+    })?;
     let origin = args
         .origin
         .as_ref()

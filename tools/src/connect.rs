@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use ringcache_access::CredentialArgs;
 use ringcache_client::{Client, Options, Servers};
 
 #[derive(clap::Args)]
@@ -12,22 +13,25 @@ pub struct ClientArgs {
     #[arg(long, value_name = "ADDR[,ADDR…]", env = "RINGCACHE_SERVER")]
     #[arg(default_value = ringcache_protocol::DEFAULT_ADDRESS)]
     server: Servers,
-    /// Whose permissions the origin checks [default: the current user]
+    /// Whose permissions the origin checks [default: the token's user, or the current one]
     #[arg(long, value_name = "NAME", env = "HADOOP_USER_NAME")]
     user: Option<String>,
     /// Give up on a request that makes no progress for this long [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    pub proof: CredentialArgs,
 }
 
 impl ClientArgs {
     pub fn user(&self) -> String {
-        self.user.clone().unwrap_or_else(|| Options::default().user)
+        let named = self.user.clone().or_else(|| self.proof.credentials().user());
+        named.unwrap_or_else(|| Options::default().user)
     }
 
     pub async fn connect(&self) -> Result<Client> {
         let mut options = Options::default();
-        options.user = self.user.clone().unwrap_or(options.user);
+        (options.user, options.credentials) = (self.user(), self.proof.credentials());
         options.progress_timeout = self.timeout.unwrap_or(options.progress_timeout);
         Ok(Client::connect_with(self.server.clone(), options).await?)
     }

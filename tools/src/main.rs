@@ -15,6 +15,7 @@ mod serve;
 mod stat;
 mod status;
 mod tail;
+mod token;
 mod verify;
 mod walk;
 mod warm;
@@ -53,6 +54,8 @@ enum Command {
     Tail(tail::Args),
     /// Print the changes under some paths as JSON lines
     Watch(watch::Args),
+    /// Make a token or an S3 key for a user, add it to a credentials file, and print it
+    Token(ringcache_access::TokenArgs),
     /// Play a trace through the cache's policy, with no disk and no origin
     Replay(replay::Args),
     /// Check every page of a stopped cache directory, and report what is in it
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Advise(args) => advise::run(args),
         Command::Tail(args) => tail::run(args),
         Command::Watch(args) => watch::run(args),
+        Command::Token(args) => token::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Bench(command) => bench::run(command),

@@ -1,6 +1,7 @@
 use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result, anyhow};
+use ringcache_access::ZookeeperArgs;
 use ringcache_policy::rules::{Document, Explanation, MAX_RULES_BYTES, Prefix, RuleSet};
 use ringcache_server::{RulesNode, RulesSource};
 use tokio::runtime::Runtime;
@@ -15,6 +16,8 @@ pub enum Command {
     Check {
         /// A file, - for standard input, or zk://HOST:PORT/PATH/ID
         rules: RulesSource,
+        #[command(flatten)]
+        zookeeper: ZookeeperArgs,
     },
     /// Say whether a path is cached, and why
     Explain(Explain),
@@ -24,6 +27,8 @@ pub enum Command {
         rules: RulesSource,
         #[arg(value_name = "zk://HOST:PORT/PATH/ID")]
         to: RulesNode,
+        #[command(flatten)]
+        zookeeper: ZookeeperArgs,
     },
     /// Print a stored rule set, or the one that a server has in force
     Show {
@@ -58,10 +63,11 @@ pub struct Loaded {
     pub rules: RuleSet,
 }
 
-pub fn load(source: &RulesSource) -> Result<Loaded> {
+pub fn load(source: &RulesSource, zookeeper: &ZookeeperArgs) -> Result<Loaded> {
+    let source = source.clone().with_credentials(&zookeeper.credentials());
     let load = || {
         let mut text = Vec::new();
-        if *source == RulesSource::File("-".into()) {
+        if source == RulesSource::File("-".into()) {
             io::stdin().take(MAX_RULES_BYTES as u64 + 1).read_to_end(&mut text)?;
         } else {
             text = runtime()?.block_on(source.read()).map_err(anyhow::Error::msg)?;
@@ -79,8 +85,8 @@ pub fn runtime() -> io::Result<Runtime> {
 pub fn run(command: Command) -> Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        Command::Check { rules } => {
-            let rules = load(&rules)?.rules;
+        Command::Check { rules, zookeeper } => {
+            let rules = load(&rules, &zookeeper)?.rules;
             writeln!(out, "{}", rules.summary())?;
             for rule in rules.rules() {
                 writeln!(out, "{}", printable(&rules.describe(rule)))?;
@@ -93,14 +99,15 @@ pub fn run(command: Command) -> Result<()> {
                 .lines()
                 .try_for_each(|line| writeln!(out, "{}", printable(line)))?;
         }
-        Command::Push { rules, to } => {
-            let Loaded { text, document, rules } = load(&rules)?;
+        Command::Push { rules, to, zookeeper } => {
+            let to = to.with_credentials(&zookeeper.credentials());
+            let Loaded { text, document, rules } = load(&rules, &zookeeper)?;
             let version = runtime()?.block_on(to.write(&text, &document.pack()));
             let version = version.map_err(|cause| anyhow!("{to}: {cause}"))?;
             writeln!(out, "{to} is at version {version}: {}", rules.summary())?;
         }
-        Command::Show { rules: Some(rules), .. } => {
-            writeln!(out, "{}", load(&rules)?.document.to_json())?
+        Command::Show { rules: Some(rules), client } => {
+            writeln!(out, "{}", load(&rules, &client.proof.zookeeper)?.document.to_json())?
         }
         Command::Show { rules: None, client } => {
             writeln!(out, "{}", client.run(async |client| Ok(client.rules_json().await?))?)?;
@@ -115,7 +122,7 @@ fn explain(Explain { path, rules, origin, client, .. }: &Explain) -> Result<Expl
             client.run(async |client| client.explain_json(path).await.map_err(about(path)))?;
         return Ok(serde_json::from_str(&json)?);
     };
-    let Loaded { document, rules, .. } = load(rules)?;
+    let Loaded { document, rules, .. } = load(rules, &client.proof.zookeeper)?;
     let Some(origin) = origin else {
         return Ok(rules.explain(path.parse::<Prefix>().map_err(usage)?.as_str(), None));
     };

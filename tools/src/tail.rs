@@ -1,11 +1,13 @@
 use std::io::Write;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use ringcache_access::{AccessArgs, Gate};
 use ringcache_origin::ErrorKind;
-use ringcache_server::{parse_address, prepare_process, serve_metrics};
+use ringcache_server::{parse_address, prepare_process, serve_metrics_behind};
 use ringcache_tailer::{Limits, Tailer};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -26,7 +28,7 @@ pub struct Args {
     /// Serve /metrics here
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     http: Option<SocketAddr>,
-    /// Allow listening beyond loopback, although a watcher may see every name under the origins
+    /// Listen beyond loopback without --credentials, although a watcher sees every name
     #[arg(long)]
     allow_remote: bool,
     /// An HDFS superuser [default: the current user]
@@ -41,6 +43,8 @@ pub struct Args {
     /// How many transactions a watcher may be behind before it must resync [default: 1000000]
     #[arg(long, value_name = "N")]
     catch_up: Option<u64>,
+    #[command(flatten)]
+    access: AccessArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -49,14 +53,18 @@ pub fn run(args: Args) -> Result<()> {
     let options = ringcache_origin::Options::default();
     let logs = args.origin.iter().map(|uri| ringcache_origin::edit_log(uri, &user, &options));
     let logs = logs.collect::<Result<Vec<_>, _>>().map_err(usage)?;
+    for log in logs.iter().filter(|log| log.uses_kerberos()) {
+        args.access.may_front_kerberos(log.file_system()).map_err(usage)?;
+    }
     prepare_process();
+    let gate = Arc::new(Gate::open(&args.access).map_err(usage)?);
     tokio::runtime::Runtime::new()?.block_on(async {
         let listener = bind("--listen", args.listen).await?;
         let mut addresses = format!("listening on {}", listener.local_addr()?);
         if let Some(address) = args.http {
             let http = bind("--http", address).await?;
             addresses += &format!("\nhttp on {}", http.local_addr()?);
-            tokio::spawn(serve_metrics(http));
+            tokio::spawn(serve_metrics_behind(http, gate.clone()));
         }
         let tailer = Tailer::start(logs, limits).await.map_err(|error| match error.kind {
             ErrorKind::Misconfigured => usage(error),
@@ -67,10 +75,11 @@ pub fn run(args: Args) -> Result<()> {
         // Whoever started the tailer may not be listening.
         let _ = writeln!(std::io::stdout(), "{addresses}");
         tokio::select! {
-            () = tailer.serve(listener) => {}
+            () = tailer.serve_behind(listener, gate.clone()) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        gate.finish();
         Ok(())
     })
 }
@@ -88,10 +97,10 @@ impl Args {
             return Err(usage(format!("give at most {MAX_ORIGINS} origins")));
         }
         let mut addresses = [self.listen].into_iter().chain(self.http);
-        match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {
+        match addresses.find(|address| !self.access.protects(*address)) {
             Some(address) if !self.allow_remote => Err(usage(format!(
                 "{address} reaches beyond loopback, where anyone who can connect may see every \
-                 name under the origins. Add --allow-remote if you trust that network"
+                 name under the origins. Give --credentials, or --allow-remote if you trust that network"
             ))),
             _ => Ok(limits),
         }

@@ -55,7 +55,11 @@ pub fn run(args: Args) -> Result<()> {
     if args.rate == Some(ByteSize(0)) {
         return Err(usage("--rate must be above zero"));
     }
-    let rules = args.rules.as_ref().map(crate::rules::load).transpose()?;
+    let rules = args
+        .rules
+        .as_ref()
+        .map(|it| crate::rules::load(it, &args.client.proof.zookeeper))
+        .transpose()?;
     args.client.run(async |client| {
         let disks = client.status().await?.disks;
         let capacity = disks.iter().filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);

@@ -19,11 +19,14 @@ pub struct Args {
     /// Resume after this transaction: the txid of the last heartbeat [default: start now]
     #[arg(long, value_name = "TXID")]
     after: Option<u64>,
+    #[command(flatten)]
+    proof: ringcache_access::CredentialArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let mut options = WatchOptions::default();
     (options.prefixes, options.after) = (args.paths, args.after.map(TxId));
+    options.credentials = args.proof.credentials();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut watcher = Watcher::connect(args.tailer, options).await?;
         let (mut last_heartbeat, mut is_cut_off) = (None::<Instant>, false);

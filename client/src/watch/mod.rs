@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use ringcache_protocol::{Event, Events, Poll, Reply, Request, Resync, TxId, Watching};
 
 pub use self::prefixes::Prefixes;
-use crate::connection::Connection;
-use crate::{Error, Options, Result, Servers};
+use crate::connection::{Connection, NotConnected};
+use crate::{Credentials, Error, Options, Result, Servers};
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
 
@@ -25,11 +25,19 @@ pub struct WatchOptions {
     pub after: Option<TxId>,
     /// How long a tailer may be silent, or stuck, before the next is tried. Over a second.
     pub patience: Duration,
+    /// A tailer that has a credentials file serves only admins.
+    pub credentials: Credentials,
 }
 
 impl Default for WatchOptions {
     fn default() -> Self {
-        Self { origin: None, prefixes: Vec::new(), after: None, patience: Duration::from_secs(3) }
+        Self {
+            origin: None,
+            prefixes: Vec::new(),
+            after: None,
+            patience: Duration::from_secs(3),
+            credentials: Credentials::default(),
+        }
     }
 }
 
@@ -78,6 +86,7 @@ pub struct Watcher {
     tailers: Servers,
     next_tailer: usize,
     patience: Duration,
+    credentials: Credentials,
     connection: Option<Connection>,
     prefixes: Prefixes,
     /// As the first tailer named them.
@@ -97,6 +106,7 @@ impl Watcher {
             tailers,
             next_tailer: 0,
             patience: options.patience,
+            credentials: options.credentials,
             connection: None,
             prefixes: Prefixes::new(options.origin.unwrap_or_default(), options.prefixes)?,
             name_nodes: Vec::new(),
@@ -181,10 +191,13 @@ impl Watcher {
         &self,
         address: &crate::address::Address,
     ) -> std::result::Result<(Connection, Watching), String> {
-        let options = Options { progress_timeout: self.patience, ..Options::default() };
+        let credentials = self.credentials.clone();
+        let options =
+            Options { progress_timeout: self.patience, credentials, ..Options::default() };
         let greeted = tokio::time::timeout(self.patience, Connection::establish(address, &options));
         let (connection, welcome) = match greeted.await {
             Ok(Ok(greeted)) => greeted,
+            Ok(Err(NotConnected::Untrusted(reason))) => return Err(reason),
             Ok(Err(reason)) => return Err(format!("{reason}; check that `ringcache tail` runs")),
             Err(_) => return Err(format!("silent for {:?}", self.patience)),
         };

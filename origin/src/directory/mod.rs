@@ -69,6 +69,10 @@ impl Origin for DirectoryOrigin {
         self.tree.locate(Uri::split(uri).filter(Uri::is_local_file)?.path)
     }
 
+    fn refuse_links(&self) {
+        self.tree.refuse_links();
+    }
+
     async fn version(&self, _user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
         let (mut stamp, mut unsettled) = self.stamp(path).await?;
         if !unsettled.is_zero() && unsettled <= stamp::WORTH_WAITING {

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -20,6 +21,7 @@ pub(super) struct Tree {
     /// As the operator wrote it.
     alias: Option<OriginPath>,
     uri: String,
+    refuses_links: AtomicBool,
 }
 
 impl Tree {
@@ -32,7 +34,16 @@ impl Tree {
         let parse = |path: PathBuf| OriginPath::parse(path.to_str()?).ok();
         let root = parse(real).ok_or_else(|| refuse("its real path is not UTF-8"))?;
         let alias = std::path::absolute(directory).ok().and_then(parse);
-        Ok(Self { uri: format!("file://{}", root.as_prefix()), root, alias })
+        Ok(Self {
+            uri: format!("file://{}", root.as_prefix()),
+            root,
+            alias,
+            refuses_links: false.into(),
+        })
+    }
+
+    pub fn refuse_links(&self) {
+        self.refuses_links.store(true, Relaxed);
     }
 
     pub fn uri(&self) -> &str {
@@ -73,6 +84,11 @@ impl Tree {
             Err(Errno::XDEV) => {
                 self.resolve(relative).and_then(|real| self.open_beneath(&real, flags))
             }
+            Err(Errno::LOOP) if self.refuses_links.load(Relaxed) => {
+                let cause = "a server with --credentials follows no symbolic links";
+                let message = format!("{}: {cause}", self.name(path));
+                return Err(Error::new(ErrorKind::InvalidPath, message));
+            }
             other => other,
         };
         let with_metadata = |file: File| file.metadata().map(|metadata| (file, metadata));
@@ -85,7 +101,8 @@ impl Tree {
         let root =
             rustix::fs::open(self.root.as_str(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let (relative, flags) = (Path::new(".").join(relative), flags | OFlags::CLOEXEC);
-        let confined = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
+        let mut confined = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
+        confined.set(ResolveFlags::NO_SYMLINKS, self.refuses_links.load(Relaxed));
         (0..RACE_RETRIES)
             .map(|_| rustix::fs::openat2(&root, &relative, flags, Mode::empty(), confined))
             .find(|opened| !matches!(opened, Err(Errno::AGAIN)))

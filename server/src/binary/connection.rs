@@ -4,12 +4,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use ringcache_access::{Peer, Place};
 use ringcache_engine::Core;
 use ringcache_protocol::{
     Code, DecodeError, Failure, HEADER_BYTES, Header, Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION,
     MIN_VERSION, Reply, Request, RequestId, Welcome,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Seat;
@@ -18,7 +20,9 @@ use crate::telemetry;
 
 const INPUT_BYTES: usize = 4 << 10;
 const MAX_HELLO_BYTES: usize = 16 << 10;
-/// For the hello, and for the rest of any frame that has begun.
+/// Small enough that a full lobby leaves a core's budget for requests half free.
+const MAX_STRANGER_BYTES: usize = 2 << 10;
+/// For the rest of any frame that has begun.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Closing with input unread resets the connection, which can destroy the last reply.
 const LINGER: Duration = Duration::from_millis(200);
@@ -32,6 +36,7 @@ enum End {
 pub(super) async fn serve(
     core: Core,
     seat: Seat,
+    (peer, place): (Peer, Place),
     (input, mut output): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) {
     let share = seat.0.clone();
@@ -39,13 +44,14 @@ pub(super) async fn serve(
     let mut input = BufReader::with_capacity(INPUT_BYTES, input);
     let mut refused = false;
     let receive = async {
-        let Err(end) = receive(&session, &mut input).await;
+        let Err(end) = receive(&session, peer, place, &mut input).await;
         match end {
             // It may have closed only its own half, and still want its replies.
             End::Gone => session.idle().await,
             End::Silent => telemetry::count_cut_off("silent"),
             End::Refused(id, failure) => {
-                telemetry::count_cut_off("protocol");
+                let is_stranger = failure.code == Code::Unauthenticated;
+                telemetry::count_cut_off(if is_stranger { "unauthenticated" } else { "protocol" });
                 session.outbox.reply(id, &Reply::Failure(failure), [None, None]);
                 refused = true;
             }
@@ -68,16 +74,16 @@ pub(super) async fn serve(
 
 async fn receive(
     session: &Rc<Session>,
+    peer: Peer,
+    place: Place,
     input: &mut (impl AsyncRead + Unpin),
 ) -> Result<std::convert::Infallible, End> {
-    let first = timeout(PATIENCE, next_call(session, input, MAX_HELLO_BYTES)).await;
-    match first.map_err(|_| End::Silent)?? {
-        (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
-            let welcome =
-                welcome(session, &hello).map_err(|failure| End::Refused(call.id, failure))?;
-            session.finish(call, Ok(Reply::Welcome(welcome)));
-        }
-        (call, _) => return Err(malformed(call.id, "the first request must be a ringcache Hello")),
+    place.within(Box::pin(greet(session, peer, input))).await.ok_or(End::Silent)??;
+    drop(place);
+    // A task of its own, so that no read pays for the watching.
+    let mut revocation = JoinSet::new();
+    if session.service().gate.authenticates() {
+        revocation.spawn_local(end_when_revoked(session.clone()));
     }
     loop {
         match next_call(session, input, MAX_REQUEST_BYTES).await? {
@@ -88,6 +94,34 @@ async fn receive(
             (call, Err(error)) => return Err(malformed(call.id, error)),
         }
     }
+}
+
+async fn greet(
+    session: &Session,
+    peer: Peer,
+    input: &mut (impl AsyncRead + Unpin),
+) -> Result<(), End> {
+    let gate = &session.service().gate;
+    let limit = if gate.authenticates() { MAX_STRANGER_BYTES } else { MAX_HELLO_BYTES };
+    match next_call(session, input, limit).await? {
+        (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
+            let refused = |failure| End::Refused(call.id, failure);
+            let caller = gate.identify(peer, &hello.credentials).await.map_err(refused)?;
+            let welcome = welcome(session, &hello).map_err(refused)?;
+            session.identity.get_or_init(|| caller);
+            session.finish(call, Ok(Reply::Welcome(welcome)));
+            Ok(())
+        }
+        (call, _) => Err(malformed(call.id, "the first request must be a ringcache Hello")),
+    }
+}
+
+/// Its handles end with it. A client with a newer token connects again and goes on.
+async fn end_when_revoked(session: Rc<Session>) {
+    let failure = session.service().gate.revoked(session.caller()).await;
+    telemetry::count_cut_off("revoked");
+    session.outbox.reply(RequestId(0), &Reply::Failure(failure), [None, None]);
+    session.outbox.close();
 }
 
 async fn next_call(

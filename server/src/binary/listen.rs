@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fs, net, os::unix};
 
 use bytes::BytesMut;
+use ringcache_access::{Peer, Place};
 use ringcache_protocol::{Code, Failure, Reply, RequestId};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
@@ -59,7 +60,7 @@ impl Listeners {
     pub async fn accept_forever(self, front: Arc<Front>) {
         loop {
             match self.accept().await {
-                Ok(accepted) => front.hand_over(accepted),
+                Ok(accepted) => front.hand_over(accepted, front.gate.place().await),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
@@ -88,17 +89,25 @@ impl Listeners {
 }
 
 impl Front {
-    fn hand_over(&self, accepted: Accepted) {
+    fn hand_over(&self, accepted: Accepted, place: Place) {
         let Some((number, seat)) = self.seat() else { return self.refuse(accepted) };
+        let gate = self.gate.clone();
         drop(self.engine.spawn(number, async move |core| {
             match accepted {
                 Accepted::Tcp(stream) => {
-                    connection::serve(core, seat, TcpStream::from_std(stream).ok()?.into_split())
-                        .await;
+                    let stream = TcpStream::from_std(stream).ok()?;
+                    let peer = Peer::Tcp(stream.peer_addr().ok()?);
+                    if gate.encrypts() {
+                        let halves = tokio::io::split(gate.secure(stream, &place).await.ok()?);
+                        connection::serve(core, seat, (peer, place), halves).await;
+                    } else {
+                        connection::serve(core, seat, (peer, place), stream.into_split()).await;
+                    }
                 }
                 Accepted::Unix(stream) => {
-                    connection::serve(core, seat, UnixStream::from_std(stream).ok()?.into_split())
-                        .await;
+                    let stream = UnixStream::from_std(stream).ok()?;
+                    let peer = Peer::Unix { uid: stream.peer_cred().ok()?.uid() };
+                    connection::serve(core, seat, (peer, place), stream.into_split()).await;
                 }
             }
             Some(())
@@ -113,6 +122,7 @@ impl Front {
         Reply::Failure(Failure::new(Code::LimitExceeded, message)).encode(RequestId(0), &mut frame);
         // A new socket has room for this, and the refusal stands whether or not it arrives.
         let _ = match accepted {
+            Accepted::Tcp(_) if self.gate.encrypts() => Ok(()),
             Accepted::Tcp(mut stream) => stream.write_all(&frame),
             Accepted::Unix(mut stream) => stream.write_all(&frame),
         };

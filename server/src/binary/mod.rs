@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use ringcache_access::Gate;
 use ringcache_engine::Engine;
 use tokio::sync::Semaphore;
 
@@ -25,6 +26,7 @@ const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
 
 pub(crate) struct Front {
     engine: Engine,
+    gate: Arc<Gate>,
     cores: Vec<Arc<CoreShare>>,
     max_connections: usize,
 }
@@ -47,7 +49,12 @@ impl Front {
             handles: handles.clone(),
         };
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
-        Self { engine, cores, max_connections: settings.max_connections }
+        Self {
+            engine,
+            gate: service.gate.clone(),
+            cores,
+            max_connections: settings.max_connections,
+        }
     }
 
     /// Returns once no request has been seen in progress on any core.

@@ -11,6 +11,7 @@ use ringcache_engine::Slice;
 use ringcache_protocol::{DataHead, Reply, RequestId};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::budget::Charge;
 use crate::telemetry;
@@ -138,12 +139,16 @@ async fn write_batch(
     let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
     let (mut unsent, began) = (&mut slices[..], Instant::now());
     loop {
-        if let Ok(written) = tokio::time::timeout(STALL_CHECK, socket.write_vectored(unsent)).await
+        if !unsent.is_empty()
+            && let Ok(written) = timeout(STALL_CHECK, socket.write_vectored(unsent)).await
         {
             IoSlice::advance_slices(&mut unsent, written?);
         }
-        if unsent.is_empty() {
-            return Ok(());
+        // Only TLS holds anything back.
+        if unsent.is_empty()
+            && let Ok(flushed) = timeout(STALL_CHECK, socket.flush()).await
+        {
+            return flushed;
         }
         let stalled = began.elapsed();
         if stalled > STALL || (stalled > STALL_UNDER_PRESSURE && others_wait()) {

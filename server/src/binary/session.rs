@@ -1,12 +1,13 @@
 //! One connection's handles and requests in progress.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
+use ringcache_access::Caller;
 use ringcache_engine::Core;
 use ringcache_protocol::{
     ByteRange, Code, DataHead, Failure, Handle, HdfsVersion, Header, MAX_RANGES, Open, Opened,
@@ -41,6 +42,8 @@ pub(super) struct Session {
     core: Core,
     share: Arc<CoreShare>,
     pub outbox: Outbox,
+    /// Set by the Hello.
+    pub identity: OnceCell<Caller>,
     handles: RefCell<HashMap<Handle, (Arc<OpenFile>, Charge)>>,
     last_handle: Cell<u64>,
     requests: Budget,
@@ -55,6 +58,7 @@ impl Session {
             core,
             share,
             outbox: Outbox::default(),
+            identity: OnceCell::new(),
             handles: RefCell::default(),
             last_handle: Cell::new(0),
             requests: Budget::new(REQUEST_BYTES),
@@ -65,6 +69,10 @@ impl Session {
 
     pub fn service(&self) -> &Arc<Service> {
         &self.share.service
+    }
+
+    pub fn caller(&self) -> &Caller {
+        self.identity.get().expect("a Hello before any other request")
     }
 
     /// Waits until the connection and its core have room for the request.
@@ -121,28 +129,39 @@ impl Session {
                 self.finish(call, closed.map(|_| Reply::Done).ok_or_else(|| bad_handle(handle)));
             }
             Request::Stat(target) => {
-                let work = async move { session.service().stat(target).await.map(Reply::Entry) };
+                let work = async move {
+                    session.service().stat(session.caller(), target).await.map(Reply::Entry)
+                };
                 self.run(call, 0, work).await;
             }
             Request::List(list) => {
-                let work = async move { session.service().list(list).await.map(Reply::Listing) };
+                let work = async move {
+                    session.service().list(session.caller(), list).await.map(Reply::Listing)
+                };
                 self.run(call, LISTING_BYTES, work).await;
             }
             Request::Purge(target) => {
                 let work = async move {
-                    session.service().purge(&session.core, target).await.map(Reply::Purged)
+                    session
+                        .service()
+                        .purge(session.caller(), &session.core, target)
+                        .await
+                        .map(Reply::Purged)
                 };
                 self.run(call, 0, work).await;
             }
             Request::Status => {
-                self.run(call, LISTING_BYTES, self.service().clone().status_reply()).await
+                let work = self.service().clone().status_reply(self.caller().clone());
+                self.run(call, LISTING_BYTES, work).await;
             }
             Request::GetPrefixes(_)
             | Request::Bypassed(_)
             | Request::Explain(_)
             | Request::Advise(_)
             | Request::GetRules => {
-                self.run(call, LISTING_BYTES, self.service().policy.clone().answer(request)).await;
+                let work =
+                    self.service().clone().answer_about_rules(self.caller().clone(), request);
+                self.run(call, LISTING_BYTES, work).await;
             }
             Request::Report(report) => {
                 self.service().telemetry.count_fallbacks(report);
@@ -184,7 +203,7 @@ impl Session {
     async fn open(&self, request: Open) -> Result<Reply, Failure> {
         let (began, weight) =
             (Instant::now(), 1 + request.target.path.len() / PATH_BYTES_PER_HANDLE);
-        let open = self.service().open(request).await;
+        let open = self.service().open(self.caller(), request).await;
         self.service().telemetry.open_seconds.record(began.elapsed());
         let open = open?;
         let mut handles = self.handles.borrow_mut();

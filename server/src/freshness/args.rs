@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ringcache_client::Servers;
+use ringcache_client::{Credentials, Servers};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[non_exhaustive]
@@ -22,6 +22,7 @@ pub struct FreshnessArgs {
 #[derive(Clone, Debug)]
 pub(crate) struct FreshnessSettings {
     pub tailers: Servers,
+    pub credentials: Credentials,
     pub max_staleness: Duration,
     pub permission_ttl: Duration,
     pub preload_user: String,
@@ -38,7 +39,11 @@ impl FreshnessArgs {
     }
 
     /// `None` without a tailer.
-    pub(crate) fn settle(self, origins: &[String]) -> Result<Option<FreshnessSettings>, String> {
+    pub(crate) fn settle(
+        self,
+        origins: &[String],
+        credentials: &Credentials,
+    ) -> Result<Option<FreshnessSettings>, String> {
         if self.tailer.is_empty() {
             return Ok(None);
         }
@@ -48,6 +53,7 @@ impl FreshnessArgs {
         }
         Ok(Some(FreshnessSettings {
             tailers: self.tailer.join(",").parse().map_err(|error| format!("--tailer: {error}"))?,
+            credentials: credentials.clone(),
             max_staleness: self.max_staleness.unwrap_or(Duration::from_secs(5)),
             permission_ttl: self.permission_ttl.unwrap_or(Duration::from_mins(5)),
             preload_user: self.preload_user.unwrap_or(ringcache_client::Options::default().user),

@@ -119,6 +119,7 @@ impl Follower<'_> {
         let origin = &self.tracker.origin;
         let mut options = WatchOptions::default();
         options.origin = Some(origin.uri().into());
+        options.credentials = self.tracker.settings.credentials.clone();
         let watcher = Watcher::connect(self.tracker.settings.tailers.clone(), options).await;
         let watcher = watcher.map_err(|error| error.to_string())?;
         // Many clusters are called "nameservice1".

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use metrics::counter;
+use ringcache_access::Caller;
 use ringcache_origin::OriginPath;
 use ringcache_protocol::{ByteRange, Code, Failure, List, Open, Target};
 use tokio::sync::mpsc;
@@ -61,7 +62,8 @@ async fn load_tree(tracker: &Tracker, service: &Arc<Service>, path: OriginPath) 
 }
 
 async fn load(service: &Arc<Service>, target: Target) -> Result<(), Failure> {
-    let open = service.open(Open { target, flags: Open::ONLY_IF_CACHED, version: None }).await?;
+    let request = Open { target, flags: Open::ONLY_IF_CACHED, version: None };
+    let open = service.open(&Caller::server(), request).await?;
     service.warm(&open, &[ByteRange { offset: 0, length: open.version.length }]).await.map(drop)
 }
 
@@ -73,7 +75,7 @@ async fn list(
 ) -> Result<Vec<String>, Failure> {
     let (mut uris, mut after) = (Vec::new(), String::new());
     while *room > 0 {
-        let page = service.list(List { target: target.clone(), after }).await?;
+        let page = service.list(&Caller::server(), List { target: target.clone(), after }).await?;
         after = page.entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
         let found =
             page.entries.iter().take(*room).map(|it| format!("{}/{}", target.path, it.name));

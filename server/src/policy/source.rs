@@ -44,6 +44,14 @@ impl fmt::Display for RulesSource {
 }
 
 impl RulesSource {
+    /// See [`RulesNode::with_credentials`]. A file needs none.
+    pub fn with_credentials(self, credentials: &ringcache_client::Credentials) -> Self {
+        match self {
+            Self::ZooKeeper(node) => Self::ZooKeeper(node.with_credentials(credentials)),
+            file => file,
+        }
+    }
+
     /// The text, plain or gzip. A file is read on the calling thread.
     pub async fn read(&self) -> Result<Vec<u8>, String> {
         match self {

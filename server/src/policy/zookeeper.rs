@@ -5,12 +5,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use zookeeper_client::{Acls, Client, CreateMode, Error};
+use ringcache_client::Credentials;
+use ringcache_client::zookeeper::{Readers, Session, timed};
+use zookeeper_client::{Client, CreateMode, Error};
 
 use super::source::Fetched;
 
 const DEFAULT_NODE: &str = "/ringcache/rules/default";
-const DEADLINE: Duration = Duration::from_secs(5);
 const SESSION_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 /// ZooKeeper hangs up on a request of 1 MiB, unless it is configured otherwise.
@@ -22,6 +23,7 @@ const MAX_IDS_SHOWN: usize = 50;
 pub struct RulesNode {
     hosts: String,
     path: String,
+    credentials: Credentials,
 }
 
 impl FromStr for RulesNode {
@@ -42,7 +44,7 @@ impl FromStr for RulesNode {
         }
         let path =
             if parts.is_empty() { DEFAULT_NODE.into() } else { format!("/{}", parts.join("/")) };
-        Ok(Self { hosts: hosts.into(), path })
+        Ok(Self { hosts: hosts.into(), path, credentials: Credentials::default() })
     }
 }
 
@@ -53,8 +55,13 @@ impl fmt::Display for RulesNode {
 }
 
 impl RulesNode {
+    /// With a ZooKeeper secret, only its holders can read or change what is written.
+    pub fn with_credentials(self, credentials: &Credentials) -> Self {
+        Self { credentials: credentials.clone(), ..self }
+    }
+
     pub(super) async fn read(&self) -> Fetched {
-        self.fetch(&self.connect().await?).await?
+        self.fetch(&*self.connect().await?).await?
     }
 
     /// Stores `text`, or `packed` if that is too large. Returns the node's new version.
@@ -65,19 +72,15 @@ impl RulesNode {
              ZooKeeper node holds; give the servers a file"
         ))?;
         let client = self.connect().await?;
-        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
         let write = async {
             if client.check_stat(&self.path).await?.is_none() {
-                if let Some((parent, _)) =
-                    self.path.rsplit_once('/').filter(|(it, _)| !it.is_empty())
-                {
-                    client.mkdir(parent, &options).await?;
-                }
-                match client.create(&self.path, data, &options).await {
+                let mode = CreateMode::Persistent;
+                match client.create_node(&self.path, data, mode, Readers::Holders).await {
                     Err(Error::NodeExists) => {}
-                    created => return Ok(created?.0.version),
+                    created => return Ok(created?.version),
                 }
             }
+            client.protect(&self.path, Readers::Holders).await?;
             Ok(client.set_data(&self.path, data, None).await?.version)
         };
         timed(write).await
@@ -133,17 +136,7 @@ impl RulesNode {
         .await
     }
 
-    async fn connect(&self) -> Result<Client, String> {
-        let connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
-        let connector = connector.with_connection_timeout(DEADLINE / 3).with_fail_eagerly();
-        timed(connector.connect(&self.hosts)).await
-    }
-}
-
-async fn timed<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
-    match tokio::time::timeout(DEADLINE, call).await {
-        Ok(Err(Error::NoHosts)) => Err("no ZooKeeper server answers".into()),
-        Ok(outcome) => outcome.map_err(|error| format!("ZooKeeper: {error}")),
-        Err(_) => Err(format!("ZooKeeper did not answer within {DEADLINE:?}")),
+    async fn connect(&self) -> Result<Session, String> {
+        Session::connect(&self.hosts, SESSION_TIMEOUT, &self.credentials).await
     }
 }

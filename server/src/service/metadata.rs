@@ -1,22 +1,41 @@
 //! The requests that name a path and move no file bytes.
 
+use ringcache_access::Caller;
 use ringcache_engine::{Core, Prefix};
 use ringcache_origin::EntryKind;
 use ringcache_protocol::{Code, Entry, Failure, List, Listing, Purged, Target};
 
-use super::Service;
+use super::{Cleared, Service, not_granted};
 
 impl Service {
-    pub async fn stat(&self, target: Target) -> Result<Entry, Failure> {
-        let user = self.users.get(&target.user, &self.store)?;
-        let (upstream, path) = self.origins.resolve(&target.path)?;
-        self.status_of(&upstream, path, user.name.clone()).await.map(entry)
+    pub async fn stat(&self, caller: &Caller, target: Target) -> Result<Entry, Failure> {
+        let stat = async {
+            let Cleared { user, upstream, path, ways } = self.clear(caller, &target)?;
+            match self.status_of(&upstream, path, user.name.clone()).await? {
+                found if ways.is_some() && found.kind == EntryKind::File => {
+                    Err(not_granted(&target))
+                }
+                found => Ok(entry(found)),
+            }
+        };
+        stat.await.inspect_err(|failure| self.record_denial(caller, "stat", &target, failure))
     }
 
-    pub async fn list(&self, List { target, after }: List) -> Result<Listing, Failure> {
-        let user = self.users.get(&target.user, &self.store)?;
-        let (upstream, path) = self.origins.resolve(&target.path)?;
-        let listing = self.listing_of(&upstream, path, user.name.clone(), after).await?;
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        List { target, after }: List,
+    ) -> Result<Listing, Failure> {
+        let list = async {
+            let cleared = self.clear(caller, &target)?;
+            if let Some(ways) = &cleared.ways {
+                return self.list_ways(&cleared, ways, &after).await;
+            }
+            self.listing_of(&cleared.upstream, cleared.path, cleared.user.name.clone(), after).await
+        };
+        let listing = list
+            .await
+            .inspect_err(|failure| self.record_denial(caller, "list", &target, failure))?;
         Ok(Listing {
             entries: listing.entries.into_iter().map(entry).collect(),
             more: listing.more,
@@ -24,7 +43,13 @@ impl Service {
     }
 
     /// The origin is not asked, so what it has deleted can be purged too.
-    pub async fn purge(&self, core: &Core, target: Target) -> Result<Purged, Failure> {
+    pub async fn purge(
+        &self,
+        caller: &Caller,
+        core: &Core,
+        target: Target,
+    ) -> Result<Purged, Failure> {
+        self.gate.require_admin_for(caller, "purge", Some(&target))?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
         let uri = upstream.uri_of(&path);
         self.doubt(&upstream, &path);

@@ -2,6 +2,7 @@
 //! this user read; read gives verified bytes of that version, from wherever they are.
 
 mod ahead;
+mod authorise;
 mod consult;
 mod fetch;
 mod metadata;
@@ -15,6 +16,7 @@ mod warm;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ringcache_access::{Caller, Gate};
 use ringcache_engine::{Engine, FileId, IoMode, Store};
 use ringcache_origin::{FileVersion, Origin, OriginPath};
 use ringcache_protocol::{Code, Failure, Open};
@@ -22,6 +24,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use self::ahead::ReadAhead;
+pub(crate) use self::authorise::without_names_unless_admin;
+use self::authorise::{Cleared, not_granted};
 use self::fetch::Flights;
 use self::origins::{Origins, Upstream};
 pub(crate) use self::read::{Piece, pieces};
@@ -36,6 +40,7 @@ pub(crate) struct Service {
     pub store: Arc<Store>,
     pub telemetry: Telemetry,
     pub policy: Arc<Policy>,
+    pub gate: Arc<Gate>,
     pub freshness: Freshness,
     pub node_id: String,
     pub arena_bytes: usize,
@@ -82,6 +87,7 @@ impl Service {
         engine: &Engine,
         origins: Vec<Arc<dyn Origin>>,
         policy: Arc<Policy>,
+        gate: Arc<Gate>,
         origin_runtime: Handle,
     ) -> Self {
         let stats = engine.store().stats();
@@ -92,6 +98,7 @@ impl Service {
             store: engine.store().clone(),
             telemetry: Telemetry::new(),
             policy,
+            gate,
             freshness: Freshness::new(settings.freshness.as_ref(), &origins),
             node_id: settings.node_id.clone().unwrap_or_else(default_id),
             arena_bytes: stats.arena_bytes as usize,
@@ -112,11 +119,19 @@ impl Service {
     }
 
     /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
-    pub async fn open(&self, request: Open) -> Result<Arc<OpenFile>, Failure> {
-        let user = self.users.get(&request.target.user, &self.store)?;
-        let (upstream, path) = self.origins.resolve(&request.target.path)?;
+    pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<OpenFile>, Failure> {
+        let outcome = self.bind(caller, &request).await;
+        self.gate.record(caller, "open", Some(&request.target), outcome.as_ref().err());
+        outcome
+    }
+
+    async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<OpenFile>, Failure> {
+        let Cleared { user, upstream, path, ways: None } = self.clear(caller, &request.target)?
+        else {
+            return Err(not_granted(&request.target));
+        };
         let uri = upstream.uri_of(&path);
-        let version = self.version_of(&upstream, &path, &request).await?;
+        let version = self.version_of(&upstream, &path, request).await?;
         let page_bytes = self.store.page_bytes() as u64;
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ringcache_access::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::status::{Disk, Memory, Status};
 use ringcache_protocol::{Failure, Reply, Source};
@@ -13,14 +14,15 @@ impl Service {
         self.status_from(&self.store.stats())
     }
 
-    pub fn status_json(&self) -> String {
-        serde_json::to_string_pretty(&self.status()).expect("a status has only string keys")
+    pub fn status_json(&self, caller: &Caller) -> String {
+        serde_json::to_string_pretty(&self.status_for(caller))
+            .expect("a status has only string keys")
     }
 
     /// Adding up the tables takes too long for a core that serves reads.
-    pub async fn status_reply(self: Arc<Self>) -> Result<Reply, Failure> {
+    pub async fn status_reply(self: Arc<Self>, caller: Caller) -> Result<Reply, Failure> {
         let service = self.clone();
-        self.ask(async move { Ok::<_, Failure>(Reply::Status(service.status_json())) }).await
+        self.ask(async move { Ok::<_, Failure>(Reply::Status(service.status_json(&caller))) }).await
     }
 
     pub fn status_from(&self, stats: &Stats) -> Status {

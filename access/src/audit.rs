@@ -1,0 +1,117 @@
+//! One JSON line for each event. A request never waits for the disk: lines that find no room are
+//! counted, and the log says how many they were.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use metrics::{counter, describe_counter};
+use parking_lot::Mutex;
+use ringcache_protocol::{Failure, Target};
+use serde_json::json;
+
+use crate::Caller;
+
+const MAX_WAITING_BYTES: usize = 8 << 20;
+const PAUSE: Duration = Duration::from_millis(100);
+const DROPPED: &str = "ringcache_audit_dropped_total";
+
+pub(crate) struct Audit {
+    path: PathBuf,
+    waiting: Mutex<Batch>,
+    /// Held while writing, so that batches keep their order.
+    is_failing: Mutex<bool>,
+}
+
+#[derive(Default)]
+struct Batch {
+    text: String,
+    lines: u64,
+    dropped: u64,
+}
+
+impl Audit {
+    pub fn start(path: &Path) -> Result<Arc<Self>, String> {
+        let failed = |error| format!("--audit-log {path:?}: {error}");
+        append_to(path).map_err(failed)?;
+        describe_counter!(DROPPED, "Events left out of the audit log");
+        counter!(DROPPED).increment(0);
+        let (waiting, is_failing) = Default::default();
+        let audit = Arc::new(Self { path: path.into(), waiting, is_failing });
+        let weak = Arc::downgrade(&audit);
+        let write = move || {
+            while weak.upgrade().map(|audit| audit.flush()).is_some() {
+                std::thread::sleep(PAUSE);
+            }
+        };
+        std::thread::Builder::new().name("audit".into()).spawn(write).map_err(failed)?;
+        Ok(audit)
+    }
+
+    pub fn record(
+        &self,
+        caller: &Caller,
+        action: &str,
+        target: Option<&Target>,
+        result: &str,
+        failure: Option<&Failure>,
+    ) {
+        let event = json!({
+            "time": now(),
+            "action": action,
+            "result": result,
+            "user": target.map(|target| &target.user),
+            "path": target.map(|target| &target.path),
+            "caller": Some(&caller.role.user).filter(|name| !name.is_empty()),
+            "proof": caller.proof.to_string(),
+            "peer": caller.peer.map(|peer| peer.to_string()),
+            "reason": failure.map(|failure| &failure.message),
+        });
+        let line = format!("{event}\n");
+        let mut waiting = self.waiting.lock();
+        if waiting.text.len() + line.len() > MAX_WAITING_BYTES {
+            waiting.dropped += 1;
+            counter!(DROPPED).increment(1);
+        } else {
+            waiting.text += &line;
+            waiting.lines += 1;
+        }
+    }
+
+    /// The file is opened anew each time, so it can be rotated by renaming it.
+    pub fn flush(&self) {
+        let mut is_failing = self.is_failing.lock();
+        let Batch { mut text, lines, dropped } = std::mem::take(&mut *self.waiting.lock());
+        if dropped > 0 {
+            text += &format!("{}\n", json!({"time": now(), "action": "dropped", "count": dropped}));
+        }
+        if text.is_empty() {
+            return;
+        }
+        let written = append_to(&self.path).and_then(|mut file| {
+            // A full disk may have cut the last line short.
+            file.write_all(if *is_failing { b"\n" } else { b"" })?;
+            file.write_all(text.as_bytes())
+        });
+        if let Err(error) = &written {
+            self.waiting.lock().dropped += lines + dropped;
+            counter!(DROPPED).increment(lines);
+            if !*is_failing {
+                tracing::warn!("cannot write the audit log {:?}: {error}", self.path);
+            }
+        }
+        *is_failing = written.is_err();
+    }
+}
+
+/// A new file is for its owner alone.
+pub(crate) fn append_to(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+}

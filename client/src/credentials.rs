@@ -1,0 +1,84 @@
+//! What a client proves itself with, and what it trusts. Only paths are kept: the files are read
+//! for each new connection, so they can be replaced at any time.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytes;
+
+/// A token from `ringcache token` is this, its user's name, a dot and the secret.
+#[doc(hidden)]
+pub const TOKEN_PREFIX: &str = "ringcache.";
+const MAX_SECRET_BYTES: usize = 1024;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Start from the default, which has none, and set fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Credentials {
+    /// Holds the token to show to servers and tailers.
+    pub token_file: Option<PathBuf>,
+    /// Holds the authorities to trust, in PEM. With it, every TCP connection uses TLS.
+    pub tls_ca: Option<PathBuf>,
+    /// Holds `NAME:PASSWORD`, for ZooKeeper's digest scheme.
+    pub zookeeper_secret_file: Option<PathBuf>,
+}
+
+impl Credentials {
+    /// The user whom the token was made for, if it says.
+    pub fn user(&self) -> Option<String> {
+        let token = self.token().ok()??;
+        Some(token.strip_prefix(TOKEN_PREFIX)?.rsplit_once('.')?.0.into())
+    }
+
+    /// Fails, and says why, if any of the files cannot be used.
+    pub fn check(&self) -> Result<(), String> {
+        self.token()?;
+        self.zookeeper_secret()?;
+        self.tls_ca.as_deref().map(crate::tls::trusting).transpose().map(drop)
+    }
+
+    pub(crate) fn token(&self) -> Result<Option<String>, String> {
+        self.token_file.as_deref().map(|path| only_line(path, "the token")).transpose()
+    }
+
+    pub(crate) fn zookeeper_secret(&self) -> Result<Option<String>, String> {
+        let Some(path) = &self.zookeeper_secret_file else { return Ok(None) };
+        let secret = only_line(path, "NAME:PASSWORD")?;
+        // ZooKeeper shows whatever precedes the colon in a node's ACL.
+        match secret.split_once(':') {
+            Some((name, password)) if !name.is_empty() && !password.is_empty() => Ok(Some(secret)),
+            _ => Err(format!("{path:?} must hold NAME:PASSWORD, with a colon between them")),
+        }
+    }
+}
+
+fn only_line(path: &Path, wanted: &str) -> Result<String, String> {
+    let text = read_secret_file(path)?;
+    let lines = text.split(['\n', '\r']).map(str::trim);
+    let mut lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    match (lines.next(), lines.next()) {
+        (Some(line), None) if line.len() <= MAX_SECRET_BYTES => Ok(line.into()),
+        _ => {
+            Err(format!("{path:?} must hold {wanted}: one line of up to {MAX_SECRET_BYTES} bytes"))
+        }
+    }
+}
+
+/// The text of a file of secrets. An error never quotes it.
+#[doc(hidden)]
+pub fn read_secret_file(path: &Path) -> Result<String, String> {
+    let read = |file: File| io::read_to_string(DecodeReaderBytes::new(file).take(MAX_FILE_BYTES));
+    match File::open(path).and_then(read) {
+        Ok(text) if text.len() as u64 == MAX_FILE_BYTES => Err(format!("{path:?} is over 16 MiB")),
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+        // Someone may have given the token in the place of its file.
+        Err(_)
+            if path.to_string_lossy().starts_with(TOKEN_PREFIX) && path.as_os_str().len() > 64 =>
+        {
+            Err("a token was given where its file was expected: save it, and name the file".into())
+        }
+        Err(error) => Err(format!("cannot read {path:?}: {error}")),
+    }
+}

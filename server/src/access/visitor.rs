@@ -1,0 +1,51 @@
+//! Scripts send their token as `Bearer`. A browser sends it as the password of `Basic`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ringcache_access::{Caller, Gate, Peer};
+
+/// Someone with no token is a stranger with no rights. A wrong token is refused.
+pub(crate) struct Visitor(pub Caller);
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = Response;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Response> {
+        let gate: &Arc<Gate> = request.extensions.get().expect("http::serve to add the gate");
+        let peer: &SocketAddr = request.extensions.get().expect("http::serve to add the peer");
+        let token = request.headers.get(AUTHORIZATION).and_then(token_in).unwrap_or_default();
+        let caller = gate.identify_visitor(Peer::Tcp(*peer), &token).await;
+        caller.map(Self).map_err(|failure| challenge(&failure.message))
+    }
+}
+
+/// Makes a browser ask for a token, which it then sends with every request to this port.
+pub(crate) async fn login(Visitor(caller): Visitor) -> Response {
+    if caller.is_admin() {
+        Redirect::to("./").into_response()
+    } else {
+        challenge("sign in with any name, and an admin's token as the password")
+    }
+}
+
+fn challenge(reason: &str) -> Response {
+    let scheme = [(WWW_AUTHENTICATE, "Basic realm=\"ringcache\", charset=\"UTF-8\"")];
+    (StatusCode::UNAUTHORIZED, scheme, format!("{reason}\n")).into_response()
+}
+
+fn token_in(header: &HeaderValue) -> Option<Vec<u8>> {
+    let (scheme, value) = str::from_utf8(header.as_bytes()).ok()?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return Some(value.trim().into());
+    }
+    let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+    Some(pair.split_once(':')?.1.trim().into())
+}
