@@ -1,18 +1,23 @@
-//! Where the bytes come from: one trait over HDFS and local directories.
+//! Where the bytes come from: one trait over HDFS, object stores and local directories.
 
 mod connect;
+mod credentials;
 mod directory;
 mod edits;
 mod error;
 mod hdfs;
+mod kerberos;
+mod objects;
 mod origin;
 mod path;
 mod uri;
 
-pub use connect::{Options, connect};
+pub use connect::{Options, connect, connect_with};
+pub use credentials::Credentials;
 pub use edits::{Edit, EditKind, EditLog, Edits};
 pub use error::{Error, ErrorKind};
-pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log};
+pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log, edit_log_with};
+pub use objects::Bucket;
 pub use origin::{
     Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable, Versions,
 };

@@ -38,11 +38,18 @@ final class Cluster {
   private final boolean ha;
   private int active;
 
-  Cluster(Path state, boolean ha, int dataNodes, List<String> overrides) throws Exception {
+  Cluster(Path state, boolean ha, boolean kerberos, int dataNodes, List<String> overrides)
+      throws Exception {
     this.ha = ha;
     Path data = Files.createDirectories(state.resolve("data"));
     Configuration server = serverSettings(data);
+    if (kerberos) {
+      Security.configureServers(server, state.resolve("kdc"));
+    }
     override(server, overrides);
+    if (kerberos) {
+      Security.logIn(server);
+    }
     createEncryptionKey(server, data);
     EditLogFileOutputStream.setShouldSkipFsyncForTesting(true);
     DefaultMetricsSystem.setMiniClusterMode(true);
@@ -66,10 +73,16 @@ final class Cluster {
     }
 
     Configuration client = clientSettings();
+    if (kerberos) {
+      Security.configureClient(client);
+    }
     override(client, overrides);
     save(client, Files.createDirectories(state.resolve("conf")));
     Configuration own = new HdfsConfiguration();
     client.forEach(setting -> own.set(setting.getKey(), setting.getValue()));
+    if (kerberos) {
+      Security.useOwnResolver(own);
+    }
     fileSystem = (DistributedFileSystem) FileSystem.newInstance(own);
     fileSystem.enableErasureCodingPolicy("RS-3-2-1024k");
     fileSystem.enableErasureCodingPolicy("XOR-2-1-1024k");

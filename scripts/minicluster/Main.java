@@ -6,7 +6,7 @@ import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.util.List;
 
-/** The process behind scripts/hdfs. Arguments: HA (true or false), DataNodes, KEY=VALUE... */
+/** The process behind scripts/hdfs. Arguments: HA?, Kerberos?, DataNodes, KEY=VALUE... */
 public final class Main {
   private Main() {
   }
@@ -16,7 +16,8 @@ public final class Main {
     try {
       Path state = Path.of(System.getProperty("minicluster.dir"));
       Cluster cluster = new Cluster(state, Boolean.parseBoolean(args[0]),
-          Integer.parseInt(args[1]), List.of(args).subList(2, args.length));
+          Boolean.parseBoolean(args[1]), Integer.parseInt(args[2]),
+          List.of(args).subList(3, args.length));
       ControlPort control = new ControlPort(new Operations(cluster));
       publish(state.resolve("control"), Integer.toString(control.port()));
       // Last, because scripts/hdfs takes this file to mean "ready".

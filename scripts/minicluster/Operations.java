@@ -42,6 +42,9 @@ final class Operations {
       case "failover":
         cluster.failover();
         return null;
+      case "protect":
+        Security.protect(request.required("level").asText());
+        return null;
       case "purgeEdits":
         cluster.purgeEdits();
         return null;

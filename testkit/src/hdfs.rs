@@ -1,14 +1,18 @@
-//! Drives the cluster that `scripts/hdfs start --ha --datanodes 5` runs, through its control port.
+//! Drives the cluster that `scripts/hdfs start --ha --datanodes 5` runs, through its control port,
+//! or the one from `scripts/hdfs start --kerberos`, whose directory has `-kerberos` added.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+use crate::Outcome;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FileOptions<'a> {
@@ -38,18 +42,46 @@ pub struct Hdfs {
 impl Hdfs {
     /// Shares the cluster with other tests.
     pub fn shared() -> Self {
-        Self::attach(false)
+        Self::attach("", false)
     }
 
     /// Has the cluster alone, in all processes: to fail over, stop DataNodes or read counters.
     pub fn exclusive() -> Self {
-        Self::attach(true)
+        Self::attach("", true)
     }
 
-    fn attach(exclusive: bool) -> Self {
-        let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        let state =
-            workspace.join(std::env::var_os("RINGCACHE_HDFS_DIR").unwrap_or("target/hdfs".into()));
+    /// Shares the Kerberos cluster, which has one NameNode and one DataNode.
+    pub fn kerberos() -> Self {
+        Self::attach("-kerberos", false)
+    }
+
+    /// Has the Kerberos cluster alone, with its NameNode and DataNode at this protection level:
+    /// `authentication`, `integrity` or `privacy`.
+    pub fn kerberos_at(level: &str) -> Self {
+        let hdfs = Self::attach("-kerberos", true);
+        hdfs.call::<()>(json!({"op": "protect", "level": level}), &[]);
+        hdfs
+    }
+
+    /// A file of the Kerberos cluster's KDC: `krb5.conf`, or `NAME.keytab` for `ringcache`, which is
+    /// a proxy user for everyone, the superuser `hdfs`, `alice` or `bob`.
+    pub fn kdc_file(&self, name: &str) -> PathBuf {
+        self.state.join("kdc").join(name)
+    }
+
+    /// Makes a principal whose tickets last so long, or gives it a new key. Returns its keytab.
+    pub fn add_principal(&self, name: &str, seconds: u32) -> PathBuf {
+        let mut script = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/kdc"));
+        script
+            .args(["add", name, &seconds.to_string()])
+            .env("RINGCACHE_KDC_DIR", self.kdc_file(""));
+        Outcome::of(&mut script).text().trim().into()
+    }
+
+    fn attach(suffix: &str, exclusive: bool) -> Self {
+        let mut state = std::env::var_os("RINGCACHE_HDFS_DIR").unwrap_or("target/hdfs".into());
+        state.push(suffix);
+        let state = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(state);
         connect(&state);
         let open = |name| File::create(state.join(name)).expect("a lock file for the cluster");
         // Whoever waits holds the gate, so that sharers cannot starve an exclusive test.
@@ -247,8 +279,10 @@ impl Hdfs {
 
 impl Drop for Hdfs {
     fn drop(&mut self) {
-        let restart = self.exclusive.then(|| json!({"op": "restartStoppedDataNodes"}));
-        for request in restart.into_iter().chain([json!({"op": "delete", "path": self.root})]) {
+        let undo =
+            [json!({"op": "restartStoppedDataNodes"}), json!({"op": "protect", "level": ""})];
+        let undo = undo.into_iter().filter(|_| self.exclusive);
+        for request in undo.chain([json!({"op": "delete", "path": self.root})]) {
             // Tidying up must not hide the test's own result.
             let _ = try_connect(&self.state).and_then(|port| exchange::<()>(port, &request, &[]));
         }
@@ -264,7 +298,8 @@ fn connect(state: &Path) -> TcpStream {
     try_connect(state).unwrap_or_else(|error| {
         panic!(
             "no HDFS is running in {} ({error}): run the tests with scripts/test, or first run \
-             `scripts/hdfs start --ha --datanodes 5` with the same RINGCACHE_HDFS_DIR",
+             `scripts/hdfs start --ha --datanodes 5` (or `--kerberos`) with RINGCACHE_HDFS_DIR \
+             set to that",
             state.display()
         )
     })

@@ -2,11 +2,13 @@
 
 pub mod faults;
 mod hdfs;
+mod minio;
 mod program;
 mod server;
 mod zookeeper;
 
 pub use hdfs::{FileOptions, Hdfs};
+pub use minio::Minio;
 pub use program::{Outcome, command};
 pub use server::{Serve, Server, wait_for};
 pub use zookeeper::ZooKeeper;

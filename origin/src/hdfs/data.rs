@@ -1,10 +1,11 @@
-//! File bytes, through `hdfs-native`. Nothing else uses that crate.
+//! File bytes, through `hdfs-native`. Nothing else calls that crate's clients.
 //!
 //! Each of its clients is pointed at the one NameNode that is known to be active, and makes no
 //! retries. So it never asks an observer, and failover and deadlines stay in one place.
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use super::retry::Failure;
 use super::rpc::from_exception;
 use super::settings::Settings;
+use crate::kerberos::Login;
 use crate::{ErrorKind, count_call};
 
 /// Each holds one NameNode connection.
@@ -24,6 +26,7 @@ const SOCKET_TIMEOUT_KEY: &str = "dfs.client.socket-timeout";
 
 pub(super) struct Clients {
     settings: HashMap<String, String>,
+    login: Option<Arc<Login>>,
     /// How long one node may stay silent, leaving time to try another.
     patience: Duration,
     /// By NameNode and user, the most recently used last.
@@ -31,7 +34,7 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub fn new(settings: &Settings, deadline: Duration) -> Self {
+    pub fn new(settings: &Settings, deadline: Duration, login: Option<Arc<Login>>) -> Self {
         let patience = deadline / 3;
         let configured = settings.get(SOCKET_TIMEOUT_KEY).and_then(|millis| millis.parse().ok());
         let timeout_ms = configured.filter(|&millis| millis > 0).unwrap_or(u128::MAX);
@@ -39,13 +42,20 @@ impl Clients {
         let mut settings = settings.all().clone();
         settings.insert(SOCKET_TIMEOUT_KEY.into(), timeout_ms.to_string());
         settings.insert("dfs.client.failover.max.attempts".into(), "0".into());
-        Self { settings, patience, recent: Mutex::default() }
+        // It takes anything but "simple", in lower case, for Kerberos.
+        let method = if login.is_some() { "kerberos" } else { "simple" };
+        settings.insert("hadoop.security.authentication".into(), method.into());
+        Self { settings, login, patience, recent: Mutex::default() }
     }
 
     /// Takes the file's block locations and tokens as they are now.
     pub async fn open(&self, name_node: &str, user: &str, path: &str) -> Result<Blocks, Failure> {
         let key = (name_node.to_owned(), user.to_owned());
-        let client = self.client(&key)?;
+        let builder = match &self.login {
+            Some(login) => login.client_for(user).await?,
+            None => ClientBuilder::new().with_user(user),
+        };
+        let client = self.client(&key, builder)?;
         count_call("getBlockLocations");
         let opened = match tokio::time::timeout(self.patience, client.read(path)).await {
             Ok(opened) => opened.map(Blocks).map_err(failure),
@@ -58,12 +68,12 @@ impl Clients {
         opened
     }
 
-    fn client(&self, key: &(String, String)) -> Result<Client, Failure> {
+    fn client(&self, key: &(String, String), builder: ClientBuilder) -> Result<Client, Failure> {
         let mut recent = self.recent.lock();
         let index = recent.iter().position(|(other, _)| other == key);
         let client = match index.and_then(|index| recent.remove(index)) {
             Some((_, client)) => client,
-            None => self.build(&key.0, &key.1)?,
+            None => self.build(&key.0, builder)?,
         };
         if recent.len() == MAX_CLIENTS {
             recent.pop_front();
@@ -72,12 +82,11 @@ impl Clients {
         Ok(client)
     }
 
-    fn build(&self, name_node: &str, user: &str) -> Result<Client, Failure> {
+    fn build(&self, name_node: &str, builder: ClientBuilder) -> Result<Client, Failure> {
         // A client asks for these once, unseen, before its first DataNode connection.
         count_call("getServerDefaults");
-        ClientBuilder::new()
+        builder
             .with_url(format!("hdfs://{name_node}"))
-            .with_user(user)
             // With no directory, it would read the one in the environment.
             .with_config_dir("/dev/null")
             .with_config(&self.settings)
@@ -129,6 +138,7 @@ fn failure(error: HdfsError) -> Failure {
         HdfsError::RPCError(class, text) | HdfsError::FatalRPCError(class, text) => {
             from_exception(&class, &text)
         }
+        HdfsError::GSSAPIError(_, _, text) => Failure::unavailable(format!("Kerberos: {text}")),
         HdfsError::FileNotFound(_) => Failure::new(ErrorKind::NotFound, error.to_string()),
         HdfsError::UnsupportedFeature(_) => Failure::new(ErrorKind::Unsupported, error.to_string()),
         HdfsError::UnsupportedErasureCodingPolicy(codec) => {

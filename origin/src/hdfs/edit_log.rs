@@ -9,7 +9,7 @@ use super::retry::Failure;
 use super::rpc::inotify::{GetCurrentEditLogTxid, GetEditsFromTxid, GetStoragePolicies};
 use super::rpc::{Call, NOT_ACTIVE};
 use crate::uri::Uri;
-use crate::{EditLog, Edits, Error, ErrorKind, Options, Origin, OriginPath};
+use crate::{Credentials, EditLog, Edits, Error, ErrorKind, Options, Origin, OriginPath};
 
 struct HdfsEditLog {
     origin: HdfsOrigin,
@@ -19,10 +19,21 @@ struct HdfsEditLog {
 
 /// The edit log behind an `hdfs://` origin, as `user` reads it. Sends nothing.
 pub fn edit_log(uri: &str, user: &str, options: &Options) -> Result<Arc<dyn EditLog>, Error> {
+    edit_log_with(uri, user, options, &Credentials::default())
+}
+
+/// As [`edit_log`], with a keytab. With Kerberos the log is read as the principal, not as `user`.
+pub fn edit_log_with(
+    uri: &str,
+    user: &str,
+    options: &Options,
+    credentials: &Credentials,
+) -> Result<Arc<dyn EditLog>, Error> {
     let refuse = |cause: &str| Error::misconfigured(format!("origin {uri}: {cause}"));
     let parts = Uri::split(uri).filter(|parts| parts.scheme == "hdfs");
     let parts = parts.ok_or_else(|| refuse("only hdfs:// origins have an edit log"))?;
-    let origin = HdfsOrigin::new(&parts, options).map_err(|error| refuse(&error.message))?;
+    let origin =
+        HdfsOrigin::new(&parts, options, credentials).map_err(|error| refuse(&error.message))?;
     let file_system = format!("hdfs://{}", origin.cluster.authority);
     Ok(Arc::new(HdfsEditLog { origin, file_system, user: user.into() }))
 }
@@ -46,10 +57,12 @@ impl HdfsEditLog {
 
     fn explain(&self, name_node: usize, failure: Failure) -> Error {
         let (Self { file_system, user, .. }, cause) = (self, failure.cause);
+        let who =
+            if self.uses_kerberos() { "the principal".into() } else { format!("user {user:?}") };
         let message = match failure.kind {
             ErrorKind::PermissionDenied => format!(
-                "reading the edit log of {file_system} needs HDFS superuser rights, and user \
-                 {user:?} has none: run as the NameNode's user or as a member of \
+                "reading the edit log of {file_system} needs HDFS superuser rights, and {who} \
+                 has none: run as the NameNode's user or as a member of \
                  dfs.permissions.superusergroup ({cause})"
             ),
             _ => format!("NameNode {}: {cause}", self.name_nodes()[name_node]),
@@ -70,6 +83,10 @@ impl EditLog for HdfsEditLog {
 
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
         self.origin.locate(uri)
+    }
+
+    fn uses_kerberos(&self) -> bool {
+        self.origin.shared.metadata.name_nodes.use_kerberos()
     }
 
     fn name_nodes(&self) -> &[String] {

@@ -17,16 +17,18 @@ use async_trait::async_trait;
 
 use self::cluster::Cluster;
 use self::data::Clients;
-pub use self::edit_log::edit_log;
+pub use self::edit_log::{edit_log, edit_log_with};
 use self::metadata::Metadata;
 use self::reader::Target;
 use self::retry::retry;
-use self::rpc::NameNodes;
+use self::rpc::{Kerberos, NameNodes};
 pub use self::rpc::{check_namenode_reply, decode_edits_reply};
 use self::settings::Settings;
 use self::stripes::Stripes;
 use crate::uri::Uri;
-use crate::{Entry, Error, ErrorKind, FileVersion, Listing, Options, Origin, OriginPath, Reader};
+use crate::{
+    Credentials, Entry, Error, ErrorKind, FileVersion, Listing, Options, Origin, OriginPath, Reader,
+};
 
 pub(crate) struct HdfsOrigin {
     cluster: Cluster,
@@ -43,23 +45,18 @@ struct Shared {
 }
 
 impl HdfsOrigin {
-    pub fn new(uri: &Uri, options: &Options) -> Result<Self, Error> {
+    pub fn new(uri: &Uri, options: &Options, credentials: &Credentials) -> Result<Self, Error> {
         let settings = Settings::load(options.hadoop_conf_dir.as_deref())?;
-        if let Some(method) = settings.get("hadoop.security.authentication")
-            && method != "simple"
-        {
-            return Err(Error::misconfigured(format!(
-                "hadoop.security.authentication is {method:?}, but only \"simple\" is supported"
-            )));
-        }
+        let kerberos = Kerberos::of(&settings, credentials)?;
+        let login = kerberos.as_ref().map(|kerberos| kerberos.login.clone());
         let cluster = Cluster::resolve(uri.authority, &settings)?;
         let root = OriginPath::parse(&format!("/{}", uri.path))?;
         let deadline = options.deadline;
         let metadata = Metadata {
-            name_nodes: NameNodes::new(cluster.name_nodes.clone(), deadline),
+            name_nodes: NameNodes::new(cluster.name_nodes.clone(), deadline, kerberos),
             origin_uri: format!("hdfs://{}{}", cluster.authority, root.as_prefix()),
         };
-        let clients = Clients::new(&settings, deadline);
+        let clients = Clients::new(&settings, deadline, login);
         let shared = Arc::new(Shared { metadata, clients, stripes: Stripes::new(), deadline });
         Ok(Self { cluster, root, shared })
     }

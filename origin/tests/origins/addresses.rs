@@ -105,12 +105,15 @@ fn settings_are_read_as_operators_write_them() {
 
 #[test]
 fn bad_settings_are_refused_with_their_cause() {
-    let kerberos = r#"<property name="hadoop.security.authentication" value="kerberos"/>"#;
+    let method = r#"<property name="hadoop.security.authentication" value="ldap"/>"#;
+    let level = r#"<configuration><property name="hadoop.rpc.protection" value="secret"/>
+        <property name="hadoop.security.authentication" value="KERBEROS"/></configuration>"#;
     for (text, cause) in [
         (&LAKE[..60], "hdfs-site.xml"),
         (&LAKE.replace("a,b", "a,c"), "dfs.namenode.rpc-address.Lake.c is not set"),
         (r#"<include href="hdfs-site.xml"/>"#, "includes nest"),
-        (kerberos, "kerberos"),
+        (method, "must be simple or kerberos"),
+        (level, "hadoop.rpc.protection is \"secret\""),
     ] {
         let origin = configured("hdfs://lake", &[("hdfs-site.xml", text)]);
         assert_fails(origin, ErrorKind::Misconfigured, cause);

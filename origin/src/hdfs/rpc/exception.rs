@@ -4,6 +4,7 @@ use crate::ErrorKind::{
 use crate::hdfs::retry::Failure;
 
 pub(crate) const NOT_ACTIVE: &str = "it is not the active NameNode";
+const PROXY_REFUSALS: [&str; 2] = ["is not allowed to impersonate", "connection for super-user"];
 
 /// Types a Java exception. `text` is its message, followed by a stack trace.
 pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
@@ -14,9 +15,20 @@ pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
             Failure::new(IsDirectory, "is a directory")
         }
         "FileNotFoundException" => Failure::new(NotFound, "no such file or directory"),
-        "AccessControlException" if message.starts_with("SIMPLE authentication") => {
-            Failure::new(Misconfigured, format!("the NameNode wants Kerberos: {message}"))
+        "AccessControlException" if message.starts_with("SIMPLE authentication") => Failure::new(
+            Misconfigured,
+            format!(
+                "the NameNode wants Kerberos: point HADOOP_CONF_DIR at its settings ({message})"
+            ),
+        ),
+        // This is no verdict on the user, who may be free to read the file without the cache.
+        "AuthorizationException" if PROXY_REFUSALS.iter().any(|text| message.contains(text)) => {
+            let advice = "set hadoop.proxyuser.NAME.hosts, and .groups or .users, on the NameNodes";
+            Failure::new(Misconfigured, format!("{message}: {advice}"))
         }
+        "SaslException" => Failure::unavailable(format!(
+            "it refuses the Kerberos ticket ({message}): check the clocks, and its own keytab"
+        )),
         // What the permission check makes of a file in the middle of a path.
         "AccessControlException" if message.ends_with("is not a directory)") => {
             Failure::new(NotDirectory, message)

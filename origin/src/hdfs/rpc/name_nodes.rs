@@ -1,8 +1,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::Call;
+use super::connection::ITSELF;
 use super::pool::Pool;
+use super::{Call, Kerberos};
 use crate::ErrorKind;
 use crate::hdfs::retry::Failure;
 
@@ -17,10 +18,14 @@ pub(crate) struct NameNodes {
 }
 
 impl NameNodes {
-    pub fn new(addresses: Vec<String>, deadline: Duration) -> Self {
+    pub fn new(addresses: Vec<String>, deadline: Duration, kerberos: Option<Kerberos>) -> Self {
         let shares = if addresses.len() == 1 { 1 } else { addresses.len() + 1 };
         let patience = deadline / shares as u32;
-        Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(), patience }
+        Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(kerberos), patience }
+    }
+
+    pub fn use_kerberos(&self) -> bool {
+        self.pool.kerberos.is_some()
     }
 
     /// The one that last answered.
@@ -28,14 +33,15 @@ impl NameNodes {
         &self.addresses[self.active.load(Relaxed)]
     }
 
-    /// Asks just the NameNode at `index`, with no deadline.
+    /// Asks just the NameNode at `index`, with no deadline. With Kerberos, it asks as the
+    /// principal: acting for a superuser is more than a proxy user should be allowed.
     pub async fn call_one<C: Call>(
         &self,
         index: usize,
         user: &str,
         call: &C,
     ) -> Result<C::Reply, Failure> {
-        check_name(user)?;
+        let user = if self.use_kerberos() { ITSELF } else { check_name(user).map(|()| user)? };
         self.pool.call(&self.addresses[index], user, call).await
     }
 

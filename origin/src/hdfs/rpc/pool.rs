@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::Call;
 use super::connection::Connection;
+use super::{Call, Kerberos};
 use crate::hdfs::retry::Failure;
 
 const MAX_CALLS: usize = 64;
@@ -24,15 +24,16 @@ struct Idle {
 
 /// Bounds the calls in flight, and keeps their connections for the next ones.
 pub(super) struct Pool {
+    pub kerberos: Option<Kerberos>,
     slots: Semaphore,
     user_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
     idle: Mutex<VecDeque<Idle>>,
 }
 
 impl Pool {
-    pub fn new() -> Self {
+    pub fn new(kerberos: Option<Kerberos>) -> Self {
         let slots = Semaphore::new(MAX_CALLS);
-        Self { slots, user_slots: Mutex::default(), idle: Mutex::default() }
+        Self { kerberos, slots, user_slots: Mutex::default(), idle: Mutex::default() }
     }
 
     /// Waits until `user` may make a call. The turn ends when the result is dropped.
@@ -62,7 +63,7 @@ impl Pool {
             self.keep(address, user, connection);
             return answer;
         }
-        let mut connection = Connection::open(address, user).await?;
+        let mut connection = Connection::open(address, user, self.kerberos.as_ref()).await?;
         let answer = connection.call(call).await?;
         self.keep(address, user, connection);
         answer

@@ -1,7 +1,7 @@
 //! Hadoop's RPC framing, version 9, with no I/O.
 //!
 //! ```text
-//! connection = "hrpc", version, service class, auth protocol, frame(header, context), call…
+//! connection = "hrpc", version, service class, auth protocol, [SASL], frame(header, context), call…
 //! call       = frame(header, method, request), answered by frame(reply header, reply)
 //! frame      = big-endian u32 length, then messages, each after its varint length
 //! ```
@@ -10,11 +10,13 @@ use prost::Message;
 
 use super::inotify::EditsReply;
 use super::messages::{BlockLocationsReply, FileInfoReply, ListingReply};
+use super::sasl::Sasl;
 use super::{Call, from_exception};
 use crate::hdfs::retry::Failure;
 
 const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
-const SIMPLE_AUTH_PREAMBLE: &[u8] = b"hrpc\x09\x00\x00";
+pub(super) const SIMPLE_PREAMBLE: &[u8] = b"hrpc\x09\x00\x00";
+pub(super) const SASL_PREAMBLE: &[u8] = b"hrpc\x09\x00\xdf";
 const CONTEXT_CALL_ID: i32 = -3;
 const PROTOBUF_KIND: i32 = 2;
 const STATUS_SUCCESS: i32 = 0;
@@ -70,11 +72,10 @@ struct ReplyHeader {
     message: Option<String>,
 }
 
-/// Everything that is sent before the first call.
-pub(super) fn greeting(client: &ClientId, user: &str) -> Vec<u8> {
+/// Names the user whom the calls are for.
+pub(super) fn context(client: &ClientId, user: &str) -> Vec<u8> {
     let context = Context { user: User { effective: user.into() }, protocol: PROTOCOL.into() };
-    let frame = frame(client, CONTEXT_CALL_ID, &context.encode_length_delimited_to_vec());
-    [SIMPLE_AUTH_PREAMBLE, &frame].concat()
+    frame(client, CONTEXT_CALL_ID, &context.encode_length_delimited_to_vec())
 }
 
 pub(super) fn request<C: Call>(client: &ClientId, call_id: i32, call: &C) -> Vec<u8> {
@@ -83,7 +84,7 @@ pub(super) fn request<C: Call>(client: &ClientId, call_id: i32, call: &C) -> Vec
     frame(client, call_id, &body.concat())
 }
 
-fn frame(client: &ClientId, call_id: i32, body: &[u8]) -> Vec<u8> {
+pub(super) fn frame(client: &ClientId, call_id: i32, body: &[u8]) -> Vec<u8> {
     let header =
         CallHeader { kind: PROTOBUF_KIND, operation: 0, call_id, client_id: client.to_vec() };
     let header = header.encode_length_delimited_to_vec();
@@ -116,6 +117,7 @@ pub fn check_namenode_reply(frame: &[u8]) -> bool {
     reply::<BlockLocationsReply>(0, frame).is_ok()
         | reply::<FileInfoReply>(0, frame).is_ok()
         | reply::<ListingReply>(0, frame).is_ok()
+        | reply::<Sasl>(0, frame).is_ok()
 }
 
 /// Decodes the body of a reply to `getEditsFromTxid`, as [`EditLog::read`](crate::EditLog::read)

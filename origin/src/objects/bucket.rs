@@ -1,0 +1,185 @@
+//! Calls on the objects under one prefix, each with a deadline and an error in our terms.
+
+use std::error::Error as _;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use object_store::list::{PaginatedListOptions, PaginatedListResult};
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+
+use super::stores::{Cloud, Store};
+use crate::uri::Uri;
+use crate::{Credentials, Error, ErrorKind, OriginPath};
+
+/// In S3 and in GCS.
+pub(super) const MAX_KEY_BYTES: usize = 1024;
+
+/// `s3://BUCKET[/PREFIX]` or `gs://BUCKET[/PREFIX]`. Its calls need a Tokio runtime.
+pub struct Bucket {
+    store: Arc<dyn Store>,
+    cloud: Cloud,
+    name: String,
+    root: OriginPath,
+    uri: String,
+    deadline: Duration,
+}
+
+impl Bucket {
+    /// Sends nothing. `deadline` is the longest that one call may take, retries included.
+    pub fn open(uri: &str, deadline: Duration, credentials: &Credentials) -> Result<Self, Error> {
+        let refuse = |cause: &str| Error::misconfigured(format!("{uri}: {cause}"));
+        let parts = Uri::split(uri).and_then(|parts| Some((Cloud::of(&parts.scheme)?, parts)));
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        };
+        let Some((cloud, parts)) = parts.filter(|(_, parts)| is_name(parts.authority)) else {
+            return Err(refuse("write s3://BUCKET[/PREFIX] or gs://BUCKET[/PREFIX]"));
+        };
+        let name = parts.authority.to_owned();
+        let root = OriginPath::parse(&format!("/{}", parts.path));
+        let root = root.map_err(|error| refuse(&error.message))?;
+        let store = cloud.store(&name, deadline, credentials).map_err(|cause| refuse(&cause))?;
+        let uri = format!("{}://{name}{}", cloud.scheme(), root.as_prefix());
+        Ok(Self { store, cloud, name, root, uri, deadline })
+    }
+
+    /// Canonical, with no trailing slash.
+    pub fn uri(&self) -> &str {
+        &self.uri
+    }
+
+    /// The object's length.
+    pub async fn length(&self, path: &OriginPath) -> Result<u64, Error> {
+        Ok(self.head(path).await?.size)
+    }
+
+    /// The part of `range` that the object has.
+    pub async fn get(&self, path: &OriginPath, range: Range<u64>) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let (_, length) = self.read(path, range.start, &mut bytes).await?;
+        bytes.truncate(length);
+        Ok(bytes)
+    }
+
+    /// Creates or replaces an object, all at once.
+    pub async fn put(&self, path: &OriginPath, bytes: Vec<u8>) -> Result<(), Error> {
+        self.call(path, self.store.put(&self.key(path)?, bytes.into())).await.map(drop)
+    }
+
+    pub(super) fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
+        let uri = Uri::split(uri)?;
+        (Cloud::of(&uri.scheme) == Some(self.cloud) && uri.authority == self.name)
+            .then(|| self.root.locate(uri.path))?
+    }
+
+    /// What messages call `path`.
+    pub(super) fn name_of(&self, path: &OriginPath) -> String {
+        format!("{}{path}", self.uri)
+    }
+
+    pub(super) fn key(&self, path: &OriginPath) -> Result<Path, Error> {
+        let key = Path::parse(format!("{}{path}", self.root.as_prefix())).ok();
+        key.filter(|key| key.as_ref().len() <= MAX_KEY_BYTES).ok_or_else(|| {
+            let message = format!(
+                "{:?}: a key may have {MAX_KEY_BYTES} bytes, and no control character",
+                self.name_of(path)
+            );
+            Error::new(ErrorKind::InvalidPath, message)
+        })
+    }
+
+    pub(super) async fn head(&self, path: &OriginPath) -> Result<ObjectMeta, Error> {
+        self.call(path, self.store.head(&self.key(path)?)).await
+    }
+
+    /// Gives what the store says of the object, and how much of `into` it filled.
+    pub(super) async fn read(
+        &self,
+        path: &OriginPath,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Result<(ObjectMeta, usize), Error> {
+        let (key, range) = (self.key(path)?, offset..offset + into.len() as u64);
+        let read = async {
+            let options = GetOptions { range: Some(range.into()), ..Default::default() };
+            let reply = self.store.get_opts(&key, options).await?;
+            let (meta, mut pieces, mut filled) = (reply.meta.clone(), reply.into_stream(), 0);
+            while let Some(piece) = pieces.try_next().await? {
+                let length = piece.len().min(into.len() - filled);
+                into[filled..filled + length].copy_from_slice(&piece[..length]);
+                filled += length;
+            }
+            Ok((meta, filled))
+        };
+        self.call(path, read).await
+    }
+
+    /// One page of the keys that start with `prefix`, which are those under `directory`.
+    pub(super) async fn list(
+        &self,
+        directory: &OriginPath,
+        prefix: &str,
+        options: PaginatedListOptions,
+    ) -> Result<PaginatedListResult, Error> {
+        let options = PaginatedListOptions { delimiter: Some("/".into()), ..options };
+        let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
+        self.call(directory, self.store.list_paginated(prefix, options)).await
+    }
+
+    async fn call<T>(
+        &self,
+        path: &OriginPath,
+        call: impl Future<Output = object_store::Result<T>>,
+    ) -> Result<T, Error> {
+        match tokio::time::timeout(self.deadline, call).await {
+            Ok(result) => result.map_err(|error| explain(&self.name_of(path), &error)),
+            Err(_) => {
+                let (name, deadline) = (self.name_of(path), self.deadline);
+                let message = format!("{name}: the store did not answer within {deadline:?}");
+                Err(Error::new(ErrorKind::Unavailable, message))
+            }
+        }
+    }
+}
+
+fn explain(name: &str, error: &object_store::Error) -> Error {
+    let text = error.to_string();
+    // The code of an XML reply. The rest of one can quote the request's credentials.
+    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<'));
+    let code = code.map(|(code, _)| code);
+    // A listing's failure has no type of its own.
+    let status = text.split_once("status code: ").and_then(|(_, rest)| rest.split(':').next());
+    let (kind, cause) = match (error, status, code) {
+        (_, _, Some("NoSuchBucket")) => (ErrorKind::Misconfigured, "no such bucket".into()),
+        (object_store::Error::NotFound { .. }, ..) => {
+            (ErrorKind::NotFound, "no such file or directory".into())
+        }
+        // It has become shorter than what was asked of it.
+        (_, Some(status), _) if status.starts_with("416") => return Error::changed(name),
+        (object_store::Error::InvalidPath { source }, ..) => {
+            let cause = source.to_string().escape_debug().to_string();
+            (ErrorKind::Unsupported, format!("it holds a key that is no file name: {cause}"))
+        }
+        (_, Some(status), _) => {
+            let answer = code.map_or(status.into(), |code| format!("{status}, {code}"));
+            let (kind, advice) = match status.get(..3) {
+                Some("401" | "403") => {
+                    (ErrorKind::PermissionDenied, ": check the server's keys and their rights")
+                }
+                Some("400") => (ErrorKind::Misconfigured, ": check the keys and the region"),
+                _ => (ErrorKind::Unavailable, ""),
+            };
+            (kind, format!("the store answered {answer}{advice}"))
+        }
+        _ => {
+            let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+            let root = root.map(|root| root.to_string()).filter(|root| !text.contains(root));
+            (ErrorKind::Unavailable, root.map_or(text.clone(), |root| format!("{text}: {root}")))
+        }
+    };
+    Error::new(kind, format!("{name}: {cause}"))
+}

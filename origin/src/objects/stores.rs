@@ -1,0 +1,142 @@
+//! Makes `object_store`'s clients from the environment.
+//!
+//! Given no credentials, they ask the cloud's metadata service, and so would lend the machine's
+//! role to whoever reads through the cache. That takes the operator's word.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3Key};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GcsKey};
+use object_store::list::PaginatedListStore;
+use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
+
+use crate::Credentials;
+
+/// With pauses from 100 ms up, these ride out throttling, and report a dead store in seconds.
+const MAX_RETRIES: usize = 4;
+/// Under the home directory, where `gcloud auth application-default login` writes.
+const GCLOUD_LOGIN: &str = ".config/gcloud/application_default_credentials.json";
+
+pub(super) trait Store: ObjectStore + PaginatedListStore {}
+
+impl<T: ObjectStore + PaginatedListStore> Store for T {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cloud {
+    S3,
+    Gcs,
+}
+
+impl Cloud {
+    pub fn of(scheme: &str) -> Option<Self> {
+        match scheme {
+            "s3" | "s3a" => Some(Self::S3),
+            "gs" => Some(Self::Gcs),
+            _ => None,
+        }
+    }
+
+    pub(super) fn scheme(self) -> &'static str {
+        match self {
+            Self::S3 => "s3",
+            Self::Gcs => "gs",
+        }
+    }
+
+    pub(super) fn store(
+        self,
+        bucket: &str,
+        deadline: Duration,
+        credentials: &Credentials,
+    ) -> Result<Arc<dyn Store>, String> {
+        // It fails only if the process has a provider already.
+        #[allow(deprecated, reason = "the other provider needs a long C build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        match self {
+            Self::S3 => s3(bucket, deadline, credentials),
+            Self::Gcs => gcs(bucket, deadline, credentials),
+        }
+    }
+}
+
+fn s3(
+    bucket: &str,
+    deadline: Duration,
+    credentials: &Credentials,
+) -> Result<Arc<dyn Store>, String> {
+    let mut builder = AmazonS3Builder::from_env();
+    let value = |key| builder.get_config_value(&key);
+    let has_credentials = value(S3Key::AccessKeyId).is_some()
+        || value(S3Key::WebIdentityTokenFile).and(value(S3Key::RoleArn)).is_some()
+        || is_true(value(S3Key::SkipSignature));
+    if !has_credentials && !credentials.cloud_metadata {
+        return Err(no_credentials("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", "AWS"));
+    }
+    if is_plain_http(value(S3Key::S3Endpoint).or(value(S3Key::Endpoint)))? {
+        builder = builder.with_allow_http(true);
+    }
+    let builder = builder
+        .with_bucket_name(bucket)
+        .with_retry(retries(deadline))
+        .with_config(S3Key::Client(ClientConfigKey::Timeout), millis(deadline));
+    Ok(Arc::new(builder.build().map_err(|error| error.to_string())?))
+}
+
+fn gcs(
+    bucket: &str,
+    deadline: Duration,
+    credentials: &Credentials,
+) -> Result<Arc<dyn Store>, String> {
+    use GcsKey::{ApplicationCredentials, BearerToken, ServiceAccount, ServiceAccountKey};
+    let mut builder = GoogleCloudStorageBuilder::from_env();
+    let value = |key| builder.get_config_value(&key);
+    let sources = [ApplicationCredentials, ServiceAccount, ServiceAccountKey, BearerToken];
+    let has_credentials = sources.into_iter().any(|key| value(key).is_some())
+        || std::env::var_os("HOME")
+            .is_some_and(|home| Path::new(&home).join(GCLOUD_LOGIN).exists())
+        || is_true(value(GcsKey::SkipSignature));
+    if !has_credentials && !credentials.cloud_metadata {
+        return Err(no_credentials("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE"));
+    }
+    if is_plain_http(value(GcsKey::BaseUrl))? {
+        builder = builder.with_config(GcsKey::Client(ClientConfigKey::AllowHttp), "true");
+    }
+    let builder = builder
+        .with_bucket_name(bucket)
+        .with_retry(retries(deadline))
+        .with_config(GcsKey::Client(ClientConfigKey::Timeout), millis(deadline));
+    Ok(Arc::new(builder.build().map_err(|error| error.to_string())?))
+}
+
+fn no_credentials(variables: &str, cloud: &str) -> String {
+    format!(
+        "there are no credentials. Set {variables}, or {cloud}_SKIP_SIGNATURE=true for a public \
+         bucket, or add --cloud-metadata to get them from the cloud's metadata service"
+    )
+}
+
+/// As `object_store` reads a switch.
+fn is_true(value: Option<String>) -> bool {
+    value.is_some_and(|it| matches!(&*it.to_ascii_lowercase(), "1" | "true" | "on" | "yes" | "y"))
+}
+
+/// `object_store` would panic on an endpoint that is no URL, at the first request.
+fn is_plain_http(endpoint: Option<String>) -> Result<bool, String> {
+    let Some(endpoint) = endpoint else { return Ok(false) };
+    let url = reqwest::Url::parse(&endpoint).ok();
+    match url.as_ref().map(|url| url.scheme()).filter(|_| !endpoint.contains(char::is_whitespace)) {
+        Some("http") => Ok(true),
+        Some("https") => Ok(false),
+        _ => Err(format!("the endpoint {endpoint:?} is not a URL: write https://HOST[:PORT]")),
+    }
+}
+
+fn retries(deadline: Duration) -> RetryConfig {
+    RetryConfig { max_retries: MAX_RETRIES, retry_timeout: deadline, ..Default::default() }
+}
+
+fn millis(time: Duration) -> String {
+    format!("{}ms", time.as_millis())
+}
