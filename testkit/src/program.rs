@@ -9,6 +9,11 @@ pub fn command(program: impl AsRef<Path>) -> Command {
     for name in ["RINGCACHE_SERVER", "HADOOP_USER_NAME", "HADOOP_CONF_DIR", "RUST_LOG"] {
         command.env_remove(name);
     }
+    for (name, _) in std::env::vars_os() {
+        if ["AWS_", "GOOGLE_", "KRB5"].iter().any(|it| name.to_string_lossy().starts_with(it)) {
+            command.env_remove(name);
+        }
+    }
     command.stdin(Stdio::null());
     command
 }

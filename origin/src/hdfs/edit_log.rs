@@ -86,7 +86,7 @@ impl EditLog for HdfsEditLog {
     }
 
     fn uses_kerberos(&self) -> bool {
-        self.origin.shared.metadata.name_nodes.use_kerberos()
+        self.origin.uses_kerberos()
     }
 
     fn name_nodes(&self) -> &[String] {

@@ -86,6 +86,10 @@ impl Origin for HdfsOrigin {
             .then(|| self.root.locate(uri.path))?
     }
 
+    fn uses_kerberos(&self) -> bool {
+        self.shared.metadata.name_nodes.use_kerberos()
+    }
+
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
         let (name, full) = self.resolve(path)?;
         let Shared { metadata, deadline, .. } = &*self.shared;
