@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
+import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 
 /** One server as this JVM knows it: its connections, its health, and what it will not serve. */
@@ -13,12 +14,18 @@ final class CacheServer {
   private static final int MAX_UNREPORTED = 8192;
 
   private final Endpoint endpoint;
+  /** The id that a member of a cluster must have; null for a configured server. */
+  private final String nodeId;
   private final Settings settings;
   private final ConnectionPool pool;
   private final Breaker breaker = new Breaker(System::nanoTime);
   private final PathFilter filter = new PathFilter();
   private final RuleCache rules = new RuleCache();
   private final Queue<Bypass> unreported = new LinkedBlockingQueue<>(MAX_UNREPORTED);
+  private final Future<?> upkeep;
+  private volatile boolean readLately;
+  private volatile Load load;
+  private volatile boolean retired;
 
   /** A request that concerns no open file. */
   private interface Errand<T> {
@@ -36,10 +43,43 @@ final class CacheServer {
     }
   }
 
-  CacheServer(Endpoint endpoint, Settings settings) {
+  CacheServer(Endpoint endpoint, String nodeId, Settings settings) {
     this.endpoint = endpoint;
+    this.nodeId = nodeId;
     this.settings = settings;
     this.pool = new ConnectionPool(endpoint, settings);
+    this.upkeep = Housekeeper.repeat(this::maintain);
+  }
+
+  /** It has left the ring. Streams that are reading from it go on elsewhere. */
+  void retire() {
+    retired = true;
+    upkeep.cancel(false);
+    pool.closeAll();
+  }
+
+  boolean isHealthy() {
+    return breaker.trouble() == null;
+  }
+
+  /** Null unless it is a member of a cluster that is being read from. */
+  Load load() {
+    return load;
+  }
+
+  /** Null if it stands alone. {@code known} may be null. */
+  Ring ring(Ring known) throws CacheException, InterruptedIOException {
+    return run(connection -> connection.ring(known));
+  }
+
+  /** By its rules, which are fetched now if need be. */
+  boolean caches(Target target) {
+    return rules.allows(target, this::prefixes);
+  }
+
+  private Prefixes prefixes(String fileSystem, long knownTag)
+      throws CacheException, InterruptedIOException {
+    return run(connection -> connection.prefixes(fileSystem, knownTag));
   }
 
   /** Unless {@code mayShare}, the handle has a connection to itself or is refused. */
@@ -132,13 +172,17 @@ final class CacheServer {
   }
 
   private Connection lease(boolean mayShare) throws CacheException, InterruptedIOException {
-    String trouble = breaker.trouble();
+    String trouble = retired ? "it has left the ring" : breaker.trouble();
     if (trouble != null) {
       throw new CacheException(Cause.BREAKER_OPEN, trouble);
     }
     Connection connection;
     try {
       connection = pool.lease(mayShare);
+      if (connection != null && nodeId != null && !nodeId.equals(connection.nodeId)) {
+        connection.close();
+        throw new CacheException(Cause.UNREACHABLE, "it is no longer node " + nodeId);
+      }
     } catch (CacheException e) {
       strike(e, true);
       throw e;
@@ -151,6 +195,9 @@ final class CacheServer {
 
   void readSucceeded() {
     breaker.readSucceeded();
+    if (!readLately) {
+      readLately = true;
+    }
   }
 
   void failed(CacheException failure) {
@@ -171,10 +218,11 @@ final class CacheServer {
   }
 
   /** Called in the background, every so often. */
-  void maintain() {
+  private void maintain() {
     filter.expire();
     pool.tidy();
-    rules.refresh((fileSystem, tag) -> run(connection -> connection.prefixes(fileSystem, tag)));
+    rules.refresh(this::prefixes);
+    load = nodeId != null && readLately ? askLoad() : null;
     if (breaker.isProbeDue()) {
       try {
         new Connection(endpoint, settings).close();
@@ -183,6 +231,15 @@ final class CacheServer {
       } catch (CacheException | InterruptedIOException e) {
         breaker.probeFailed();
       }
+    }
+  }
+
+  private Load askLoad() {
+    readLately = false;
+    try {
+      return run(Connection::load);
+    } catch (CacheException | InterruptedIOException e) {
+      return null;
     }
   }
 }

@@ -2,18 +2,32 @@ package io.ringcache.hadoop;
 
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * One version of a file, on whichever server will serve it. When a connection is lost it opens
- * that version again; when that fails too it gives up for good, and its reads return false.
+ * One version of a file, on whichever servers will serve it. When a connection is lost it opens
+ * that version again, and in a cluster it goes on to the stripe's replicas. When that fails too it
+ * gives up for good, and its reads return false.
  */
 final class CachedFile {
   final Target target;
   final Opened opened;
   final StreamCounters counters = new StreamCounters();
   private final Router router;
-  /** Null once given up or closed. */
-  private volatile RemoteFile remote;
+  private final Map<CacheServer, RemoteFile> remotes = new ConcurrentHashMap<>();
+  /** Members that have failed this file, although they may look healthy. */
+  private final Set<CacheServer> avoided = ConcurrentHashMap.newKeySet();
+  /** The newest of the remotes; null after it has failed. */
+  private volatile RemoteFile latest;
+  /** False once given up or closed. */
+  private volatile boolean served = true;
+  /** The failure that the next open recovers from, if any. */
+  private CacheException setback;
 
   /** A read that has been sent, and the server that it went to. */
   static final class Prefetch {
@@ -26,44 +40,91 @@ final class CachedFile {
     }
   }
 
+  /** The parts of a read that lie in one stripe. */
+  private static final class Share {
+    private final List<Long> offsets = new ArrayList<>();
+    private final List<ByteBuffer> buffers = new ArrayList<>();
+  }
+
   CachedFile(Router router, Target target, boolean fresh)
       throws CacheException, InterruptedIOException {
     this.router = router;
     this.target = target;
-    remote = router.open(target, Wire.OPEN_ONLY_IF_CACHED | (fresh ? Wire.OPEN_FRESH : 0), null);
-    opened = remote.opened;
+    int flags = Wire.OPEN_ONLY_IF_CACHED | (fresh ? Wire.OPEN_FRESH : 0);
+    latest = router.open(router.candidates(target, 0), target, flags, null);
+    remotes.put(latest.server, latest);
+    opened = latest.opened;
     if (opened.lastBlock == null) {
-      remote.close();
+      latest.close();
       throw new CacheException(Cause.UNSUPPORTED,
           "the server does not read this path from HDFS, so no fallback could be checked");
     }
   }
 
   boolean isServed() {
-    return remote != null;
+    return served;
+  }
+
+  /** The most that one prefetch from this offset may ask for. */
+  long restOfStripe(long offset) {
+    Ring ring = router.cluster.ring();
+    long restOfFile = opened.length - offset;
+    return ring == null ? restOfFile : Math.min(restOfFile, ring.restOfStripe(offset));
   }
 
   boolean read(long offset, ByteBuffer into) throws InterruptedIOException {
     return read(new long[] {offset}, new ByteBuffer[] {into});
   }
 
-  /** Fills the buffers, in one request, without moving their positions. Thread-safe. */
+  /** Fills the buffers, with a request a stripe, without moving their positions. Thread-safe. */
   boolean read(long[] offsets, ByteBuffer[] buffers) throws InterruptedIOException {
-    boolean mayReopen = true;
-    for (RemoteFile from = remote; from != null; from = remote) {
+    Ring ring = router.cluster.ring();
+    if (ring == null) {
+      return readStripe(offsets, buffers, 1);
+    }
+    for (Share share : shareOut(ring, offsets, buffers).values()) {
+      long[] starts = share.offsets.stream().mapToLong(Long::longValue).toArray();
+      if (!readStripe(starts, share.buffers.toArray(new ByteBuffer[0]), ring.replicas)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  private static Map<Long, Share> shareOut(Ring ring, long[] offsets, ByteBuffer[] buffers) {
+    Map<Long, Share> shares = new TreeMap<>();
+    for (int range = 0; range < offsets.length; range++) {
+      ByteBuffer rest = buffers[range].duplicate();
+      for (long at = offsets[range]; rest.hasRemaining(); at += ring.restOfStripe(at)) {
+        ByteBuffer part = rest.duplicate();
+        part.limit(part.position() + (int) Math.min(rest.remaining(), ring.restOfStripe(at)));
+        rest.position(part.limit());
+        Share share = shares.computeIfAbsent(at / ring.stripeBytes, stripe -> new Share());
+        share.offsets.add(at);
+        share.buffers.add(part);
+      }
+    }
+    return shares;
+  }
+
+  private boolean readStripe(long[] offsets, ByteBuffer[] buffers, int retries)
+      throws InterruptedIOException {
+    long offset = offsets.length == 0 ? 0 : offsets[0];
+    int failures = 0;
+    for (RemoteFile from = remoteFor(offset); from != null; from = remoteFor(offset)) {
       try {
         from.read(newTransfer(offsets, buffers));
         return true;
       } catch (CacheException e) {
-        mayReopen &= !recover(from, e, mayReopen);
+        failures += recover(from, e, failures == 0, failures < retries) ? 1 : 0;
       }
     }
     return false;
   }
 
-  /** Returns null if the read could not be sent. */
+  /** Returns null if the read could not be sent. It must lie in one stripe. */
   Prefetch prefetch(long offset, ByteBuffer into) throws InterruptedIOException {
-    RemoteFile from = remote;
+    RemoteFile from = remoteFor(offset);
     if (from == null) {
       return null;
     }
@@ -71,7 +132,7 @@ final class CachedFile {
       Transfer transfer = newTransfer(new long[] {offset}, new ByteBuffer[] {into});
       return new Prefetch(from, from.start(transfer));
     } catch (CacheException e) {
-      recover(from, e, true);
+      recover(from, e, true, true);
       return null;
     }
   }
@@ -82,7 +143,7 @@ final class CachedFile {
       prefetch.from.finish(prefetch.call);
       return true;
     } catch (CacheException e) {
-      recover(prefetch.from, e, true);
+      recover(prefetch.from, e, true, true);
       return false;
     }
   }
@@ -92,43 +153,84 @@ final class CachedFile {
     return new Transfer(offsets, buffers, counters);
   }
 
-  /** Returns false if another thread has already dealt with this failure. */
-  private synchronized boolean recover(RemoteFile failed, CacheException why, boolean mayReopen)
+  /** Null once given up. Without a ring, a file stays with the server that it has. */
+  private RemoteFile remoteFor(long offset) throws InterruptedIOException {
+    RemoteFile kept = latest;
+    if (!served || kept != null && router.cluster.ring() == null) {
+      return kept;
+    }
+    List<CacheServer> candidates = new ArrayList<>(router.candidates(target, offset));
+    candidates.removeAll(avoided);
+    kept = candidates.isEmpty() ? null : remotes.get(candidates.get(0));
+    return kept == null ? openOnOneOf(candidates) : kept;
+  }
+
+  private synchronized RemoteFile openOnOneOf(List<CacheServer> candidates)
       throws InterruptedIOException {
-    if (remote != failed) {
+    List<CacheServer> closed = new ArrayList<>();
+    RemoteFile next = null;
+    for (int place = 0; next == null && place < candidates.size(); place++) {
+      next = remotes.get(candidates.get(place));
+      if (next == null) {
+        closed.add(candidates.get(place));
+      }
+    }
+    if (!served) {
+      return null;
+    }
+    try {
+      latest = router.open(closed, target, Wire.OPEN_ONLY_IF_CACHED, opened.version);
+      remotes.put(latest.server, latest);
+      next = latest;
+    } catch (CacheException e) {
+      // The path may have moved on, while a handle from before still reaches the version.
+      next = next == null && e.reason().concernsFile() ? latest : next;
+      if (next == null) {
+        giveUp(setback == null ? e : setback);
+      }
+    }
+    if (next != null && setback != null) {
+      counters.reconnects.incrementAndGet();
+      setback = null;
+    }
+    return next;
+  }
+
+  /** Returns false if another thread has already dealt with this failure. */
+  private synchronized boolean recover(
+      RemoteFile failed, CacheException why, boolean isFirst, boolean mayGoOn) {
+    if (!remotes.remove(failed.server, failed)) {
       return false;
     }
+    latest = latest == failed ? null : latest;
     failed.close();
     boolean lost = why.reason() == Cause.DISCONNECTED;
+    boolean hasReplicas = router.cluster.ring() != null && !why.reason().concernsFile();
     // One lost connection is no strike: servers cut off idle readers, and interrupts close sockets.
-    if (!lost || !mayReopen) {
+    if (!lost || !isFirst) {
       failed.server.failed(why);
+      if (hasReplicas && failed.server.isHealthy()) {
+        avoided.add(failed.server);
+      }
     }
-    RemoteFile next = mayReopen && (lost || why.reason() == Cause.TIMEOUT) ? reopen() : null;
-    if (next == null) {
-      counters.fallbacks.incrementAndGet();
-      router.fallbacks.count(why.reason());
-      Log.LOG.info("Reading the rest of " + target.uri() + " from HDFS: " + why.getMessage());
+    setback = why;
+    if (!mayGoOn || !(hasReplicas || lost || why.reason() == Cause.TIMEOUT)) {
+      giveUp(why);
     }
-    remote = next;
     return true;
   }
 
-  private RemoteFile reopen() throws InterruptedIOException {
-    try {
-      RemoteFile reopened = router.open(target, Wire.OPEN_ONLY_IF_CACHED, opened.version);
-      counters.reconnects.incrementAndGet();
-      return reopened;
-    } catch (CacheException e) {
-      return null;
-    }
+  private void giveUp(CacheException why) {
+    counters.fallbacks.incrementAndGet();
+    router.fallbacks.count(why.reason());
+    Log.LOG.info("Reading the rest of " + target.uri() + " from HDFS: " + why.getMessage());
+    close();
   }
 
   synchronized void close() {
-    RemoteFile last = remote;
-    remote = null;
-    if (last != null) {
-      last.close();
-    }
+    latest = null;
+    served = false;
+    remotes.values().forEach(RemoteFile::close);
+    remotes.clear();
   }
 }

@@ -3,8 +3,11 @@ package io.ringcache.hadoop;
 import java.io.IOException;
 import java.net.URI;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
+import org.apache.hadoop.fs.LocatedFileStatus;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.RemoteIterator;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /**
@@ -77,6 +80,37 @@ public class CachingFileSystem extends WriteTrackingFileSystem {
 
   FSDataInputStream openInHdfs(Path path, int bufferSize) throws IOException {
     return super.open(path, bufferSize);
+  }
+
+  @Override
+  public BlockLocation[] getFileBlockLocations(Path path, long start, long length)
+      throws IOException {
+    return relocate(path, super.getFileBlockLocations(path, start, length));
+  }
+
+  @Override
+  protected RemoteIterator<LocatedFileStatus> listLocatedStatus(
+      Path path, org.apache.hadoop.fs.PathFilter filter) throws IOException {
+    RemoteIterator<LocatedFileStatus> listed = super.listLocatedStatus(path, filter);
+    return new RemoteIterator<LocatedFileStatus>() {
+      @Override
+      public boolean hasNext() throws IOException {
+        return listed.hasNext();
+      }
+
+      @Override
+      public LocatedFileStatus next() throws IOException {
+        LocatedFileStatus file = listed.next();
+        BlockLocation[] blocks = relocate(file.getPath(), file.getBlockLocations());
+        return blocks == file.getBlockLocations() ? file : new LocatedFileStatus(file, blocks);
+      }
+    };
+  }
+
+  private BlockLocation[] relocate(Path path, BlockLocation[] blocks) throws IOException {
+    Router via = router;
+    return via == null || via.affinity != Affinity.SOFT ? blocks : RingLocations.of(via.cluster,
+        new Target(user, origin, fixRelativePart(path).toUri().getPath()), blocks);
   }
 
   @Override

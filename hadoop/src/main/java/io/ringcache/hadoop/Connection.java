@@ -23,7 +23,9 @@ import java.util.function.LongFunction;
 final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
+  private static final long FEATURES = Wire.FEATURE_RULES | ClusterWire.FEATURE;
 
+  final String nodeId;
   private final ReentrantLock lock = new ReentrantLock();
   private final Link link;
   private final Inbox inbox;
@@ -43,9 +45,10 @@ final class Connection {
     try {
       inbox = new Inbox(link);
       ByteBuffer welcome =
-          finish(start(id -> Wire.hello(id, CLIENT, Wire.FEATURE_RULES), Wire.WELCOME, null));
+          finish(start(id -> Wire.hello(id, CLIENT, FEATURES), Wire.WELCOME, null));
       server = Wire.welcome(welcome);
       features = Wire.features(welcome);
+      nodeId = Wire.nodeId(welcome);
       welcomed = true;
     } finally {
       if (!welcomed) {
@@ -78,6 +81,21 @@ final class Connection {
   void bypassed(List<Bypass> reads) throws CacheException, InterruptedIOException {
     requireRules();
     finish(start(id -> Wire.bypassed(id, reads), Wire.DONE, null));
+  }
+
+  boolean isInCluster() {
+    return (features & ClusterWire.FEATURE) != 0;
+  }
+
+  /** Null if the server stands alone. {@code known} may be null. */
+  Ring ring(Ring known) throws CacheException, InterruptedIOException {
+    long tag = known == null ? 0 : known.tag;
+    return !isInCluster() ? null : ClusterWire.ring(
+        finish(start(id -> ClusterWire.getRing(id, tag), ClusterWire.RING, null)), known);
+  }
+
+  Load load() throws CacheException, InterruptedIOException {
+    return ClusterWire.load(finish(start(ClusterWire::getLoad, ClusterWire.LOAD, null)));
   }
 
   private void requireRules() throws CacheException {

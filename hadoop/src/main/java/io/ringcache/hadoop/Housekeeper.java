@@ -8,6 +8,7 @@ import java.lang.ref.ReferenceQueue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.logging.Level;
 
@@ -53,8 +54,8 @@ final class Housekeeper {
   private Housekeeper() {
   }
 
-  static void repeat(Runnable chore) {
-    SCHEDULER.scheduleWithFixedDelay(() -> {
+  static Future<?> repeat(Runnable chore) {
+    return SCHEDULER.scheduleWithFixedDelay(() -> {
       try {
         chore.run();
       } catch (RuntimeException | OutOfMemoryError e) {

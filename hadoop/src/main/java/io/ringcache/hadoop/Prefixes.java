@@ -17,14 +17,22 @@ final class Prefixes {
     this.allowed = allowed;
   }
 
-  /** The longest prefix decides. A path under none is for the server to judge. */
   boolean denies(String path) {
+    return Boolean.FALSE.equals(verdict(path));
+  }
+
+  boolean allows(String path) {
+    return Boolean.TRUE.equals(verdict(path));
+  }
+
+  /** The longest prefix decides. A path under none is for the server to judge, and gives null. */
+  private Boolean verdict(String path) {
     for (int end = path.length(); end >= 0; end = path.lastIndexOf('/', end - 1)) {
       Boolean verdict = allowed.get(path.substring(0, Math.max(end, 1)));
       if (verdict != null) {
-        return !verdict;
+        return verdict;
       }
     }
-    return false;
+    return null;
   }
 }

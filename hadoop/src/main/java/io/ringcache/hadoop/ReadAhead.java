@@ -82,7 +82,7 @@ final class ReadAhead {
     byte[] unused = spare;
     while (chunks.size() < DEPTH && start < file.opened.length && file.isServed()) {
       // Ending on a multiple of the size keeps a chunk within one of the server's pages.
-      int length = (int) Math.min(chunkBytes - start % chunkBytes, file.opened.length - start);
+      int length = (int) Math.min(chunkBytes - start % chunkBytes, file.restOfStripe(start));
       byte[] bytes = unused != null && unused.length >= length ? unused : new byte[length];
       unused = null;
       CachedFile.Prefetch pending = file.prefetch(start, ByteBuffer.wrap(bytes, 0, length));

@@ -41,6 +41,10 @@ final class RemoteFile {
     lanes.add(new Lane(first, 0));
   }
 
+  boolean isInCluster() {
+    return lanes.get(0).handle.connection.isInCluster();
+  }
+
   void read(Transfer transfer) throws CacheException, InterruptedIOException {
     Lane lane = enterLane();
     try {

@@ -16,36 +16,45 @@ final class Router {
   private static final Map<String, Router> SHARED = new ConcurrentHashMap<>();
 
   final FallbackCounts fallbacks = new FallbackCounts();
+  final Cluster cluster;
+  final Affinity affinity;
   private final List<CacheServer> servers = new ArrayList<>();
 
   private Router(Settings settings) {
     for (Endpoint endpoint : settings.servers) {
-      CacheServer server = new CacheServer(endpoint, settings);
-      servers.add(server);
-      Housekeeper.repeat(server::maintain);
+      servers.add(new CacheServer(endpoint, null, settings));
     }
+    cluster = new Cluster(settings, servers);
+    affinity = settings.affinity;
   }
 
   static Router of(Settings settings) {
     return SHARED.computeIfAbsent(settings.toString(), key -> {
       Router router = new Router(settings);
       Housekeeper.repeat(router::reportFallbacks);
+      Housekeeper.repeat(router.cluster::refresh);
       return router;
     });
   }
 
-  /** The servers to ask about a file, best first. */
-  private List<CacheServer> candidates(Target target) {
-    return servers;
+  /** The servers to ask about one byte of a file, best first. */
+  List<CacheServer> candidates(Target target, long offset) {
+    Ring ring = cluster.ring();
+    return ring == null ? servers : cluster.candidates(ring, target.path, offset);
   }
 
   /** Opens the file on the first server that answers. {@code demanded} may be null. */
-  RemoteFile open(Target target, int flags, byte[] demanded)
+  RemoteFile open(List<CacheServer> candidates, Target target, int flags, byte[] demanded)
       throws CacheException, InterruptedIOException {
     CacheException first = null;
-    for (CacheServer server : candidates(target)) {
+    for (CacheServer server : candidates) {
       try {
-        return new RemoteFile(server, target, server.open(target, flags, demanded, true));
+        RemoteFile file =
+            new RemoteFile(server, target, server.open(target, flags, demanded, true));
+        if (cluster.ring() == null && file.isInCluster()) {
+          learnRing(file);
+        }
+        return file;
       } catch (CacheException e) {
         if (e.reason().concernsFile()) {
           throw e;
@@ -53,12 +62,21 @@ final class Router {
         first = first == null ? e : first;
       }
     }
-    throw first;
+    throw first == null ? new CacheException(Cause.BREAKER_OPEN, "no node is up") : first;
+  }
+
+  private void learnRing(RemoteFile file) throws InterruptedIOException {
+    try {
+      cluster.learnFrom(file.server);
+    } catch (InterruptedIOException e) {
+      file.close();
+      throw e;
+    }
   }
 
   /** Has the reads of a file that the rules turned away reported to the server that did so. */
   FSDataInputStream watch(FSDataInputStream hdfs, Target target) throws IOException {
-    for (CacheServer server : candidates(target)) {
+    for (CacheServer server : candidates(target, 0)) {
       if (server.wantsBypassed(target)) {
         return BypassStream.of(hdfs, target, server::noteBypassed);
       }
@@ -68,12 +86,14 @@ final class Router {
 
   /** Tells the first server that answers. Until one does, the counts wait. */
   synchronized void reportFallbacks() {
-    servers.forEach(CacheServer::reportBypassed);
+    List<CacheServer> known = new ArrayList<>(cluster.serversInUse());
+    known.addAll(servers);
+    known.forEach(CacheServer::reportBypassed);
     Map<Cause, Long> counts = fallbacks.unreported();
     if (counts.isEmpty()) {
       return;
     }
-    for (CacheServer server : servers) {
+    for (CacheServer server : known) {
       try {
         server.report(counts);
         fallbacks.markReported(counts);

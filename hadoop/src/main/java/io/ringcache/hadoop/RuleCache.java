@@ -45,6 +45,19 @@ final class RuleCache {
     return prefixes != null && prefixes.denies(target.path);
   }
 
+  /** Unlike an open, this waits for the rules. False if they cannot be had. */
+  boolean allows(Target target, Fetcher server) {
+    Copy copy = copies.computeIfAbsent(target.origin, origin -> new Copy());
+    copy.used = true;
+    synchronized (copy) {
+      if (copy.current() == null && System.nanoTime() - copy.dueAtNs >= 0) {
+        refresh(server, target.origin, copy);
+      }
+    }
+    Prefixes prefixes = copy.current();
+    return prefixes != null && prefixes.allows(target.path);
+  }
+
   void turnedAway(Target target) {
     copies.computeIfAbsent(target.origin, origin -> new Copy());
   }

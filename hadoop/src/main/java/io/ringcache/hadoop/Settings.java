@@ -3,6 +3,7 @@ package io.ringcache.hadoop;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.function.LongSupplier;
 import org.apache.hadoop.conf.Configuration;
@@ -12,6 +13,7 @@ final class Settings {
   static final String SERVERS = "fs.ringcache.servers";
   static final String TIMEOUT = "fs.ringcache.timeout";
   static final String STALL_TIMEOUT = "fs.ringcache.stall.timeout";
+  static final String AFFINITY = "fs.ringcache.affinity";
   static final String MAX_CONNECTIONS = "fs.ringcache.max.connections";
 
   private static final int MAX_SERVERS = 1024;
@@ -24,9 +26,14 @@ final class Settings {
   /** How long a server that answers pings may leave a request without progress. */
   final long stallTimeoutMs;
   final int maxConnections;
+  final Affinity affinity;
 
   /** Throws an IllegalArgumentException that names the setting at fault. */
   Settings(Configuration conf) {
+    if (conf.getTrimmed(SERVERS, "").startsWith("zk://")) {
+      throw new IllegalArgumentException(SERVERS + ": the jar does not speak to ZooKeeper."
+          + " List a few of the cluster's servers, and it learns the rest from them");
+    }
     for (String server : conf.get(SERVERS, "127.0.0.1").split("[,;\\s]+")) {
       try {
         if (!server.isEmpty()) {
@@ -43,6 +50,10 @@ final class Settings {
     stallTimeoutMs = duration(conf, STALL_TIMEOUT, 20_000);
     maxConnections = (int) within(conf, MAX_CONNECTIONS, () -> conf.getInt(MAX_CONNECTIONS, 128),
         1, 4096, "a number from 1 to 4096");
+    String named = conf.getTrimmed(AFFINITY, "soft");
+    affinity = Arrays.stream(Affinity.values()).filter(it -> it.name().equalsIgnoreCase(named))
+        .findAny().orElseThrow(() -> new IllegalArgumentException(
+            AFFINITY + ": '" + named + "' is not soft, local or none"));
   }
 
   private static long duration(Configuration conf, String key, long defaultMs) {
@@ -68,6 +79,6 @@ final class Settings {
   /** Equal for equal settings. */
   @Override
   public String toString() {
-    return servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections;
+    return affinity + " " + servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections;
   }
 }

@@ -123,6 +123,12 @@ final class Wire {
     return body.getLong(Short.BYTES);
   }
 
+  /** Of a Welcome that {@link #welcome} has accepted. */
+  static String nodeId(ByteBuffer body) {
+    body.position(Short.BYTES + Long.BYTES + Integer.BYTES);
+    return string(body);
+  }
+
   /** Checks the negotiated version, and describes the server. */
   static String welcome(ByteBuffer body) throws CacheException {
     try {
@@ -165,17 +171,17 @@ final class Wire {
     }
   }
 
-  private static ByteBuffer frame(int kind, long id, int bodyBytes) {
+  static ByteBuffer frame(int kind, long id, int bodyBytes) {
     return ByteBuffer.allocate(HEADER_BYTES + bodyBytes).order(ByteOrder.LITTLE_ENDIAN)
         .putInt(bodyBytes).putShort((short) kind).putShort((short) 0).putLong(id);
   }
 
-  private static ByteBuffer finish(ByteBuffer frame) {
+  static ByteBuffer finish(ByteBuffer frame) {
     frame.flip();
     return frame;
   }
 
-  private static String string(ByteBuffer body) {
+  static String string(ByteBuffer body) {
     int length = body.getInt();
     if (length < 0 || length > body.remaining()) {
       throw new BufferUnderflowException();
@@ -185,7 +191,7 @@ final class Wire {
     return new String(text, UTF_8);
   }
 
-  private static CacheException cutShort(String reply) {
+  static CacheException cutShort(String reply) {
     return new CacheException(Cause.PROTOCOL, "the server's " + reply + " reply is cut short");
   }
 }

@@ -145,7 +145,8 @@ final class FakeServer implements AutoCloseable {
     ByteBuffer reply = buffer(64);
     if (kind == Wire.HELLO) {
       // Unknown features and trailing fields, as a later server would send.
-      reply.putShort((short) 1).putLong(-1).putInt(PAGE_BYTES).putInt(0).putInt(0).putLong(42);
+      reply.putShort((short) 1).putLong(~ClusterWire.FEATURE);
+      reply.putInt(PAGE_BYTES).putInt(0).putInt(0).putLong(42);
       send(socket, Wire.WELCOME, id, reply);
     } else if (kind == Wire.OPEN) {
       opens.add(new Open(string(body), string(body), body.getInt(), body.get() == 1));

@@ -25,14 +25,14 @@ public class WireTest {
   private static final Target TARGET = new Target("ana", "hdfs://lake", "/a b/ü+%.orc");
   private static final byte[] VERSION = HexFormat.of().parseHex("000102030405060708090a0b0c0d0e0f");
 
-  private static ByteBuffer golden(String name) throws IOException {
+  static ByteBuffer golden(String name) throws IOException {
     String line = Files.readAllLines(Paths.get("../protocol/tests/vectors.txt")).stream()
         .filter(each -> each.startsWith(name + " ")).findFirst().orElseThrow();
     return ByteBuffer.wrap(HexFormat.of().parseHex(line.split(" ")[1]))
         .order(ByteOrder.LITTLE_ENDIAN);
   }
 
-  private static ByteBuffer body(String name, int kind) throws IOException {
+  static ByteBuffer body(String name, int kind) throws IOException {
     ByteBuffer frame = golden(name);
     assertThat(frame.getShort(4)).isEqualTo((short) kind);
     return frame.position(Wire.HEADER_BYTES);
