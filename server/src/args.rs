@@ -75,6 +75,8 @@ pub struct ServeArgs {
     pub access: ringcache_access::AccessArgs,
     #[command(flatten)]
     pub own_credentials: ringcache_access::CredentialArgs,
+    #[command(flatten)]
+    pub s3: crate::S3Args,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -111,6 +113,7 @@ impl ServeArgs {
             freshness: self.freshness.or(file.freshness),
             access: self.access.or(file.access),
             own_credentials: self.own_credentials.or(file.own_credentials),
+            s3: self.s3.or(file.s3),
         })
     }
 }

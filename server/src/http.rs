@@ -12,7 +12,7 @@ use ringcache_access::Gate;
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::binary::PAUSE_AFTER_ERROR;
+use crate::binary::pause_after;
 use crate::telemetry;
 
 const MAX_CONNECTIONS: usize = 128;
@@ -20,18 +20,21 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 /// For a request's line and headers, and so also for an idle connection.
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 
+pub(crate) fn limits() -> http1::Builder {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    http
+}
+
 /// At the limit the oldest connection makes way, so that idle ones cannot shut out a health check.
 /// Each request carries its peer's address and the gate as extensions.
 pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>) {
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD_BYTES);
     let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                tracing::warn!("cannot accept an HTTP connection: {error}");
-                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                pause_after(error).await;
                 continue;
             }
         };
@@ -44,11 +47,11 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>
             oldest.abort();
             connections.join_next().await;
         }
-        let (http, routes, gate) = (http.clone(), routes.clone(), gate.clone());
+        let (routes, gate) = (routes.clone(), gate.clone());
         let connection = async move {
             let stream = TokioIo::new(gate.secure_http(stream).await.ok()?);
             let routes = routes.layer((Extension(peer), Extension(gate)));
-            http.serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
+            limits().serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
         };
         oldest_first.push_back(connections.spawn(connection));
     }

@@ -8,6 +8,7 @@
 //! | `policy` | The rules in force, and the shadow cache |
 //! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
 //! | `binary` | The binary protocol, on the engine's cores |
+//! | `s3` | The S3 API, on the same cores |
 //! | `admin`, `http`, `telemetry` | `/ready`, `/metrics` and the status document |
 //! | `heap` | Giving freed memory back |
 //! | `node` | Starting and stopping all of these |
@@ -22,6 +23,7 @@ mod heap;
 mod http;
 mod node;
 mod policy;
+mod s3;
 mod service;
 mod settings;
 mod telemetry;
@@ -33,4 +35,5 @@ pub use error::Error;
 pub use freshness::FreshnessArgs;
 pub use node::{Node, prepare_process, run};
 pub use policy::{PolicyArgs, RulesNode, RulesSource, explain_with, new_shadow};
+pub use s3::S3Args;
 pub use settings::Settings;

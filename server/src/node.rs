@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::binary::{Front, Listeners};
 use crate::policy::{Policy, Prepared};
+use crate::s3::S3Port;
 use crate::service::Service;
 use crate::{Error, ServeArgs, Settings, admin, heap, telemetry};
 
@@ -33,8 +34,10 @@ pub fn run(args: ServeArgs) -> Result<(), Error> {
     let waited = node.runtime().block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let s3 = node.s3.map(|address| format!("s3 on {address}\n")).unwrap_or_default();
         // Whoever started the node may not be listening.
-        let _ = writeln!(std::io::stdout(), "listening on {}\nhttp on {}", node.address, node.http);
+        let _ =
+            writeln!(std::io::stdout(), "listening on {}\n{s3}http on {}", node.address, node.http);
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
@@ -50,6 +53,7 @@ pub fn run(args: ServeArgs) -> Result<(), Error> {
 pub struct Node {
     pub address: SocketAddr,
     pub http: SocketAddr,
+    pub s3: Option<SocketAddr>,
     listeners: JoinSet<()>,
     policy: Arc<Policy>,
     gate: Arc<Gate>,
@@ -80,6 +84,7 @@ impl Node {
         let prepared = Prepared::new(settings, &origins, runtime.handle())?;
         let listeners = Listeners::bind(settings)?;
         let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
+        let s3_port = settings.s3.as_ref().map(S3Port::bind).transpose()?;
         let engine = Engine::open(&settings.engine)?;
 
         let handle = runtime.handle().clone();
@@ -104,6 +109,10 @@ impl Node {
         let front = Arc::new(Front::new(engine, service.clone(), settings));
         let (address, mut tasks) = (listeners.address, JoinSet::new());
         tasks.spawn(listeners.accept_forever(front.clone()));
+        let s3 = s3_port.as_ref().map(|port| port.address);
+        if let Some(port) = s3_port {
+            tasks.spawn(port.serve(front.clone(), service.clone()));
+        }
         tasks.spawn(heap::trim_when_large(service.store.clone(), settings.engine.memory_bytes));
         tasks.spawn(crate::freshness::follow(service.clone()));
         tasks.spawn(admin::serve(http_listener, service));
@@ -112,6 +121,7 @@ impl Node {
         Ok(Self {
             address,
             http,
+            s3,
             listeners: tasks,
             policy,
             gate,

@@ -27,6 +27,7 @@ pub struct Settings {
     pub policy: crate::PolicyArgs,
     pub access: crate::AccessSettings,
     pub(crate) freshness: Option<crate::freshness::FreshnessSettings>,
+    pub(crate) s3: Option<crate::s3::S3Settings>,
 }
 
 impl TryFrom<ServeArgs> for Settings {
@@ -73,6 +74,7 @@ impl TryFrom<ServeArgs> for Settings {
                 ),
             )?;
         }
+        let s3 = args.s3.settle(args.access.credentials.is_some()).map_err(Error::Usage)?;
         let own = args.own_credentials.credentials();
         let freshness = args.freshness.settle(&args.origin, &own).map_err(Error::Usage)?;
         let mut policy = args.policy;
@@ -90,6 +92,7 @@ impl TryFrom<ServeArgs> for Settings {
             policy,
             access: crate::AccessSettings { callers: args.access, own },
             freshness,
+            s3,
         })
     }
 }

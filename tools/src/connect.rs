@@ -30,7 +30,13 @@ impl ClientArgs {
     }
 
     pub async fn connect(&self) -> Result<Client> {
+        self.connect_patiently(Options::default().reconnect_window).await
+    }
+
+    /// Its calls wait this long for a server that has gone away.
+    pub async fn connect_patiently(&self, reconnect_window: Duration) -> Result<Client> {
         let mut options = Options::default();
+        options.reconnect_window = reconnect_window;
         (options.user, options.credentials) = (self.user(), self.proof.credentials());
         options.progress_timeout = self.timeout.unwrap_or(options.progress_timeout);
         Ok(Client::connect_with(self.server.clone(), options).await?)

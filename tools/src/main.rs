@@ -7,6 +7,7 @@ mod connect;
 mod demo;
 mod exit;
 mod ls;
+mod mount;
 mod output;
 mod purge;
 mod replay;
@@ -45,6 +46,8 @@ enum Command {
     Warm(warm::Args),
     /// Drop a file or a tree from the cache
     Purge(purge::Args),
+    /// Show the origin as a read-only file system, until a signal unmounts it
+    Mount(mount::Args),
     /// Check, explain, store and show rule sets
     #[command(subcommand)]
     Rules(rules::Command),
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Warm(args) => warm::run(args),
         Command::Purge(args) => purge::run(args),
+        Command::Mount(args) => mount::run(args),
         Command::Rules(command) => rules::run(command),
         Command::Advise(args) => advise::run(args),
         Command::Tail(args) => tail::run(args),

@@ -15,7 +15,9 @@ pub fn start_logging() {
     tracing_subscriber::fmt()
         .with_env_filter(
             EnvFilter::try_from_default_env()
-                .unwrap_or_else(|_| "info,zookeeper_client=error".into()),
+                .unwrap_or_else(|_| "info,zookeeper_client=error,fuser=error".into())
+                // It logs each client's mistakes as errors, and its requests with their signatures.
+                .add_directive("s3s=off".parse().expect("a directive")),
         )
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())

@@ -9,7 +9,7 @@ pub(super) struct Budget {
 }
 
 /// Given back when it is dropped.
-pub(super) type Charge = OwnedSemaphorePermit;
+pub(crate) type Charge = OwnedSemaphorePermit;
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {

@@ -39,8 +39,7 @@ pub(super) async fn serve(
     (peer, place): (Peer, Place),
     (input, mut output): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) {
-    let share = seat.0.clone();
-    let session = Rc::new(Session::new(core, share.clone()));
+    let session = Rc::new(Session::new(core, seat.0.clone()));
     let mut input = BufReader::with_capacity(INPUT_BYTES, input);
     let mut refused = false;
     let receive = async {
@@ -59,10 +58,9 @@ pub(super) async fn serve(
         session.outbox.close();
         std::future::pending().await
     };
-    let others_wait = || share.service.store.is_short_of_memory() || share.requests.is_spent();
     tokio::select! {
         biased;
-        () = session.outbox.send(&mut output, others_wait) => {}
+        () = session.outbox.send(&mut output, || seat.others_wait()) => {}
         () = receive => {}
     }
     session.close();

@@ -15,7 +15,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 
 use super::{Front, connection};
-use crate::{Error, Settings, telemetry};
+use crate::{Error, Settings};
 
 const BACKLOG: u32 = 4096;
 /// Finds a client whose host vanished within about a minute.
@@ -24,7 +24,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
 /// Accepting fails when descriptors run out, and would fail again at once.
-pub(crate) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(200);
 
 pub(crate) struct Listeners {
     pub address: SocketAddr,
@@ -61,23 +61,14 @@ impl Listeners {
         loop {
             match self.accept().await {
                 Ok(accepted) => front.hand_over(accepted, front.gate.place().await),
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-                }
+                Err(error) => pause_after(error).await,
             }
         }
     }
 
     async fn accept(&self) -> io::Result<Accepted> {
         tokio::select! {
-            accepted = self.tcp.accept() => {
-                let (stream, peer) = accepted?;
-                stream.set_nodelay(true)?;
-                SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
-                prefer_reno_on_loopback(SockRef::from(&stream), peer);
-                Ok(Accepted::Tcp(stream.into_std()?))
-            }
+            accepted = accept_tcp(&self.tcp) => Ok(Accepted::Tcp(accepted?.0)),
             Some(accepted) = async { Some(self.unix.as_ref()?.0.accept().await) } => {
                 let stream = accepted?.0;
                 // The default holds a fifth of a page. The kernel caps what is asked for.
@@ -115,7 +106,6 @@ impl Front {
     }
 
     fn refuse(&self, accepted: Accepted) {
-        telemetry::count_cut_off("too_many");
         let message =
             format!("the server has {} connections, its --max-connections", self.max_connections);
         let mut frame = BytesMut::new();
@@ -127,6 +117,20 @@ impl Front {
             Accepted::Unix(mut stream) => stream.write_all(&frame),
         };
     }
+}
+
+/// The stream is outside any runtime, ready for a core.
+pub(crate) async fn accept_tcp(listener: &TcpListener) -> io::Result<(net::TcpStream, SocketAddr)> {
+    let (stream, peer) = listener.accept().await?;
+    stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+    prefer_reno_on_loopback(SockRef::from(&stream), peer);
+    Ok((stream.into_std()?, peer))
+}
+
+pub(crate) async fn pause_after(error: io::Error) {
+    tracing::warn!("cannot accept a connection: {error}");
+    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
 }
 
 /// Returns the address with the port that was chosen, if it was 0.

@@ -16,16 +16,19 @@ use ringcache_engine::Engine;
 use tokio::sync::Semaphore;
 
 use self::budget::Budget;
-pub(crate) use self::listen::{Listeners, PAUSE_AFTER_ERROR, bind_tcp};
-use crate::Settings;
+pub(crate) use self::budget::Charge;
+pub(crate) use self::listen::{Listeners, accept_tcp, bind_tcp, pause_after};
+pub(crate) use self::outbox::{STALL_CHECK, is_cut_off};
+pub(crate) use self::session::LISTING_BYTES;
 use crate::service::Service;
+use crate::{Settings, telemetry};
 
 /// Heap for requests in progress and their replies, over all cores.
 const REQUEST_BYTES: usize = 16 << 20;
 const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
 
 pub(crate) struct Front {
-    engine: Engine,
+    pub engine: Engine,
     gate: Arc<Gate>,
     cores: Vec<Arc<CoreShare>>,
     max_connections: usize,
@@ -67,20 +70,34 @@ impl Front {
     }
 
     /// A seat on the core with the fewest connections. `None` at the limit.
-    fn seat(&self) -> Option<(usize, Seat)> {
+    pub fn seat(&self) -> Option<(usize, Seat)> {
         let (number, core) =
             self.cores.iter().enumerate().min_by_key(|(_, core)| core.connections.load(Relaxed))?;
         let connections = &core.service.telemetry.connections;
-        (connections.load(Relaxed) < self.max_connections as u64).then(|| {
-            connections.fetch_add(1, Relaxed);
-            core.connections.fetch_add(1, Relaxed);
-            (number, Seat(core.clone()))
-        })
+        let one_more = |now| (now < self.max_connections as u64).then_some(now + 1);
+        if connections.fetch_update(Relaxed, Relaxed, one_more).is_err() {
+            telemetry::count_cut_off("too_many");
+            return None;
+        }
+        core.connections.fetch_add(1, Relaxed);
+        Some((number, Seat(core.clone())))
     }
 }
 
 /// Counts one connection for as long as it lives.
-struct Seat(Arc<CoreShare>);
+pub(crate) struct Seat(Arc<CoreShare>);
+
+impl Seat {
+    /// Waits until the core has room for a request.
+    pub async fn charge(&self, bytes: usize) -> Option<Charge> {
+        self.0.requests.charge(bytes).await
+    }
+
+    /// Whether what a slow client holds is wanted elsewhere.
+    pub fn others_wait(&self) -> bool {
+        self.0.service.store.is_short_of_memory() || self.0.requests.is_spent()
+    }
+}
 
 impl Drop for Seat {
     fn drop(&mut self) {

@@ -18,7 +18,7 @@ use crate::telemetry;
 
 const STALL: Duration = Duration::from_secs(30);
 const STALL_UNDER_PRESSURE: Duration = Duration::from_secs(2);
-const STALL_CHECK: Duration = Duration::from_millis(500);
+pub(crate) const STALL_CHECK: Duration = Duration::from_millis(500);
 /// The kernel takes 1,024 slices in a call, and a frame is two.
 const FRAMES_PER_WRITE: usize = 512;
 /// A larger batch would delay its first frames' release.
@@ -150,10 +150,17 @@ async fn write_batch(
         {
             return flushed;
         }
-        let stalled = began.elapsed();
-        if stalled > STALL || (stalled > STALL_UNDER_PRESSURE && others_wait()) {
-            telemetry::count_cut_off("slow");
+        if is_cut_off(began.elapsed(), others_wait) {
             return Err(io::ErrorKind::TimedOut.into());
         }
     }
+}
+
+/// Whether a client has kept its bytes waiting too long. If so, it is counted.
+pub(crate) fn is_cut_off(stalled: Duration, others_wait: impl Fn() -> bool) -> bool {
+    let too_long = stalled > STALL || (stalled > STALL_UNDER_PRESSURE && others_wait());
+    if too_long {
+        telemetry::count_cut_off("slow");
+    }
+    too_long
 }

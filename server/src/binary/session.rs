@@ -27,7 +27,7 @@ const PATH_BYTES_PER_HANDLE: usize = 256;
 /// About what a request, or one more piece of it, takes on the heap.
 const TASK_BYTES: usize = 4 << 10;
 const REQUEST_BYTES: usize = 256 * TASK_BYTES;
-const LISTING_BYTES: usize = 256 << 10;
+pub(crate) const LISTING_BYTES: usize = 256 << 10;
 const PIECES_AT_ONCE: usize = 16;
 const MAX_DATA_BYTES: usize = 8 << 20;
 

@@ -2,8 +2,8 @@
 
 use ringcache_access::Caller;
 use ringcache_engine::{Core, Prefix};
-use ringcache_origin::EntryKind;
-use ringcache_protocol::{Code, Entry, Failure, List, Listing, Purged, Target};
+use ringcache_origin::{EntryKind, Versions};
+use ringcache_protocol::{Code, Entry, Failure, List, Listing, Open, Purged, Target};
 
 use super::{Cleared, Service, not_granted};
 
@@ -40,6 +40,37 @@ impl Service {
             entries: listing.entries.into_iter().map(entry).collect(),
             more: listing.more,
         })
+    }
+
+    /// A listing with its files' versions, which always comes from the origin.
+    pub async fn list_versions(
+        &self,
+        caller: &Caller,
+        List { target, after }: List,
+    ) -> Result<(ringcache_origin::Listing, Versions), Failure> {
+        let list = async {
+            let cleared = self.clear(caller, &target)?;
+            let Some(ways) = &cleared.ways else {
+                let Cleared { user, upstream, path, .. } = cleared;
+                let list =
+                    async move { upstream.origin.list_versions(&user.name, &path, &after).await };
+                return self.ask(list).await;
+            };
+            let (listing, mut versions) =
+                (self.list_ways(&cleared, ways, &after).await?, Versions::new());
+            for file in listing.entries.iter().filter(|entry| entry.kind == EntryKind::File) {
+                let target =
+                    Target { path: format!("{}/{}", target.path, file.name), ..target.clone() };
+                let open = self.open(caller, Open { target, flags: 0, version: None }).await;
+                versions.extend(open.map(|open| (file.name.clone(), open.version.id)));
+            }
+            Ok((listing, versions))
+        };
+        list.await.inspect_err(|failure| self.record_denial(caller, "list", &target, failure))
+    }
+
+    pub fn first_origin_sorts_bytes_as_signed(&self) -> bool {
+        self.origins.resolve("/").is_ok_and(|(first, _)| first.origin.sorts_bytes_as_signed())
     }
 
     /// The origin is not asked, so what it has deleted can be purged too.

@@ -1,0 +1,166 @@
+//! An S3 connection lives on one core, and counts against the same limits as a binary one.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use hyper::body::Incoming;
+use hyper::header::EXPECT;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use ringcache_access::Place;
+use ringcache_engine::Core;
+use s3s::service::{S3Service, S3ServiceBuilder};
+use s3s::validation::NameValidation;
+use s3s::{S3Error, S3ErrorCode, S3Result};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::body::{Body, Lookahead};
+use super::buckets::Buckets;
+use super::guard::{Guard, Visitor};
+use super::objects::{Download, Objects, names_an_object};
+use super::sending::{Chunks, Progress, Sending};
+use super::{S3Settings, errors, walk};
+use crate::binary::{Front, LISTING_BYTES, Seat, accept_tcp, bind_tcp, pause_after};
+use crate::service::Service;
+use crate::{Error, http};
+
+/// What a request about an object takes on the heap, beyond its connection.
+const OBJECT_BYTES: usize = 1 << 10;
+/// A client that is still sending its upload would see a reset, and not the refusal.
+const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
+const TOO_MANY: &str = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\n\r\n<Error><Code>SlowDown\
+    </Code><Message>the server is at its --max-connections</Message></Error>";
+
+struct Shared {
+    service: Arc<Service>,
+    s3: S3Service,
+    lookahead: Lookahead,
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    core: Core,
+    seat: Seat,
+    visitor: Arc<Visitor>,
+    progress: Arc<Progress>,
+}
+
+/// A bucket is a directory, and may have any name that one can.
+struct DirectoryNames;
+
+impl NameValidation for DirectoryNames {
+    fn validate_bucket_name(&self, name: &str) -> bool {
+        walk::is_name(name)
+    }
+}
+
+pub(crate) struct S3Port {
+    pub address: SocketAddr,
+    listener: TcpListener,
+    unsigned_user: String,
+}
+
+impl S3Port {
+    pub fn bind(settings: &S3Settings) -> Result<Self, Error> {
+        let (listener, address) = bind_tcp("--s3", settings.address)?;
+        Ok(Self { address, listener, unsigned_user: settings.unsigned_user.clone() })
+    }
+
+    pub async fn serve(self, front: Arc<Front>, service: Arc<Service>) {
+        let Self { listener, unsigned_user, .. } = self;
+        let guard = Guard { gate: service.gate.clone(), unsigned_user: unsigned_user.into() };
+        let mut s3 = S3ServiceBuilder::new(Buckets::new(service.clone()));
+        s3.set_route(Objects(service.clone()));
+        s3.set_auth(guard.clone());
+        s3.set_access(guard.clone());
+        s3.set_validation(DirectoryNames);
+        let lookahead = Lookahead::new(&service);
+        let shared = Arc::new(Shared { service, s3: s3.build(), lookahead });
+        loop {
+            let (mut stream, peer) = match accept_tcp(&listener).await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    pause_after(error).await;
+                    continue;
+                }
+            };
+            let place = guard.gate.place().await;
+            let Some((number, seat)) = front.seat() else {
+                // A new socket has room for this, and the refusal stands whether or not it arrives.
+                let _ = stream.write_all(TOO_MANY.as_bytes());
+                continue;
+            };
+            let (shared, visitor) = (shared.clone(), Visitor::new(guard.clone(), peer));
+            drop(front.engine.spawn(number, async move |core| {
+                let connection =
+                    Connection { shared, core, seat, visitor, progress: Arc::default() };
+                connection.serve(TcpStream::from_std(stream).ok()?, place).await
+            }));
+        }
+    }
+}
+
+impl Connection {
+    async fn serve(&self, stream: TcpStream, place: Place) -> Option<()> {
+        let stream = place.within(self.shared.service.gate.secure_http(stream)).await?.ok()?;
+        let answers = service_fn(|request| self.answer(request));
+        tokio::select! {
+            biased;
+            ended = http::limits().serve_connection(TokioIo::new(stream), answers) => ended.ok(),
+            () = self.progress.stalled(|| self.seat.others_wait()) => None,
+            () = self.visitor.stays_unknown(place) => None,
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> S3Result<Response<Sending>> {
+        let (mut head, upload) = request.into_parts();
+        let admitted = self.visitor.admit(&mut head);
+        if admitted.is_err() && !head.headers.contains_key(EXPECT) {
+            let discard = s3s::Body::from(upload).try_for_each(|_| async { Ok(()) });
+            let _ = tokio::time::timeout(UPLOAD_PATIENCE, discard).await;
+        }
+        let lists = admitted.is_ok() && !names_an_object(&head.uri);
+        let charge = self.seat.charge(if lists { LISTING_BYTES } else { OBJECT_BYTES }).await;
+        let charge = Arc::new(charge.ok_or(S3ErrorCode::ServiceUnavailable)?);
+        let answer = async {
+            admitted?;
+            let response = self.shared.s3.call(Request::from_parts(head, s3s::Body::empty())).await;
+            let mut response = response.map_err(|_| S3ErrorCode::InternalError)?;
+            self.visitor.answered(response.status());
+            let Some(download) = response.extensions_mut().remove::<Download>() else {
+                return Ok(response.map(in_one_chunk));
+            };
+            let length = download.range.end - download.range.start;
+            let Shared { service, lookahead, .. } = &*self.shared;
+            let mut body =
+                Body::new(self.core.clone(), service.clone(), lookahead.clone(), download);
+            // Until the head is sent, a failure can still be an error document.
+            let first = body.next().await.map_err(errors::of)?;
+            let chunks = stream::iter(first.map(Ok)).chain(body.into_stream());
+            Ok(response.map(|_| (chunks.boxed_local(), length)))
+        };
+        let response = match Box::pin(answer).await {
+            Ok(response) => response,
+            Err(error) => S3Error::to_http_response(error)?.map(in_one_chunk),
+        };
+        let status = response.status().as_str().to_owned();
+        metrics::counter!("ringcache_s3_responses_total", "status" => status).increment(1);
+        let progress = self.progress.clone();
+        Ok(response.map(|(chunks, unqueued_bytes)| Sending {
+            chunks,
+            unqueued_bytes,
+            progress,
+            charge,
+        }))
+    }
+}
+
+fn in_one_chunk(body: s3s::Body) -> (Chunks, u64) {
+    let bytes = body.bytes().unwrap_or_default();
+    let length = bytes.len() as u64;
+    (stream::iter([Ok(bytes)]).boxed_local(), length)
+}

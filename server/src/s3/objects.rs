@@ -1,0 +1,174 @@
+//! GetObject and HeadObject. s3s checks the signature and then hands them over as they came:
+//! its own parser refuses ranges that S3 ignores, takes one tag only, and cannot answer HEAD with 206.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hyper::header::{
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LANGUAGE,
+    CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, EXPIRES, HeaderName, HeaderValue,
+    LAST_MODIFIED, RANGE,
+};
+use hyper::http::Extensions;
+use hyper::{HeaderMap, Method, StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use ringcache_protocol::{Entry, Open};
+use s3s::route::S3Route;
+use s3s::{Body, S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
+
+use super::conditions::{Facts, Selected, select};
+use super::listing::is_absent;
+use super::walk::is_name;
+use super::{Asker, errors, etag, modified, parameter, parameters};
+use crate::service::{OpenFile, Service};
+
+/// Each of these makes it another operation, which s3s then refuses.
+const SUBRESOURCES: [&str; 7] =
+    ["acl", "attributes", "legal-hold", "retention", "tagging", "torrent", "uploadId"];
+/// The headers that a `response-…` parameter can set.
+const OVERRIDABLE: [HeaderName; 6] =
+    [CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_TYPE, EXPIRES];
+
+pub(super) struct Objects(pub Arc<Service>);
+
+/// Stands in a response for its body, which only the connection's core can read.
+#[derive(Clone)]
+pub(super) struct Download {
+    pub open: Arc<OpenFile>,
+    pub range: Range<u64>,
+}
+
+#[async_trait]
+impl S3Route for Objects {
+    fn is_match(&self, _: &Method, uri: &Uri, _: &HeaderMap, _: &mut Extensions) -> bool {
+        names_an_object(uri) && !parameters(uri).any(|(name, _)| SUBRESOURCES.contains(&&*name))
+    }
+
+    /// [`Asker::of`] does.
+    async fn check_access(&self, _: &mut S3Request<Body>) -> S3Result {
+        Ok(())
+    }
+
+    async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
+        let (bucket, key) = bucket_and_key(&request.uri).ok_or(S3ErrorCode::InvalidURI)?;
+        let asker = Asker::of(&request)?;
+        if parameter(&request.uri, "versionId").is_some_and(|id| id != "null") {
+            return Err(s3_error!(InvalidArgument, "these buckets keep no versions"));
+        }
+        let (open, entry) = self.open(&asker, &bucket, &key).await?;
+        respond(&request, open, &entry)
+    }
+}
+
+impl Objects {
+    async fn open(
+        &self,
+        asker: &Asker,
+        bucket: &str,
+        key: &str,
+    ) -> S3Result<(Arc<OpenFile>, Entry)> {
+        let (service, caller, target) = (&self.0, &asker.caller, asker.target(bucket, key));
+        if key.split('/').all(is_name) {
+            let open =
+                service.open(caller, Open { target: target.clone(), flags: 0, version: None });
+            // The version has no time in it.
+            match tokio::join!(biased; open, service.stat(caller, target)) {
+                (Ok(open), Ok(entry)) => return Ok((open, entry)),
+                (Err(failure), _) | (_, Err(failure)) if !is_absent(failure.code) => {
+                    return Err(errors::of(failure));
+                }
+                _ => {}
+            }
+        }
+        errors::require_bucket(service, asker, bucket).await?;
+        Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))
+    }
+}
+
+fn respond(
+    request: &S3Request<Body>,
+    open: Arc<OpenFile>,
+    entry: &Entry,
+) -> S3Result<S3Response<Body>> {
+    let (etag, modified, length) =
+        (etag(open.version.id), modified(entry.modified_ms), open.version.length);
+    let mut response = S3Response::new(Body::empty());
+    let headers = &mut response.headers;
+    headers.insert(ETAG, value(format!("\"{etag}\""))?);
+    headers.insert(LAST_MODIFIED, value(httpdate::fmt_http_date(modified))?);
+    let in_parts = asks_for_only_part(request)?;
+    let part = match select(&request.headers, &Facts { etag: &etag, modified, length }) {
+        Selected::Whole => (in_parts && length > 0).then_some(0..length),
+        Selected::Part(range) => Some(range),
+        Selected::NotModified => {
+            response.status = Some(StatusCode::NOT_MODIFIED);
+            return Ok(response);
+        }
+        Selected::Failed(header) => {
+            return Err(s3_error!(PreconditionFailed, "the {header} condition does not hold"));
+        }
+        Selected::Unsatisfiable => {
+            let mut error = s3_error!(InvalidRange, "the object has only {length} bytes");
+            error.set_headers(HeaderMap::from_iter([
+                (CONTENT_RANGE, value(format!("bytes */{length}"))?),
+                (CONTENT_TYPE, HeaderValue::from_static("application/xml")),
+            ]));
+            return Err(error);
+        }
+    };
+    if let Some(Range { start, end }) = part {
+        headers.insert(CONTENT_RANGE, value(format!("bytes {start}-{}/{length}", end - 1))?);
+        response.status = Some(StatusCode::PARTIAL_CONTENT);
+    }
+    if in_parts {
+        headers.insert(s3s::header::X_AMZ_MP_PARTS_COUNT, 1.into());
+    }
+    let range = part.unwrap_or(0..length);
+    headers.insert(CONTENT_LENGTH, (range.end - range.start).into());
+    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
+    for (name, text) in parameters(&request.uri) {
+        let wanted = name.strip_prefix("response-");
+        if let Some(header) = OVERRIDABLE.into_iter().find(|it| Some(it.as_str()) == wanted) {
+            headers.insert(header, value(text.into())?);
+        }
+    }
+    if request.method == Method::GET {
+        response.extensions.insert(Download { open, range });
+    }
+    Ok(response)
+}
+
+/// An object has one part, as its ETag says.
+fn asks_for_only_part(request: &S3Request<Body>) -> S3Result<bool> {
+    match parameter(&request.uri, "partNumber").map(|number| number.parse::<u16>()) {
+        None => Ok(false),
+        Some(_) if request.headers.contains_key(RANGE) => {
+            Err(s3_error!(InvalidRequest, "give either a Range or a partNumber"))
+        }
+        Some(Ok(1)) => Ok(true),
+        Some(Ok(2..=10_000)) => {
+            let code = S3ErrorCode::Custom("InvalidPartNumber".into());
+            let mut error = S3Error::with_message(code, "the object has only one part");
+            error.set_status_code(StatusCode::RANGE_NOT_SATISFIABLE);
+            Err(error)
+        }
+        Some(_) => Err(s3_error!(InvalidArgument, "partNumber must be 1 to 10000")),
+    }
+}
+
+pub(super) fn names_an_object(uri: &Uri) -> bool {
+    bucket_and_key(uri).is_some()
+}
+
+fn bucket_and_key(uri: &Uri) -> Option<(String, String)> {
+    let path = percent_decode_str(uri.path()).decode_utf8().ok()?;
+    let (bucket, key) = path.strip_prefix('/')?.split_once('/')?;
+    (!key.is_empty()).then(|| (bucket.into(), key.into()))
+}
+
+fn value(text: String) -> S3Result<HeaderValue> {
+    text.try_into()
+        .map_err(|_| s3_error!(InvalidArgument, "a header cannot hold control characters"))
+}
