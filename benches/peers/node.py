@@ -122,6 +122,7 @@ def serve(
     origin: str | None = None,
     cache: str = f"cache:{CACHE_BYTES}",
     env: Mapping[str, str] | None = None,
+    flags: Command = (),
 ) -> Iterator[Node]:
     port, http_port = free_ports(2)
     address = f"127.0.0.1:{port}"
@@ -129,6 +130,7 @@ def serve(
         *("taskset", "--cpu-list", ",".join(map(str, cores)), bench.binary, "serve"),
         *("--origin", origin or bench.origin, "--cache", bench.work / cache),
         *("--memory", memory, "--listen", address, "--http", f"127.0.0.1:{http_port}"),
+        *flags,
     ]
     with (
         (bench.work / "ringcache.log").open("a") as log,
