@@ -12,6 +12,7 @@ mod reply;
 mod request;
 mod rules;
 pub mod status;
+pub mod vitals;
 mod watch;
 mod wire;
 

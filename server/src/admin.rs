@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::HeaderMap;
+use axum::http::header::{CONTENT_TYPE, VARY};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use ringcache_access::Gate;
 use tokio::net::TcpListener;
+use tokio::time::MissedTickBehavior;
 
 use crate::access::{Visitor, login};
 use crate::service::Service;
-use crate::telemetry;
+use crate::{history, page, telemetry};
 
 /// Latency samples pile up in memory until they are counted into their buckets.
 const UPKEEP: Duration = Duration::from_secs(1);
@@ -25,6 +27,7 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
         .route("/login", get(login))
         .route("/ready", get(async || "ready\n"))
         .route("/metrics", get(metrics))
+        .merge(page::routes())
         .with_state(service.clone());
     let upkeep = async {
         loop {
@@ -33,7 +36,15 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
             service.tidy();
         }
     };
-    tokio::join!(crate::http::serve(listener, routes, service.gate.clone()), upkeep);
+    let sampling = async {
+        let mut steps = tokio::time::interval(history::STEP);
+        steps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            steps.tick().await;
+            service.add_to_history();
+        }
+    };
+    tokio::join!(crate::http::serve(listener, routes, service.gate.clone()), upkeep, sampling);
 }
 
 /// Serves `/metrics` alone, for a process that is not a cache node.
@@ -50,8 +61,14 @@ pub async fn serve_metrics_behind(listener: TcpListener, gate: Arc<Gate>) {
 async fn status(
     State(service): State<Arc<Service>>,
     Visitor(caller): Visitor,
+    headers: HeaderMap,
 ) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], service.status_json(&caller))
+    let answer = if page::is_wanted(&headers) {
+        page::html()
+    } else {
+        ([(CONTENT_TYPE, "application/json")], service.status_json(&caller)).into_response()
+    };
+    ([(VARY, "accept")], answer)
 }
 
 async fn metrics(

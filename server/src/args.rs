@@ -34,7 +34,7 @@ pub struct ServeArgs {
     /// Serve it on this Unix socket as well
     #[arg(long, value_name = "PATH")]
     pub socket: Option<PathBuf>,
-    /// Where to serve /ready and /metrics [default: 127.0.0.1:7461]
+    /// Where to serve the status page, /ready and /metrics [default: 127.0.0.1:7461]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub http: Option<SocketAddr>,
     /// Listen beyond loopback without --credentials, although names are then taken on trust
@@ -67,6 +67,9 @@ pub struct ServeArgs {
     /// Clients at once [default: 8 for each MiB of --memory, from 1024 to 4096]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     pub max_connections: Option<u32>,
+    /// How logs are written to standard error [default: text]
+    #[arg(long, ignore_case = true)]
+    pub log_format: Option<LogFormat>,
     #[command(flatten)]
     pub policy: crate::PolicyArgs,
     #[command(flatten)]
@@ -87,9 +90,16 @@ pub enum Io {
     Pread,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
 impl ServeArgs {
     /// Fills in what the flags leave open from `--config`.
-    pub(crate) fn with_config_file(self) -> Result<Self, Error> {
+    pub fn with_config_file(self) -> Result<Self, Error> {
         let Some(path) = &self.config else { return Ok(self) };
         let file = read_config(path).map_err(|cause| Error::Usage(format!("{path:?}: {cause}")))?;
         Ok(Self {
@@ -109,6 +119,7 @@ impl ServeArgs {
             disk_deadline: self.disk_deadline.or(file.disk_deadline),
             origin_deadline: self.origin_deadline.or(file.origin_deadline),
             max_connections: self.max_connections.or(file.max_connections),
+            log_format: self.log_format.or(file.log_format),
             policy: self.policy.or(file.policy),
             freshness: self.freshness.or(file.freshness),
             access: self.access.or(file.access),

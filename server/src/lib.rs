@@ -10,8 +10,9 @@
 //! | `binary` | The binary protocol, on the engine's cores |
 //! | `s3` | The S3 API, on the same cores |
 //! | `admin`, `http`, `telemetry` | `/ready`, `/metrics` and the status document |
+//! | `page`, `history` | The status page, and the traffic that its graphs show |
 //! | `heap` | Giving freed memory back |
-//! | `node` | Starting and stopping all of these |
+//! | `node`, `systemd` | Starting and stopping all of these |
 
 mod access;
 mod admin;
@@ -20,20 +21,24 @@ mod binary;
 mod error;
 mod freshness;
 mod heap;
+mod history;
 mod http;
 mod node;
+mod page;
 mod policy;
 mod s3;
 mod service;
 mod settings;
+mod systemd;
 mod telemetry;
 
 pub use access::AccessSettings;
 pub use admin::{serve_metrics, serve_metrics_behind};
-pub use args::{ServeArgs, parse_address};
+pub use args::{LogFormat, ServeArgs, parse_address};
 pub use error::Error;
 pub use freshness::FreshnessArgs;
 pub use node::{Node, prepare_process, run};
 pub use policy::{PolicyArgs, RulesNode, RulesSource, explain_with, new_shadow};
 pub use s3::S3Args;
 pub use settings::Settings;
+pub use systemd::notify_ready;

@@ -38,6 +38,7 @@ pub fn run(args: ServeArgs) -> Result<(), Error> {
         // Whoever started the node may not be listening.
         let _ =
             writeln!(std::io::stdout(), "listening on {}\n{s3}http on {}", node.address, node.http);
+        crate::notify_ready();
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

@@ -10,15 +10,19 @@ use parking_lot::Mutex;
 use ringcache_access::Caller;
 use ringcache_protocol::{Code, Report};
 
+use crate::history::History;
 use crate::service::{Service, without_names_unless_admin};
 
 const MAX_FALLBACK_CAUSES: usize = 32;
 const MAX_CAUSE_BYTES: usize = 32;
 
-const BUCKET_SECONDS: [f64; 18] = [
+pub(crate) const BUCKET_SECONDS: [f64; 18] = [
     25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
     1.0, 2.5, 10.0, 30.0,
 ];
+
+/// How many requests took at most each of `BUCKET_SECONDS`, and then how many there were in all.
+pub(crate) type Buckets = [f64; BUCKET_SECONDS.len() + 1];
 
 /// The process has one recorder, which the origins count into as well.
 pub(crate) fn install() -> &'static PrometheusHandle {
@@ -49,17 +53,25 @@ pub(crate) struct Telemetry {
     pub connections: AtomicU64,
     pub read_seconds: Histogram,
     pub open_seconds: Histogram,
+    pub history: History,
     fallback_causes: Mutex<HashSet<String>>,
 }
 
 impl Telemetry {
     pub fn new() -> Self {
+        // Prometheus sees no increase in a series that is born above zero.
+        for code in [Code::Internal, Code::LimitExceeded, Code::OriginUnavailable] {
+            failures(code).increment(0);
+        }
+        counter!("ringcache_clients_cut_off_total", "reason" => "slow").increment(0);
+        counter!("ringcache_client_fallbacks_total", "cause" => "other").increment(0);
         Self {
             read_bytes: Default::default(),
             origin_bytes: AtomicU64::new(0),
             connections: AtomicU64::new(0),
             read_seconds: metrics::histogram!("ringcache_read_seconds"),
             open_seconds: metrics::histogram!("ringcache_open_seconds"),
+            history: History::default(),
             fallback_causes: Mutex::default(),
         }
     }
@@ -82,11 +94,27 @@ impl Telemetry {
 }
 
 pub(crate) fn count_failure(code: Code) {
-    counter!("ringcache_failures_total", "code" => format!("{code:?}")).increment(1);
+    failures(code).increment(1);
+}
+
+fn failures(code: Code) -> metrics::Counter {
+    counter!("ringcache_failures_total", "code" => format!("{code:?}"))
 }
 
 pub(crate) fn count_cut_off(reason: &'static str) {
     counter!("ringcache_clients_cut_off_total", "reason" => reason).increment(1);
+}
+
+/// The histograms `ringcache_NAME_seconds`. The recorder gives them out only as text, but reading
+/// them there spares every request a second count.
+pub(crate) fn buckets<const N: usize>(names: [&str; N]) -> [Buckets; N] {
+    let text = install().render();
+    names.map(|name| {
+        let series = format!("ringcache_{name}_seconds_bucket");
+        let lines = text.lines().filter(|line| line.starts_with(&series));
+        let mut counts = lines.filter_map(|line| line.rsplit(' ').next()?.parse().ok());
+        std::array::from_fn(|_| counts.next().unwrap_or(0.0))
+    })
 }
 
 pub(crate) fn render(service: &Service, caller: &Caller) -> String {

@@ -10,7 +10,7 @@ mod zookeeper;
 pub use hdfs::{FileOptions, Hdfs};
 pub use minio::Minio;
 pub use program::{Outcome, command};
-pub use server::{Serve, Server, wait_for};
+pub use server::{Serve, Server, http_get, wait_for};
 pub use zookeeper::ZooKeeper;
 
 /// The same bytes for the same seed, with no period that could hide a misplaced page.

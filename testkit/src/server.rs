@@ -168,14 +168,7 @@ impl Server {
 
     /// The status code and the body, from the `--http` port.
     pub fn get(&self, path: &str) -> (u16, String) {
-        let mut socket = TcpStream::connect(&self.http_address).expect("the HTTP port");
-        socket.set_read_timeout(Some(PATIENCE)).expect("a timeout");
-        let request = format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.http_address);
-        socket.write_all(request.as_bytes()).expect("an HTTP request");
-        let mut response = String::new();
-        socket.read_to_string(&mut response).expect("an HTTP response");
-        let (head, body) = response.split_once("\r\n\r\n").expect("an HTTP head");
-        (head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("a code"), body.into())
+        http_get(&self.http_address, path)
     }
 
     /// The sum of the series that are `name`, with or without labels. There must be one.
@@ -263,6 +256,18 @@ impl Drop for Server {
             eprintln!("the log of the server at {}:\n{}", self.address, self.log());
         }
     }
+}
+
+/// The status code and the body.
+pub fn http_get(address: &str, path: &str) -> (u16, String) {
+    let mut socket = TcpStream::connect(address).expect("the HTTP port");
+    socket.set_read_timeout(Some(PATIENCE)).expect("a timeout");
+    let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+    socket.write_all(request.as_bytes()).expect("an HTTP request");
+    let mut response = String::new();
+    socket.read_to_string(&mut response).expect("an HTTP response");
+    let (head, body) = response.split_once("\r\n\r\n").expect("an HTTP head");
+    (head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("a code"), body.into())
 }
 
 /// Polls until there is a value. Use it in place of a sleep.

@@ -1,5 +1,4 @@
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use serde_json::Value;
 use crate::connect::ClientArgs;
 use crate::exit::usage;
 use crate::output::{print_json, printable, size};
+use crate::progress::{self, open};
 use crate::rules;
 
 /// Listings for file sizes. The less opened tables get `--file-size`.
@@ -68,9 +68,12 @@ pub fn run(args: Args) -> Result<()> {
             from_trace(trace, capacity).with_context(|| trace.display().to_string())?
         }
         (Some(capacity), _) if !args.audit_log.is_empty() => from_audit_logs(&args, capacity)?,
-        _ => serde_json::from_str(
-            &args.client.run(async |client| Ok(client.advice_json(capacity).await?))?,
-        )?,
+        _ => {
+            let _progress = progress::waiting("ranking tables");
+            serde_json::from_str(
+                &args.client.run(async |client| Ok(client.advice_json(capacity).await?))?,
+            )?
+        }
     };
     let advice: Advice = serde::Deserialize::deserialize(&report)?;
     ensure!(
@@ -82,10 +85,6 @@ pub fn run(args: Args) -> Result<()> {
     }
     print_ranking(&advice)?;
     print_json(&report["rules"])
-}
-
-fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
-    Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 fn from_trace(trace: &Path, capacity_bytes: u64) -> Result<Value> {
@@ -145,6 +144,7 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
     let (runtime, user) = (rules::runtime()?, args.client.user());
     let assumed = args.file_size.unwrap_or(ByteSize::mib(128));
     let (mut tables, mut measured, mut failure) = (0, 0, None);
+    let progress = progress::waiting("ranking tables");
     let advice = log.advise(capacity_bytes, args.min_queries, |folder| {
         tables += 1;
         let origin = origin.as_ref().filter(|_| tables <= MAX_MEASURED_TABLES && failure.is_none());
@@ -157,6 +157,7 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
         measured += usize::from(mean.is_some());
         mean.unwrap_or(assumed.0)
     });
+    drop(progress);
     failure.map_or(Ok(()), Err)?;
     if measured < tables {
         let count = tables - measured;

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::output::printable;
+use crate::output::{JSON_LOGS, printable};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -26,6 +27,9 @@ pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
 }
 
 pub fn complain(error: &anyhow::Error) {
+    if JSON_LOGS.load(Relaxed) {
+        return tracing::error!("{error:#}");
+    }
     let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
     // There is nowhere left to report a failure of standard error.
     let _ = writeln!(io::stderr(), "ringcache: {}", lines.join("\n  "));

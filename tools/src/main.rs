@@ -3,12 +3,15 @@
 mod advise;
 mod bench;
 mod cat;
+mod completions;
 mod connect;
 mod demo;
+mod doctor;
 mod exit;
 mod ls;
 mod mount;
 mod output;
+mod progress;
 mod purge;
 mod replay;
 mod rules;
@@ -17,6 +20,7 @@ mod stat;
 mod status;
 mod tail;
 mod token;
+mod top;
 mod verify;
 mod walk;
 mod warm;
@@ -42,6 +46,10 @@ enum Command {
     Stat(stat::Args),
     /// Describe a cache node
     Status(status::Args),
+    /// Watch a cache node's traffic, disks and tables
+    Top(top::Args),
+    /// Check the host, disks, origins and configuration that `serve` would use, and give fixes
+    Doctor(Box<doctor::Args>),
     /// Load a file or a tree onto the cache's disks
     Warm(warm::Args),
     /// Drop a file or a tree from the cache
@@ -66,11 +74,18 @@ enum Command {
     /// Measure a disk or a running node
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    output::start_logging();
+    match &command {
+        // Its format may be in the configuration file.
+        Command::Serve(_) => {}
+        Command::Tail(args) => output::start_logging(args.log_format),
+        _ => output::start_logging(None),
+    }
     exit::report(match command {
         Command::Serve(args) => serve::run(*args),
         Command::Demo(args) => demo::run(args),
@@ -78,6 +93,8 @@ fn main() -> ExitCode {
         Command::Ls(args) => ls::run(args),
         Command::Stat(args) => stat::run(args),
         Command::Status(args) => status::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Doctor(args) => doctor::run(*args),
         Command::Warm(args) => warm::run(args),
         Command::Purge(args) => purge::run(args),
         Command::Mount(args) => mount::run(args),
@@ -89,5 +106,6 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Bench(command) => bench::run(command),
+        Command::Completions(args) => completions::run(args),
     })
 }

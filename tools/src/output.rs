@@ -1,18 +1,23 @@
 //! How results and logs look.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use ringcache_client::{Entry, Source, Sources};
+use ringcache_server::LogFormat;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
 
 /// The last second of the year 9999, past which RFC 3339 has no form.
 const LAST_PRINTABLE_MS: u64 = 253_402_300_799_000;
 
-pub fn start_logging() {
-    tracing_subscriber::fmt()
+/// Whether all on standard error, the last error included, is to be JSON.
+pub static JSON_LOGS: AtomicBool = AtomicBool::new(false);
+
+pub fn start_logging(format: Option<LogFormat>) {
+    let logs = tracing_subscriber::fmt()
         .with_env_filter(
             EnvFilter::try_from_default_env()
                 .unwrap_or_else(|_| "info,zookeeper_client=error,fuser=error".into())
@@ -20,9 +25,13 @@ pub fn start_logging() {
                 .add_directive("s3s=off".parse().expect("a directive")),
         )
         .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    if format == Some(LogFormat::Json) {
+        JSON_LOGS.store(true, Relaxed);
+        logs.json().flatten_event(true).init();
+    } else {
+        logs.with_ansi(io::stderr().is_terminal()).init();
+    }
 }
 
 /// Escapes what would move a terminal's cursor or reorder its text.

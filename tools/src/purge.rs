@@ -14,9 +14,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let progress = crate::progress::waiting("purging");
     let purged = args
         .client
         .run(async |client| client.purge(&args.path).await.map_err(about(&args.path)))?;
+    drop(progress);
     let (disk, memory) = (size(purged.disk_bytes), size(purged.memory_bytes));
     Ok(writeln!(io::stdout(), "purged {disk} from disk and {memory} from memory")?)
 }

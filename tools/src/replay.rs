@@ -1,7 +1,7 @@
 //! Plays a trace through the engine's own policy code, with no cache disk and no origin.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::exit::usage;
 use crate::output::{print_fields, print_json, size};
+use crate::progress;
 
 /// Memory is this fraction of the capacity.
 const MEMORY_DIVISOR: u64 = 50;
@@ -37,7 +38,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let mut model = args.model()?;
-    let reads = open(&args.trace)
+    let reads = progress::open(&args.trace)
+        .map_err(Into::into)
         .and_then(|input| play(input, &mut model))
         .with_context(|| format!("cannot replay {}", args.trace.display()))?;
     report(&args, reads, model.tally())
@@ -57,10 +59,6 @@ impl Args {
         (config.memory_bytes, config.page_bytes) = (memory_bytes, self.page_size.0 as usize);
         Model::new(&config).map_err(usage)
     }
-}
-
-fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) })
 }
 
 /// Returns the number of reads.

@@ -87,7 +87,7 @@ fn policy(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'static str, S
     fields
 }
 
-fn memory(memory: &Memory) -> String {
+pub fn memory(memory: &Memory) -> String {
     let [used, arena, cached, index] =
         [memory.used_bytes, memory.arena_bytes, memory.cached_bytes, memory.index_bytes].map(size);
     format!("{used} of {arena}, cached pages: {cached}, index: {index}")

@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use ringcache_access::{AccessArgs, Gate};
 use ringcache_origin::ErrorKind;
-use ringcache_server::{parse_address, prepare_process, serve_metrics_behind};
+use ringcache_server::{
+    LogFormat, notify_ready, parse_address, prepare_process, serve_metrics_behind,
+};
 use ringcache_tailer::{Limits, Tailer};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,6 +45,9 @@ pub struct Args {
     /// How many transactions a watcher may be behind before it must resync [default: 1000000]
     #[arg(long, value_name = "N")]
     catch_up: Option<u64>,
+    /// How logs are written to standard error [default: text]
+    #[arg(long, ignore_case = true)]
+    pub log_format: Option<LogFormat>,
     #[command(flatten)]
     access: AccessArgs,
 }
@@ -74,6 +79,7 @@ pub fn run(args: Args) -> Result<()> {
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         // Whoever started the tailer may not be listening.
         let _ = writeln!(std::io::stdout(), "{addresses}");
+        notify_ready();
         tokio::select! {
             () = tailer.serve_behind(listener, gate.clone()) => {}
             _ = terminate.recv() => {}

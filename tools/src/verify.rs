@@ -7,6 +7,7 @@ use ringcache_engine::format::{Superblock, VERSION};
 use serde_json::{Value, json};
 
 use crate::output::{print_fields, print_json, printable, size};
+use crate::progress;
 
 /// `--json` has the rest.
 const SHOWN_ROWS: usize = 20;
@@ -21,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let found = Verification::of_directory(&args.dir)?;
+    let bar = progress::bytes("verifying", None);
+    let found = Verification::with_progress(&args.dir, move |bytes| bar.inc(bytes))?;
     let printed = if args.json { print_json(&to_json(&found)) } else { print(&found) };
     let advice = match found.superblock {
         Some(_) => "A server can use it, and fetches what is damaged again",

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use ringcache_client::{Client, Code, Error, Warmed};
 use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
@@ -20,6 +20,7 @@ use self::pace::Pace;
 use crate::connect::{ClientArgs, about};
 use crate::exit::{complain, usage};
 use crate::output::size;
+use crate::progress;
 use crate::walk::Walk;
 
 const MAX_FILES: usize = 10_000_000;
@@ -133,16 +134,18 @@ struct Wanted {
 
 impl Job {
     async fn find(&mut self, root: &str, wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let bar = progress::bytes("listing", None);
         let mut walk = Walk::new(&self.client, root).await?;
         while let Some(found) = walk.next().await {
             match found {
                 Ok(file) if wanted(&file.path) => {
                     self.found_bytes = self.found_bytes.saturating_add(file.length);
+                    bar.inc(file.length);
                     let ranges = std::iter::once(0..file.length).collect();
                     self.files.push(Wanted { path: file.path, ranges, whole: true });
                 }
                 Ok(_) => {}
-                Err(error) => self.skip(error)?,
+                Err(error) => bar.suspend(|| self.skip(error))?,
             }
             self.check_size(root, self.found_bytes, self.files.len())?;
         }
@@ -160,10 +163,7 @@ impl Job {
 
     /// Loads every file, and forgets those that fail.
     async fn load(&mut self, activity: &'static str) -> Result<Warmed> {
-        let style = "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
-        let bar = ProgressBar::new(self.bytes())
-            .with_style(ProgressStyle::with_template(style)?)
-            .with_message(activity);
+        let bar = progress::bytes(activity, Some(self.bytes()));
         let room = Semaphore::new(BYTES_IN_FLIGHT as usize);
         let (client, pace) = (self.client.clone(), self.pace.clone());
         let mut loads = stream::iter(std::mem::take(&mut self.files))

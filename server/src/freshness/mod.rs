@@ -26,6 +26,7 @@ mod watched;
 use std::sync::Arc;
 
 use ringcache_origin::Origin;
+use ringcache_protocol::vitals::TailerLag;
 
 pub use self::args::FreshnessArgs;
 pub(crate) use self::args::FreshnessSettings;
@@ -48,6 +49,10 @@ impl Freshness {
 
     pub fn tracker(&self, origin: &dyn Origin) -> Option<&Arc<Tracker>> {
         self.0.iter().find(|tracker| tracker.origin.uri() == origin.uri())
+    }
+
+    pub fn lags(&self) -> Vec<TailerLag> {
+        self.0.iter().map(|tracker| tracker.lag()).collect()
     }
 
     pub fn render_metrics(&self) {

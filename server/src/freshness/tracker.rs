@@ -7,6 +7,7 @@ use std::time::Instant;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 use parking_lot::RwLock;
 use ringcache_origin::{Origin, OriginPath};
+use ringcache_protocol::vitals::TailerLag;
 
 use super::args::FreshnessSettings;
 use super::question::{self, About, Answer, Outcome, Question};
@@ -111,6 +112,13 @@ impl Tracker {
         [("origin", self.origin.uri().into())]
     }
 
+    pub(super) fn lag(&self) -> TailerLag {
+        let mut lag = TailerLag::default();
+        (lag.origin, lag.current) = (self.origin.uri().into(), self.is_current());
+        lag.lag_seconds = self.known.read().current_as_of.map(|it| it.elapsed().as_secs_f64());
+        lag
+    }
+
     pub(super) fn render_metrics(&self) {
         let (label, bytes) = (self.label(), self.known.read().table.bytes);
         for (name, help, value) in [
@@ -121,6 +129,9 @@ impl Tracker {
             describe_gauge!(format!("ringcache_metadata_{name}"), help);
             gauge!(format!("ringcache_metadata_{name}"), &label).set(value as f64);
         }
+        let lag = "ringcache_metadata_lag_seconds";
+        describe_gauge!(lag, "Since a tailer last proved itself current; NaN while none has");
+        gauge!(lag, &label).set(self.lag().lag_seconds.unwrap_or(f64::NAN));
         for (name, help) in [
             ("hits", "Opens, stats and listings answered without the origin"),
             ("events", "Events heard from tailers"),

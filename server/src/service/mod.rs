@@ -11,6 +11,7 @@ mod read;
 mod readers;
 mod status;
 mod users;
+mod vitals;
 mod warm;
 
 use std::sync::Arc;

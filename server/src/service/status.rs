@@ -4,10 +4,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use ringcache_access::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::status::{Disk, Memory, Status};
+use ringcache_protocol::vitals::Vitals;
 use ringcache_protocol::{Failure, Reply, Source};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Service;
+
+#[derive(serde::Serialize)]
+struct Document {
+    #[serde(flatten)]
+    status: Status,
+    #[serde(flatten)]
+    vitals: Vitals,
+}
 
 impl Service {
     pub fn status(&self) -> Status {
@@ -15,8 +24,11 @@ impl Service {
     }
 
     pub fn status_json(&self, caller: &Caller) -> String {
-        serde_json::to_string_pretty(&self.status_for(caller))
-            .expect("a status has only string keys")
+        serde_json::to_string_pretty(&Document {
+            status: self.status_for(caller),
+            vitals: self.vitals(),
+        })
+        .expect("a status has only string keys")
     }
 
     /// Adding up the tables takes too long for a core that serves reads.

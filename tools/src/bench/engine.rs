@@ -78,7 +78,9 @@ pub fn run(args: Args) -> Result<()> {
 
 async fn fill(core: &Core, file: &File, size: u64) {
     let store = core.store();
+    let bar = crate::progress::bytes("filling", Some(size));
     for (page, offset) in (0..).zip((0..size).step_by(store.page_bytes())) {
+        bar.set_position(offset);
         if !store.on_disk(file.key(page)) {
             let bytes = (size - offset).min(store.page_bytes() as u64) as usize;
             let mut reservation = store.reserve(file, page, bytes, Keep::Disk).await;

@@ -45,6 +45,7 @@ impl Load {
         workers: impl IntoIterator<Item = W>,
         work: impl Fn(W, Instant) -> Result<Samples> + Sync,
     ) -> Result<Measurement> {
+        let _progress = crate::progress::waiting("measuring");
         let (began, cpu_before) = (Instant::now(), process_cpu_seconds());
         let (work, deadline) = (&work, began + self.duration);
         let samples = thread::scope(|scope| {

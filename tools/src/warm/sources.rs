@@ -1,8 +1,6 @@
 //! What a rule set or a trace asks to have warmed.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -65,8 +63,7 @@ impl Job {
 
     /// Wants each page that the trace read.
     pub(super) fn find_by_trace(&mut self, trace: &Path) -> Result<()> {
-        let input: Box<dyn Read + Send> =
-            if trace == "-" { Box::new(io::stdin()) } else { Box::new(File::open(trace)?) };
+        let input = crate::progress::open(trace)?;
         let (mut reader, page_bytes) =
             (TraceReader::new(input)?, u64::from(self.client.server().page_bytes));
         let mut files = HashMap::<String, Spans>::new();

@@ -8,6 +8,7 @@ mod demo;
 mod durability;
 mod faults;
 mod hdfs;
+mod operating;
 mod reading;
 mod refusals;
 mod rule_sources;

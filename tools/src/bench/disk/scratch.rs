@@ -28,6 +28,7 @@ pub fn file(directory: &Path, bytes: u64) -> Result<File> {
     let _ = fallocate(&file, FallocateFlags::empty(), 0, bytes);
 
     let mut piece = buffers(1, FILL_BYTES).remove(0);
+    let bar = crate::progress::bytes("filling", Some(bytes));
     for offset in (0..bytes).step_by(FILL_BYTES) {
         piece.truncate((bytes - offset) as usize);
         // No two blocks are alike, or storage that merges duplicates would read from one place.
@@ -35,6 +36,7 @@ pub fn file(directory: &Path, bytes: u64) -> Result<File> {
             fastrand::fill(&mut block[..8]);
         }
         file.write_all_at(&piece, offset)?;
+        bar.inc(piece.len() as u64);
     }
     file.sync_all()?;
     Ok(file)

@@ -1,0 +1,140 @@
+//! Checks what a node would need, given the same flags, and says how to mend what is lacking.
+//! It changes nothing, so it may run beside a node.
+
+mod disks;
+mod host;
+mod services;
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use ringcache_engine::DiskConfig;
+use ringcache_server::{ServeArgs, Settings};
+use serde::Serialize;
+
+use crate::output::{print_json, printable};
+use crate::progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "As for serve")]
+    serve: ServeArgs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Ok,
+    /// There was nothing to check.
+    Skipped,
+    /// A node would serve, but worse than it could.
+    Warning,
+    /// A node would not start, or not do its job.
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    check: &'static str,
+    verdict: Verdict,
+    detail: String,
+    fix: Option<String>,
+}
+
+/// The name of a check, which makes its findings.
+#[derive(Clone, Copy)]
+struct Check(&'static str);
+
+impl Check {
+    fn ok(self, detail: impl ToString) -> Finding {
+        Finding { check: self.0, verdict: Verdict::Ok, detail: detail.to_string(), fix: None }
+    }
+
+    fn skip(self, detail: &str) -> Finding {
+        Finding { verdict: Verdict::Skipped, ..self.ok(detail) }
+    }
+
+    fn warn(self, detail: impl ToString, fix: impl ToString) -> Finding {
+        Finding { verdict: Verdict::Warning, fix: Some(fix.to_string()), ..self.ok(detail) }
+    }
+
+    fn fail(self, detail: impl ToString, fix: impl ToString) -> Finding {
+        Finding { verdict: Verdict::Failed, ..self.warn(detail, fix) }
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let findings = {
+        let _progress = progress::waiting("checking");
+        examine(args.serve)?
+    };
+    let failures = findings.iter().filter(|it| it.verdict == Verdict::Failed).count();
+    let printed = if args.json {
+        print_json(&serde_json::json!({"ok": failures == 0, "findings": findings}))
+    } else {
+        print(&findings)
+    };
+    // Failures decide the status, even if the reader of the report has left.
+    ensure!(failures == 0, "{failures} of {} checks failed", findings.len());
+    printed
+}
+
+fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
+    let check = Check("configuration");
+    let source = args.config.as_ref().map_or("the flags".into(), |path| format!("{path:?}"));
+    let (args, settings) = match settle(args) {
+        Ok(settled) => settled,
+        Err(error) => {
+            let fix = "Mend that, and run this again for the checks that depend on it.";
+            return Ok(vec![check.fail(error, fix), host::io_uring(None), host::huge_pages()]);
+        }
+    };
+    let mut findings = vec![
+        if settings.origins.is_empty() || settings.engine.disks.is_empty() {
+            check.skip("not a whole node's: give --config, or --origin and --cache")
+        } else {
+            check.ok(format!("no mistake in {source}"))
+        },
+        host::io_uring(settings.engine.io),
+        host::huge_pages(),
+        host::open_files(settings.max_connections as u64),
+        host::memory(args.memory.map_or(settings.engine.memory_bytes, |size| size.0)),
+    ];
+    findings.extend(host::ports(&settings));
+    findings.extend(disks::examine(&settings.engine.disks));
+    findings.extend(services::examine(&args, &settings)?);
+    Ok(findings)
+}
+
+/// Unlike a node, this does without an origin or a disk: stand-ins let the rest be validated.
+fn settle(args: ServeArgs) -> Result<(ServeArgs, Settings), ringcache_server::Error> {
+    let mut args = args.with_config_file()?;
+    let (origins, disks) = (args.origin.len(), args.cache.len());
+    args.origin.extend((origins == 0).then(|| "/".into()));
+    args.cache.extend((disks == 0).then(|| DiskConfig { directory: "/".into(), bytes: 1 << 30 }));
+    let mut settings = Settings::try_from(args.clone())?;
+    settings.origins.truncate(origins);
+    settings.engine.disks.truncate(disks);
+    Ok((args, settings))
+}
+
+fn print(findings: &[Finding]) -> Result<()> {
+    let mut out = io::stdout().lock();
+    for Finding { check, verdict, detail, fix } in findings {
+        let verdict = match verdict {
+            Verdict::Ok => "ok",
+            Verdict::Skipped => "-",
+            Verdict::Warning => "WARN",
+            Verdict::Failed => "FAIL",
+        };
+        let lines: Vec<_> = detail.lines().map(printable).collect();
+        writeln!(out, "{verdict:6}{check:15}{}", lines.join(&format!("\n{:21}", "")))?;
+        if let Some(fix) = fix {
+            writeln!(out, "{:21}Fix: {}", "", printable(fix))?;
+        }
+    }
+    Ok(())
+}

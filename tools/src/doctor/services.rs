@@ -1,0 +1,119 @@
+//! What a node calls on or reads: origins, Kerberos, rules, credentials and tailers.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use ringcache_client::{Options, WatchOptions, Watcher};
+use ringcache_origin::{ErrorKind, Origin, OriginPath};
+use ringcache_server::{ServeArgs, Settings};
+
+use super::{Check, Finding};
+use crate::rules;
+
+/// A node waits longer, but someone is watching this.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn examine(args: &ServeArgs, settings: &Settings) -> Result<Vec<Finding>> {
+    let runtime = rules::runtime()?;
+    let (mut findings, mut origins) = (Vec::new(), Vec::new());
+    if settings.origins.is_empty() {
+        findings.push(Check("origin").skip("no --origin is given"));
+    }
+    for uri in &settings.origins {
+        match runtime.block_on(async { ringcache_origin::connect(uri, &Default::default()) }) {
+            Ok(origin) => origins.push(origin),
+            Err(error) => findings.push(Check("origin").fail(error, origin_fix(uri))),
+        }
+    }
+    findings.extend(runtime.block_on(join_all(origins.iter().map(|it| origin(&**it)))));
+    findings
+        .push(kerberos(settings, origins.iter().find(|it| it.uses_kerberos()).map(|it| it.uri())));
+    findings.extend(settings.policy.rules.iter().map(|source| {
+        match rules::load(source, &args.own_credentials.zookeeper) {
+            Ok(loaded) => Check("rules").ok(format!("{source}: {}", loaded.rules.summary())),
+            Err(error) => Check("rules").fail(
+                format!("{error:#}"),
+                "Mend the rule set, or its source. Only a node that has run with it can do without.",
+            ),
+        }
+    }));
+    findings.extend(settings.access.check().into_iter().map(|outcome| match outcome {
+        Ok(detail) => Check("access").ok(detail),
+        Err(cause) => {
+            Check("access").fail(cause, "Mend that file, and let the node's user read it.")
+        }
+    }));
+    let tailers = args.freshness.tailer.iter().map(|address| tailer(address, settings));
+    findings.extend(runtime.block_on(join_all(tailers)));
+    // A call to a hung origin must not hold up the report.
+    runtime.shutdown_background();
+    Ok(findings)
+}
+
+async fn origin(origin: &dyn Origin) -> Finding {
+    let (check, uri, user) = (Check("origin"), origin.uri(), Options::default().user);
+    let root = OriginPath::root();
+    // An object store's root is known without asking, so only a listing shows that it answers.
+    match tokio::time::timeout(PATIENCE, origin.list(&user, &root, "")).await {
+        Ok(Ok(_)) => check.ok(format!("{uri} answers")),
+        Ok(Err(error)) if error.kind == ErrorKind::PermissionDenied && uri.starts_with("hdfs:") => {
+            check.warn(
+                format!("{uri} answers, but {user} may not list it: {error}"),
+                "None is needed if its readers may: a node asks HDFS as each of them.",
+            )
+        }
+        Ok(Err(error)) => check.fail(error, origin_fix(uri)),
+        Err(_) => check.fail(format!("{uri} gave no answer in {PATIENCE:?}"), origin_fix(uri)),
+    }
+}
+
+fn origin_fix(uri: &str) -> &'static str {
+    match uri.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+        Some("hdfs") => {
+            "Point HADOOP_CONF_DIR at the cluster's configuration, and see that `hdfs dfs -ls` \
+             works on this URI from this host."
+        }
+        Some("s3" | "gs") => {
+            "Check the bucket, and the keys, region and endpoint in the environment."
+        }
+        _ => {
+            "Give --origin an hdfs://, s3:// or gs:// URI, or a directory that this user can list."
+        }
+    }
+}
+
+/// `needed_by` is an origin that uses it.
+fn kerberos(settings: &Settings, needed_by: Option<&str>) -> Finding {
+    let check = Check("Kerberos");
+    if needed_by.is_none() {
+        return check.skip("no origin's configuration asks for it");
+    }
+    match (ringcache_origin::Credentials::default().log_in(), needed_by) {
+        (Err(error), _) => check.fail(
+            error,
+            "Give a --keytab that this user can read and its --principal, or run kinit. Check \
+             /etc/krb5.conf and the clock.",
+        ),
+        (Ok(principal), None) => check.warn(
+            format!("logged in as {principal}, but no origin uses Kerberos"),
+            "Point HADOOP_CONF_DIR at a core-site.xml that sets hadoop.security.authentication.",
+        ),
+        (Ok(principal), Some(uri)) => match settings.access.callers.may_front_kerberos(uri) {
+            Ok(()) => check.ok(format!("logged in as {principal}")),
+            Err(cause) => check.fail(cause, "Make tokens with `ringcache token`."),
+        },
+    }
+}
+
+async fn tailer(address: &str, settings: &Settings) -> Finding {
+    let mut options = WatchOptions::default();
+    options.credentials = settings.access.own.clone();
+    match async { anyhow::Ok(Watcher::connect(address.parse()?, options).await?) }.await {
+        Ok(_) => Check("tailer").ok(format!("{address} answers")),
+        Err(error) => Check("tailer").warn(
+            format!("{error:#}"),
+            "Start `ringcache tail` there. With no tailer, each open asks the NameNode.",
+        ),
+    }
+}

@@ -1,0 +1,94 @@
+use std::fs;
+use std::process::Command;
+
+use ringcache_testkit::faults::{Mount, without_io_uring};
+use ringcache_testkit::{Hdfs, Outcome, command};
+use serde_json::Value;
+
+use crate::site::{PROGRAM, Site, entries, ringcache};
+
+const FREE_PORTS: [&str; 4] = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"];
+
+struct Report(Value);
+
+impl Report {
+    fn of(program: &mut Command, flags: &[&str]) -> Self {
+        let outcome = Outcome::of(program.args(["doctor", "--json"]).args(flags));
+        let report: Value = serde_json::from_slice(&outcome.stdout).expect(&outcome.stderr);
+        assert_eq!(outcome.code, Some((report["ok"] != true).into()), "{report:#}");
+        Self(report)
+    }
+
+    /// Every warning and failure must come with a fix.
+    #[track_caller]
+    fn has(&self, verdict: &str, check: &str, words: &str) -> &Self {
+        let fits = |it: &Value| {
+            (it["verdict"] == verdict && it["check"] == check && it.to_string().contains(words))
+                && it["fix"].is_string() == matches!(verdict, "warning" | "failed")
+        };
+        assert!(self.0["findings"].as_array().unwrap().iter().any(fits), "{:#}", self.0);
+        self
+    }
+}
+
+fn doctor(flags: &[&str]) -> Report {
+    Report::of(&mut command(PROGRAM), &[flags, &FREE_PORTS].concat())
+}
+
+#[test]
+fn a_sound_node_passes_and_nothing_is_created() {
+    let (site, hdfs) = (Site::new(), Hdfs::shared());
+    let (config, cache) = (site.path("node.toml"), site.cache("new/cache", "64MiB"));
+    fs::write(&config, format!("origin = {:?}\ncache = {cache:?}\nmemory = '64MiB'", hdfs.uri()))
+        .unwrap();
+    let flags = [&["--config", config.to_str().unwrap()], &FREE_PORTS[..]].concat();
+    let report = Report::of(command(PROGRAM).env("HADOOP_CONF_DIR", hdfs.conf_dir()), &flags);
+    assert_eq!(report.0["ok"], true, "{:#}", report.0);
+    report.has("ok", "configuration", "node.toml").has("ok", "origin", &hdfs.uri());
+    report.has("ok", "free space", "64.0 MiB").has("skipped", "Kerberos", "");
+    assert_eq!(entries(&site.path("")).len(), 2, "only the origin and the configuration");
+
+    let bare = ringcache(&[&["doctor"], &FREE_PORTS[..]].concat()).text();
+    assert!(bare.contains("huge pages") && bare.contains("no --cache is given"), "{bare}");
+}
+
+#[test]
+fn each_mistake_is_named_with_its_fix() {
+    let site = Site::new();
+    let path = |name| site.path(name).display().to_string();
+    fs::write(path("typo.toml"), "cores = 1\nmemroy = '1GiB'").unwrap();
+    doctor(&["--config", &path("typo.toml")]).has("failed", "configuration", "line 2");
+    doctor(&["--origin", &path("gone")]).has("failed", "origin", "gone");
+    doctor(&["--rules", &path("typo.toml")]).has("failed", "rules", "typo.toml");
+    doctor(&["--credentials", &path("gone")]).has("failed", "access", "gone");
+    doctor(&["--memory", "4TiB"]).has("failed", "memory", "Lower --memory");
+    doctor(&["--cache", &site.cache("c", "128TiB")]).has("failed", "free space", "128.0 TiB");
+    doctor(&["--cache", &site.cache("typo.toml/c", "64MiB")]).has("failed", "cache", "typo.toml");
+}
+
+#[test]
+fn beside_a_running_node_it_sees_the_port_and_a_size_that_would_empty_the_cache() {
+    let site = Site::new();
+    let server = site.serve().start();
+    let cache = site.cache("cache", "64MiB");
+    let flags = ["--cache", &cache, "--listen", &server.address, "--http", "127.0.0.1:0"];
+    let report = Report::of(&mut command(PROGRAM), &flags);
+    report.has("warning", "port", &server.address).has("warning", "cache", "start cold");
+}
+
+#[test]
+fn what_the_host_denies_is_found() {
+    without_io_uring(|| {
+        doctor(&[]).has("warning", "io_uring", "seccomp");
+        doctor(&["--io", "uring"]).has("failed", "io_uring", "demands");
+    });
+    let site = Site::new();
+    let cache = site.cache("cache", "64MiB");
+    let mut limited = command("prlimit");
+    limited.args(["--nofile=256", "--fsize=1000000", PROGRAM]);
+    let report = Report::of(&mut limited, &[&["--cache", &cache], &FREE_PORTS[..]].concat());
+    report.has("warning", "open files", "256").has("failed", "file size", "ulimit -f");
+
+    let Some(ramfs) = Mount::ramfs() else { return };
+    doctor(&["--cache", &ramfs.cache("32MiB")]).has("warning", "O_DIRECT", "lacks it");
+}
