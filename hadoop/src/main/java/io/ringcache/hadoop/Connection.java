@@ -39,13 +39,14 @@ final class Connection {
   private volatile boolean used;
 
   Connection(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
-    link = new Link(endpoint, settings.timeoutMs);
+    byte[] token = settings.credentials.token();
+    link = new Link(endpoint, settings);
     stallTimeoutMs = settings.stallTimeoutMs;
     boolean welcomed = false;
     try {
       inbox = new Inbox(link);
       ByteBuffer welcome =
-          finish(start(id -> Wire.hello(id, CLIENT, FEATURES), Wire.WELCOME, null));
+          finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null));
       server = Wire.welcome(welcome);
       features = Wire.features(welcome);
       nodeId = Wire.nodeId(welcome);

@@ -90,7 +90,8 @@ final class Diagnosis {
       }
       Settings settings = new Settings(conf);
       if (!anyServerAnswers(settings)) {
-        return "no server answers. Start `ringcache serve`, or correct " + Settings.SERVERS + ".";
+        return "no server answers, or none accepts this client. Start `ringcache serve`,"
+            + " or correct " + Settings.SERVERS + " or the setting named above.";
       }
       Path file = firstFileWithBytes(fs, start);
       if (file == null) {

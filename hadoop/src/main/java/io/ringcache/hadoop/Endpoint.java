@@ -10,6 +10,7 @@ import java.net.StandardSocketOptions;
 import java.nio.channels.SocketChannel;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import javax.net.ssl.SSLEngine;
 
 /** Where a server listens: {@code HOST}, {@code HOST:PORT} or {@code unix:/PATH}. */
 final class Endpoint {
@@ -67,6 +68,12 @@ final class Endpoint {
     } catch (ReflectiveOperationException e) {
       throw new IOException("cannot make a Unix socket", e);
     }
+  }
+
+  /** Null where there is to be no TLS, as on a Unix socket. */
+  SSLEngine newEngine(Credentials credentials) throws CacheException {
+    return socketPath == null && credentials.demandsTls()
+        ? credentials.newEngine(host.replaceAll("[\\[\\]]", ""), port) : null;
   }
 
   @Override

@@ -11,6 +11,8 @@ import java.nio.channels.SelectionKey;
 import java.nio.channels.Selector;
 import java.nio.channels.SocketChannel;
 import java.util.Collections;
+import javax.net.ssl.SSLEngine;
+import javax.net.ssl.SSLException;
 
 /**
  * A socket on which no wait outlasts the timeout. One thread uses it at a time; any may close it.
@@ -29,13 +31,21 @@ final class Link {
   private SocketChannel channel;
   private Selector selector;
   private SelectionKey key;
+  /** Null in the clear. */
+  private Tls tls;
 
-  Link(Endpoint endpoint, long timeoutMs) throws CacheException, InterruptedIOException {
-    this.timeoutMs = timeoutMs;
+  Link(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
+    timeoutMs = settings.timeoutMs;
+    SSLEngine engine = endpoint.newEngine(settings.credentials);
     boolean connected = false;
     try {
       connect(endpoint);
+      if (engine != null) {
+        shakeHands(engine);
+      }
       connected = true;
+    } catch (SSLException e) {
+      throw settings.credentials.handshakeFailed(e);
     } catch (IOException e) {
       checkInterrupt();
       throw new CacheException(Cause.UNREACHABLE, "cannot connect: " + e);
@@ -58,15 +68,31 @@ final class Link {
     }
   }
 
+  private void shakeHands(SSLEngine engine) throws IOException, CacheException {
+    tls = new Tls(channel, engine);
+    int silentWaits = 0;
+    for (int operation = tls.shakeHands(); operation != 0; operation = tls.shakeHands()) {
+      silentWaits = await(operation, silentWaits);
+    }
+  }
+
   void write(ByteBuffer frame) throws CacheException, InterruptedIOException {
     try {
-      channel.write(frame);
-      for (int silentWaits = 0; frame.hasRemaining(); channel.write(frame)) {
+      for (int silentWaits = 0; !send(frame);) {
         silentWaits = await(SelectionKey.OP_WRITE, silentWaits);
       }
     } catch (IOException e) {
       throw broken(e);
     }
+  }
+
+  /** Whether all of the frame has left. */
+  private boolean send(ByteBuffer frame) throws IOException {
+    if (tls != null) {
+      return tls.write(frame);
+    }
+    channel.write(frame);
+    return !frame.hasRemaining();
   }
 
   /** Reads at least one byte. */
@@ -83,7 +109,7 @@ final class Link {
   boolean poll(ByteBuffer into) throws CacheException, InterruptedIOException {
     int bytes;
     try {
-      bytes = channel.read(into);
+      bytes = tls == null ? channel.read(into) : tls.read(into);
     } catch (IOException e) {
       throw broken(e);
     }

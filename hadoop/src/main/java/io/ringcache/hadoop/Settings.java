@@ -27,6 +27,7 @@ final class Settings {
   final long stallTimeoutMs;
   final int maxConnections;
   final Affinity affinity;
+  final Credentials credentials;
 
   /** Throws an IllegalArgumentException that names the setting at fault. */
   Settings(Configuration conf) {
@@ -46,6 +47,7 @@ final class Settings {
     if (servers.isEmpty() || servers.size() > MAX_SERVERS) {
       throw new IllegalArgumentException(SERVERS + " must list 1 to " + MAX_SERVERS + " servers");
     }
+    credentials = new Credentials(conf);
     timeoutMs = duration(conf, TIMEOUT, 3_000);
     stallTimeoutMs = duration(conf, STALL_TIMEOUT, 20_000);
     maxConnections = (int) within(conf, MAX_CONNECTIONS, () -> conf.getInt(MAX_CONNECTIONS, 128),
@@ -79,6 +81,7 @@ final class Settings {
   /** Equal for equal settings. */
   @Override
   public String toString() {
-    return affinity + " " + servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections;
+    return affinity + " " + servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections
+        + " " + credentials;
   }
 }

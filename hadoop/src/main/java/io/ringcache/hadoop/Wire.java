@@ -43,11 +43,12 @@ final class Wire {
   private Wire() {
   }
 
-  static ByteBuffer hello(long id, String client, long features) {
+  static ByteBuffer hello(long id, String client, long features, byte[] token) {
     byte[] name = client.getBytes(UTF_8);
-    ByteBuffer frame = frame(HELLO, id, 28 + name.length).put("RINGCACH".getBytes(US_ASCII));
+    ByteBuffer frame = frame(HELLO, id, 28 + name.length + token.length);
+    frame.put("RINGCACH".getBytes(US_ASCII));
     frame.putShort((short) VERSION).putShort((short) VERSION).putLong(features);
-    return finish(frame.putInt(name.length).put(name).putInt(0));
+    return finish(frame.putInt(name.length).put(name).putInt(token.length).put(token));
   }
 
   /** {@code demanded} is null where any version will do. */

@@ -24,6 +24,7 @@ final class Server extends ExternalResource {
   /** Routers are shared by settings, and a port may come round again. */
   private final int stallTimeoutMs = 120_000 + STARTED.incrementAndGet();
   private final String rules;
+  private final List<String> flags;
   private Process process;
   private String address = "127.0.0.1:0";
   private String http;
@@ -32,7 +33,8 @@ final class Server extends ExternalResource {
     this(null);
   }
 
-  Server(String rules) {
+  Server(String rules, String... flags) {
+    this.flags = List.of(flags);
     this.rules = rules;
   }
 
@@ -53,6 +55,7 @@ final class Server extends ExternalResource {
     ProcessBuilder command = new ProcessBuilder(System.getProperty("ringcache.binary"), "serve",
         "--origin", Hdfs.URI_OF_ROOT.toString(), "--cache", folder.getRoot() + "/cache:128MiB",
         "--listen", address, "--http", "127.0.0.1:0");
+    command.command().addAll(flags);
     if (rules != null) {
       command.command().addAll(List.of("--rules",
           Files.writeString(folder.getRoot().toPath().resolve("rules.json"), rules).toString()));

@@ -53,7 +53,7 @@ public class WireTest {
 
   @Test
   public void requestsMatchTheGoldenFrames() throws IOException {
-    assertThat(Wire.hello(ID, "test", 0)).isEqualTo(golden("hello"));
+    assertThat(Wire.hello(ID, "test", 0, new byte[0])).isEqualTo(golden("hello"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_ONLY_IF_CACHED, null)).isEqualTo(golden("open"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_FRESH, VERSION)).isEqualTo(golden("open-version"));
     Transfer transfer = new Transfer(new long[] {0, 5_000_000_000L},
