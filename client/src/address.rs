@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
 
+use ringcache_protocol::cluster::Registration;
 use socket2::{SockRef, Socket};
 use tokio::net::{TcpSocket, UnixStream};
 
+use crate::zookeeper::Location;
 use crate::{Error, Result};
 
 /// A comma-separated list of `HOST:PORT`, `unix:PATH` or a path with a slash in it.
-/// A client uses the first that answers.
+/// A client uses the first that answers, and if that is a member of a cluster, the whole cluster.
+/// `zk://HOST:PORT[,HOST:PORT…][/PATH]` stands for the members that are registered there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Servers(pub(crate) Vec<Address>);
 
@@ -19,12 +22,19 @@ pub struct Servers(pub(crate) Vec<Address>);
 pub(crate) enum Address {
     Tcp(String),
     Unix(PathBuf),
+    /// Never in a list with others.
+    ZooKeeper(Location),
 }
 
 impl FromStr for Servers {
     type Err = Error;
 
     fn from_str(list: &str) -> Result<Self> {
+        if list.trim().to_ascii_lowercase().starts_with("zk://") {
+            let location = Location::parse(list.trim(), Registration::DEFAULT_PATH);
+            let refusal = Error::Address { address: list.into(), reason: Location::FORM };
+            return Ok(Self(vec![Address::ZooKeeper(location.ok_or(refusal)?)]));
+        }
         let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
         let addresses = items.map(Address::parse).collect::<Result<Vec<_>>>()?;
         if addresses.is_empty() {
@@ -41,7 +51,7 @@ impl Address {
             return Ok(Self::Unix(path.into()));
         }
         match text.split_once("://") {
-            Some(("zk", _)) => refuse("ZooKeeper membership is not supported; list the servers"),
+            Some(("zk", _)) => refuse("give either ZooKeeper or a list of servers"),
             Some(_) => refuse("write HOST:PORT, without a scheme"),
             None if text.contains('/') => Ok(Self::Unix(text.into())),
             None => match text.rsplit_once(':') {
@@ -56,6 +66,7 @@ impl Address {
     /// Returns a connected socket that does not block.
     pub(crate) async fn dial(&self) -> io::Result<Socket> {
         match self {
+            Self::ZooKeeper(_) => Err(io::Error::other("only cache nodes register in ZooKeeper")),
             Self::Unix(path) => Ok(UnixStream::connect(path).await?.into_std()?.into()),
             Self::Tcp(name) => {
                 let mut outcome = Err(io::Error::other("the name has no address"));
@@ -82,11 +93,18 @@ async fn dial_tcp(address: SocketAddr) -> io::Result<Socket> {
     Ok(socket.connect(address).await?.into_std()?.into())
 }
 
+impl fmt::Display for Servers {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.iter().map(Address::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tcp(name) => out.write_str(name),
             Self::Unix(path) => write!(out, "unix:{}", path.display()),
+            Self::ZooKeeper(location) => location.fmt(out),
         }
     }
 }
@@ -105,7 +123,8 @@ mod tests {
     #[test]
     fn refusals_name_the_cause() {
         for (text, cause) in [
-            ("zk://a:2181,b:2181/cache", "ZooKeeper"),
+            ("a:1,zk://a:2181/cache", "ZooKeeper"),
+            ("zk:///cache", "zk://HOST:PORT"),
             ("http://a:7460", "without a scheme"),
             ("a", "HOST:PORT"),
             ("a:70000", "HOST:PORT"),

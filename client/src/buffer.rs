@@ -130,6 +130,14 @@ impl Buffer {
         Ok(span)
     }
 
+    /// Copies each part of another read to its place in this one.
+    pub(crate) fn copy_in(&mut self, other: &Self, places: &[usize]) {
+        for (part, place) in other.parts().zip(places) {
+            self.storage[*place..][..part.len()].copy_from_slice(part);
+        }
+        self.sources += other.sources;
+    }
+
     pub(crate) fn span_mut(&mut self, span: Range<usize>) -> &mut [u8] {
         &mut self.storage[span]
     }

@@ -3,19 +3,21 @@ use std::sync::Arc;
 use futures::{Stream, TryStreamExt, stream};
 use ringcache_protocol::{List, Open, Reply, Request, Target};
 
+use crate::cluster::{Cluster, all_of};
 use crate::connection::Lease;
-use crate::link::{Link, retry};
+use crate::link::Link;
 use crate::{Entry, Error, File, OpenOptions, Options, Purged, Result, Servers, Status, Welcome};
 
 /// Keeps a request well under the frame limit, past which the server hangs up on every caller.
 const MAX_TEXT_BYTES: u64 = 32 << 10;
 
-/// A connection to a cache node. Clones share it.
+/// A connection to a cache node, or to the cluster that it is a member of. Clones share it.
 ///
 /// A path is absolute under the server's first origin, or a full URI under any of its origins.
 #[derive(Clone, Debug)]
 pub struct Client {
-    link: Arc<Link>,
+    pub(crate) link: Arc<Link>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     user: Arc<str>,
 }
 
@@ -27,12 +29,18 @@ impl Client {
 
     pub async fn connect_with(servers: Servers, options: Options) -> Result<Self> {
         let user = options.user.as_str().into();
-        Ok(Self { link: Arc::new(Link::new(servers, options).await?), user })
+        let link = Arc::new(Link::new(servers.clone(), options.clone()).await?);
+        Ok(Self { cluster: Cluster::of(&link, servers, options).await?, link, user })
     }
 
     /// Acts for another user on the same connection.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { link: self.link.clone(), user: user.into() }
+        Self { user: user.into(), ..self.clone() }
+    }
+
+    /// The same user on one server alone.
+    pub(crate) fn on(&self, link: Arc<Link>) -> Self {
+        Self { link, cluster: None, user: self.user.clone() }
     }
 
     /// How the server introduced itself.
@@ -45,8 +53,7 @@ impl Client {
     }
 
     pub async fn open_with(&self, path: &str, options: OpenOptions) -> Result<File> {
-        let lease = retry(|| self.lease(path, options)).await?;
-        Ok(File::new(self.clone(), path, options, lease))
+        File::open(self, path, options).await
     }
 
     pub async fn stat(&self, path: &str) -> Result<Entry> {
@@ -67,6 +74,7 @@ impl Client {
         Box::pin(pages.try_flatten())
     }
 
+    /// Of one node: in a cluster, the one first connected to while it is up.
     pub async fn status(&self) -> Result<Status> {
         serde_json::from_str(&self.status_json().await?)
             .map_err(|error| Error::Protocol(format!("its status is unreadable: {error}")))
@@ -80,8 +88,20 @@ impl Client {
         }
     }
 
-    /// Drops a file or a tree from the cache, for good.
+    /// Drops a file or a tree from the cache, for good. In a cluster, every member does.
     pub async fn purge(&self, path: &str) -> Result<Purged> {
+        if self.cluster.is_none() {
+            return self.purge_here(path).await;
+        }
+        let all =
+            all_of(self.on_each_node(|node| async move { node.purge_here(path).await }).await)?;
+        Ok(Purged {
+            disk_bytes: all.iter().map(|purged| purged.disk_bytes).sum(),
+            memory_bytes: all.iter().map(|purged| purged.memory_bytes).sum(),
+        })
+    }
+
+    async fn purge_here(&self, path: &str) -> Result<Purged> {
         match self.call(Request::Purge(self.target(path)?)).await? {
             Reply::Purged(purged) => Ok(purged),
             _ => Err(Error::wrong_reply()),
@@ -117,7 +137,10 @@ impl Client {
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Reply> {
-        retry(|| async { self.link.connection().await?.call(request.clone()).await }).await
+        match &self.cluster {
+            None => self.link.call(&request).await,
+            Some(cluster) => Box::pin(cluster.call(&request, &self.server().node_id)).await,
+        }
     }
 
     pub(crate) fn target(&self, path: &str) -> Result<Target> {

@@ -71,10 +71,17 @@ impl Connection {
         tokio::spawn(driver.run(connection.ended.clone()));
 
         let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
-        let features = ringcache_protocol::FEATURE_RULES | ringcache_protocol::FEATURE_WATCH;
+        let features = ringcache_protocol::FEATURE_RULES
+            | ringcache_protocol::FEATURE_WATCH
+            | ringcache_protocol::cluster::FEATURE_CLUSTER;
         let hello = Hello { features, credentials: token.into(), ..hello };
         let versions = hello.min_version..=hello.max_version;
         match connection.call(Request::Hello(hello)).await {
+            Ok(Reply::Welcome(Welcome { node_id, .. }))
+                if options.node_id.as_ref().is_some_and(|expected| *expected != node_id) =>
+            {
+                Err(Unreachable(format!("it is now node {node_id:?}")))
+            }
             Ok(Reply::Welcome(welcome)) if versions.contains(&welcome.version) => {
                 Ok((connection, welcome))
             }

@@ -27,6 +27,9 @@ pub enum Error {
     Checksum { offset: u64 },
     #[error("the server's reply breaks the ringcache protocol: {0}")]
     Protocol(String),
+    /// A request to every member of a cluster.
+    #[error("{done} nodes did it, and {} did not; run it again once they can\n{}", failures.len(), failures.join("\n"))]
+    Incomplete { done: usize, failures: Vec<String> },
     /// Refused before anything was sent.
     #[error("{what} is {size}, over the limit of {limit}")]
     TooLarge { what: &'static str, size: u64, limit: u64 },
@@ -40,6 +43,11 @@ impl Error {
             Self::Untrusted { .. } => Some(Code::Unauthenticated),
             _ => None,
         }
+    }
+
+    /// Whether the server or the way to it is at fault, rather than the request.
+    pub(crate) fn blames_server(&self) -> bool {
+        !matches!(self, Self::Server(_) | Self::TooLarge { .. })
     }
 
     pub(crate) fn wrong_reply() -> Self {

@@ -11,7 +11,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! - [`Client`] looks at paths and nodes, and opens files.
+//! - [`Client`] looks at paths and nodes, and opens files. If its server is a member of a
+//!   cluster, it reads each stripe from the node that the ring gives, and fails over.
 //! - [`File`] reads ranges into a reusable [`Buffer`], or a long range as [`Chunks`].
 //! - [`Watcher`] hears of changes in HDFS from a tailer.
 
@@ -19,6 +20,7 @@ mod address;
 mod buffer;
 mod chunks;
 mod client;
+mod cluster;
 mod connection;
 mod credentials;
 mod driver;
@@ -42,6 +44,7 @@ pub use credentials::{Credentials, TOKEN_PREFIX, read_secret_file};
 pub use error::{Error, Result};
 pub use file::File;
 pub use options::{OpenOptions, Options};
+pub use ringcache_protocol::cluster::{DrainAction, DrainProgress, Member, MemberState, Ring};
 pub use ringcache_protocol::status::Status;
 pub use ringcache_protocol::{
     ByteRange, Code, Entry, Failure, HdfsVersion, Purged, Source, VersionId, Warmed, Welcome,

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ringcache_protocol::Welcome;
+use ringcache_protocol::{Reply, Request, Welcome};
 use tokio::time::Instant;
 
+use crate::address::Address;
+use crate::cluster::discover;
 use crate::connection::{Connection, NotConnected};
 use crate::{Error, Options, Result, Servers};
 
 /// How many connections one request may lose before its caller hears of it.
 const MAX_LOSSES: u32 = 3;
-const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+pub(crate) const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -38,6 +40,10 @@ impl Link {
             // Boxed to keep the future of every ordinary call small.
             None => Box::pin(self.reconnect()).await,
         }
+    }
+
+    pub async fn call(&self, request: &Request) -> Result<Reply> {
+        retry(|| async { self.connection().await?.call(request.clone()).await }).await
     }
 
     fn alive(&self) -> Option<Connection> {
@@ -72,7 +78,13 @@ impl Link {
 async fn first_to_answer(servers: &Servers, options: &Options) -> Result<(Connection, Welcome)> {
     let timeout = options.connect_timeout;
     let (mut attempts, mut is_untrusted) = (Vec::new(), false);
-    for address in &servers.0 {
+    let addresses = match &servers.0[..] {
+        [Address::ZooKeeper(location)] => &discover(location, options)
+            .await
+            .map_err(|reason| Error::Unreachable { attempts: format!("{location}: {reason}") })?,
+        listed => listed,
+    };
+    for address in addresses {
         match tokio::time::timeout(timeout, Connection::establish(address, options)).await {
             Ok(Ok(established)) => return Ok(established),
             Ok(Err(reason)) => {

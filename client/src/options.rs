@@ -18,6 +18,12 @@ pub struct Options {
     pub reconnect_window: Duration,
     /// With a token, `user` must be [its own](Credentials::user) or one that it acts for.
     pub credentials: Credentials,
+    /// How long a member of a cluster may be wholly silent before its requests go to another.
+    pub failover_timeout: Duration,
+    /// Use the server that answers for everything, even if it is a member of a cluster.
+    pub direct: bool,
+    /// Who must answer, since a member's address may have passed to another server.
+    pub(crate) node_id: Option<String>,
 }
 
 impl Default for Options {
@@ -28,6 +34,9 @@ impl Default for Options {
             progress_timeout: Duration::from_secs(120),
             reconnect_window: Duration::from_secs(5),
             credentials: Credentials::default(),
+            failover_timeout: Duration::from_secs(3),
+            direct: false,
+            node_id: None,
         }
     }
 }

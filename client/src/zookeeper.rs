@@ -9,6 +9,37 @@ use crate::Credentials;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
+/// A node, and the ensemble that has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub hosts: String,
+    pub path: String,
+}
+
+impl Location {
+    pub const FORM: &str = "write zk://HOST:PORT[,HOST:PORT…]/PATH";
+
+    pub fn parse(text: &str, default_path: &str) -> Option<Self> {
+        let (_, rest) =
+            text.split_once("://").filter(|(scheme, _)| scheme.eq_ignore_ascii_case("zk"))?;
+        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let hosts: Vec<_> = hosts.split(',').map(str::trim).collect();
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        if hosts.contains(&"") || parts.iter().any(|part| matches!(*part, "." | "..")) {
+            return None;
+        }
+        let path =
+            if parts.is_empty() { default_path.into() } else { format!("/{}", parts.join("/")) };
+        Some(Self { hosts: hosts.join(","), path })
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "zk://{}{}", self.hosts, self.path)
+    }
+}
+
 /// Who may read a node. Only the secret's holders may change it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readers {
