@@ -22,7 +22,7 @@ pub struct ServeArgs {
     /// A TOML file with any of these flags as its keys. A flag wins over the file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// What to cache: hdfs://… or a directory. Plain paths lie under the first
+    /// What to cache: hdfs://…, s3://…, gs://… or a directory. Plain paths lie under the first
     #[arg(long, value_name = "URI", num_args = 1..)]
     pub origin: Vec<String>,
     /// A directory on a cache disk, and the most to keep in it
@@ -70,6 +70,8 @@ pub struct ServeArgs {
     /// How logs are written to standard error [default: text]
     #[arg(long, ignore_case = true)]
     pub log_format: Option<LogFormat>,
+    #[command(flatten)]
+    pub upstream: crate::UpstreamArgs,
     #[command(flatten)]
     pub policy: crate::PolicyArgs,
     #[command(flatten)]
@@ -120,6 +122,7 @@ impl ServeArgs {
             origin_deadline: self.origin_deadline.or(file.origin_deadline),
             max_connections: self.max_connections.or(file.max_connections),
             log_format: self.log_format.or(file.log_format),
+            upstream: self.upstream.or(file.upstream),
             policy: self.policy.or(file.policy),
             freshness: self.freshness.or(file.freshness),
             access: self.access.or(file.access),

@@ -5,6 +5,7 @@
 //! | `args`, `settings` | Flags and the configuration file; what they resolve to |
 //! | `service` | Open gives a handle bound to one version; read gives verified bytes |
 //! | `access` | Granted prefixes, and who sent an HTTP request |
+//! | `l2`, `upstream_args` | The shared bucket; its flags, and those for logging in to origins |
 //! | `policy` | The rules in force, and the shadow cache |
 //! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
 //! | `binary` | The binary protocol, on the engine's cores |
@@ -23,6 +24,7 @@ mod freshness;
 mod heap;
 mod history;
 mod http;
+mod l2;
 mod node;
 mod page;
 mod policy;
@@ -31,6 +33,7 @@ mod service;
 mod settings;
 mod systemd;
 mod telemetry;
+mod upstream_args;
 
 pub use access::AccessSettings;
 pub use admin::{serve_metrics, serve_metrics_behind};
@@ -42,3 +45,4 @@ pub use policy::{PolicyArgs, RulesNode, RulesSource, explain_with, new_shadow};
 pub use s3::S3Args;
 pub use settings::Settings;
 pub use systemd::notify_ready;
+pub use upstream_args::{KerberosArgs, UpstreamArgs};

@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::binary::{Front, Listeners};
+use crate::l2::L2;
 use crate::policy::{Policy, Prepared};
 use crate::s3::S3Port;
 use crate::service::Service;
@@ -28,9 +29,7 @@ const MAX_BLOCKING_THREADS: usize = 32;
 /// Runs a node until SIGTERM or SIGINT. Call it outside any Tokio runtime.
 pub fn run(args: ServeArgs) -> Result<(), Error> {
     let settings = Settings::try_from(args)?;
-    let options =
-        ringcache_origin::Options { deadline: settings.origin_deadline, ..Default::default() };
-    let node = Node::start(&settings, |uri| ringcache_origin::connect(uri, &options))?;
+    let node = Node::start(&settings, |uri| settings.connect(uri))?;
     let waited = node.runtime().block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -58,6 +57,7 @@ pub struct Node {
     listeners: JoinSet<()>,
     policy: Arc<Policy>,
     gate: Arc<Gate>,
+    l2: Option<Arc<L2>>,
     /// These two are `None` only while it stops.
     front: Option<Arc<Front>>,
     runtime: Option<Runtime>,
@@ -82,6 +82,8 @@ impl Node {
         let origins: Vec<_> =
             settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
         let gate = Arc::new(settings.access.open_gate(&origins)?);
+        settings.upstream.kerberos.log_in(origins.iter().any(|origin| origin.uses_kerberos()))?;
+        let l2 = settings.upstream.open_l2()?;
         let prepared = Prepared::new(settings, &origins, runtime.handle())?;
         let listeners = Listeners::bind(settings)?;
         let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
@@ -94,6 +96,7 @@ impl Node {
             settings,
             &engine,
             origins,
+            l2.clone(),
             policy.clone(),
             gate.clone(),
             handle,
@@ -126,6 +129,7 @@ impl Node {
             listeners: tasks,
             policy,
             gate,
+            l2,
             front: Some(front),
             runtime: Some(runtime),
         })
@@ -142,6 +146,9 @@ impl Drop for Node {
         runtime.block_on(async {
             self.listeners.shutdown().await;
             let _ = tokio::time::timeout(GRACE, front.drain()).await;
+            if let Some(l2) = &self.l2 {
+                let _ = tokio::time::timeout(GRACE, l2.drain()).await;
+            }
         });
         drop(front);
         self.policy.finish();

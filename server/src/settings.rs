@@ -1,8 +1,10 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ringcache_engine::{Config, IoMode};
+use ringcache_origin::{Options, Origin};
 
 use crate::args::Io;
 use crate::{Error, ServeArgs};
@@ -18,6 +20,7 @@ pub struct Settings {
     pub engine: Config,
     pub origins: Vec<String>,
     pub origin_deadline: Duration,
+    pub upstream: crate::UpstreamArgs,
     pub listen: SocketAddr,
     pub socket: Option<PathBuf>,
     pub http: SocketAddr,
@@ -35,7 +38,10 @@ impl TryFrom<ServeArgs> for Settings {
 
     fn try_from(args: ServeArgs) -> Result<Self, Error> {
         let args = args.with_config_file()?;
-        require(!args.origin.is_empty(), "give an --origin: hdfs://… or a directory")?;
+        require(
+            !args.origin.is_empty(),
+            "give an --origin: hdfs://…, s3://…, gs://… or a directory",
+        )?;
         require(args.origin.len() <= MAX_ORIGINS, format!("give at most {MAX_ORIGINS} origins"))?;
         require(!args.cache.is_empty(), "give a --cache DIR:SIZE, such as /mnt/nvme/cache:500GB")?;
         require(
@@ -83,6 +89,7 @@ impl TryFrom<ServeArgs> for Settings {
             engine,
             origins: args.origin,
             origin_deadline,
+            upstream: args.upstream,
             listen,
             socket: args.socket,
             http,
@@ -94,6 +101,14 @@ impl TryFrom<ServeArgs> for Settings {
             freshness,
             s3,
         })
+    }
+}
+
+impl Settings {
+    /// The origin at `uri`, as a node with these settings reaches it. Sends nothing.
+    pub fn connect(&self, uri: &str) -> Result<Arc<dyn Origin>, ringcache_origin::Error> {
+        let options = Options { deadline: self.origin_deadline, ..Default::default() };
+        ringcache_origin::connect_with(uri, &options, &self.upstream.credentials())
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Args {
     /// Listen beyond loopback without --credentials, although a watcher sees every name
     #[arg(long)]
     allow_remote: bool,
-    /// An HDFS superuser [default: the current user]
+    /// An HDFS superuser; with Kerberos, the principal stands in [default: the current user]
     #[arg(long, value_name = "NAME", env = "HADOOP_USER_NAME")]
     user: Option<String>,
     /// The pause between reads of a quiet log, 1ms to 500ms [default: 50ms]
@@ -49,6 +49,8 @@ pub struct Args {
     #[arg(long, ignore_case = true)]
     pub log_format: Option<LogFormat>,
     #[command(flatten)]
+    kerberos: ringcache_server::KerberosArgs,
+    #[command(flatten)]
     access: AccessArgs,
 }
 
@@ -56,11 +58,14 @@ pub fn run(args: Args) -> Result<()> {
     let limits = args.limits()?;
     let user = args.user.unwrap_or(ringcache_client::Options::default().user);
     let options = ringcache_origin::Options::default();
-    let logs = args.origin.iter().map(|uri| ringcache_origin::edit_log(uri, &user, &options));
+    let credentials = args.kerberos.credentials();
+    let log = |uri: &String| ringcache_origin::edit_log_with(uri, &user, &options, &credentials);
+    let logs = args.origin.iter().map(log);
     let logs = logs.collect::<Result<Vec<_>, _>>().map_err(usage)?;
     for log in logs.iter().filter(|log| log.uses_kerberos()) {
         args.access.may_front_kerberos(log.file_system()).map_err(usage)?;
     }
+    args.kerberos.log_in(logs.iter().any(|log| log.uses_kerberos()))?;
     prepare_process();
     let gate = Arc::new(Gate::open(&args.access).map_err(usage)?);
     tokio::runtime::Runtime::new()?.block_on(async {

@@ -92,6 +92,9 @@ impl Service {
             None => self.wait_for_slot(open).await?,
         };
         let mut reservation = self.store.reserve(&open.file, page, range.len(), keep).await;
+        if self.read_from_l2(open, page, &range, &mut reservation).await {
+            return Ok(self.store.insert(reservation));
+        }
         let offset = open.page_start(page) + range.start as u64;
         let read = self.readers.read(open, offset, &mut reservation).await;
         if read.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed) {
@@ -100,6 +103,7 @@ impl Service {
         }
         read.map_err(IntoFailure::into_failure)?;
         self.telemetry.origin_bytes.fetch_add(range.len() as u64, Relaxed);
+        self.offer_to_l2(open, page, &reservation, keep);
         Ok(self.store.insert(reservation))
     }
 

@@ -9,6 +9,7 @@ mod metadata;
 mod origins;
 mod read;
 mod readers;
+mod second_level;
 mod status;
 mod users;
 mod vitals;
@@ -34,6 +35,7 @@ use self::readers::Readers;
 use self::users::{User, Users};
 use crate::Settings;
 use crate::freshness::Freshness;
+use crate::l2::L2;
 use crate::policy::{Policy, Terms};
 use crate::telemetry::Telemetry;
 
@@ -46,6 +48,7 @@ pub(crate) struct Service {
     pub node_id: String,
     pub arena_bytes: usize,
     origins: Origins,
+    l2: Option<Arc<L2>>,
     origin_deadline: Duration,
     origin_runtime: Handle,
     users: Users,
@@ -87,6 +90,7 @@ impl Service {
         settings: &Settings,
         engine: &Engine,
         origins: Vec<Arc<dyn Origin>>,
+        l2: Option<Arc<L2>>,
         policy: Arc<Policy>,
         gate: Arc<Gate>,
         origin_runtime: Handle,
@@ -107,6 +111,7 @@ impl Service {
                 origins,
                 stats.arena_bytes as usize / 4 / settings.engine.page_bytes,
             ),
+            l2,
             origin_deadline: settings.origin_deadline,
             origin_runtime,
             users: Users::default(),

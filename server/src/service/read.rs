@@ -111,8 +111,10 @@ impl Service {
         slice: Slice,
         source: Source,
     ) -> (Slice, Source) {
+        let fetched = source == Source::Origin;
+        let source = if fetched { self.fetched_from(open, piece.page) } else { source };
         let range = piece.offset..piece.offset + slice.len() as u64;
-        self.policy.count_read(&open.terms, range, source != Source::Origin);
+        self.policy.count_read(&open.terms, range, !fetched);
         self.telemetry.read_bytes[source as usize - 1].fetch_add(slice.len() as u64, Relaxed);
         (slice, source)
     }

@@ -46,6 +46,7 @@ impl Service {
             loaded_bytes += loads.try_fold(0, async |sum, bytes| Ok(sum + bytes)).await?;
             self.store.flush().await;
             if !pages.clone().any(|page| is_missing(&page)) {
+                self.warm_l2(open, pages).await;
                 let loaded_bytes = loaded_bytes.min(bytes);
                 return Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes });
             }
@@ -84,6 +85,7 @@ impl Service {
         if !own {
             self.store.persist(&open.file, number, &page).await;
         }
+        self.pace_with_l2(open, number, &page).await;
         Ok(open.page_length(number) as u64)
     }
 }

@@ -1,0 +1,128 @@
+//! Pages on their way to the bucket. Each is a copy, so a slow bucket holds none of the arena.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use metrics::counter;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+use super::breaker::Breaker;
+use super::{L2, Lately, Object};
+
+const MAX_WAITING_BYTES: usize = 32 << 20;
+/// What a waiting upload takes beside its bytes.
+const TASK_BYTES: usize = 4 << 10;
+const AT_ONCE: usize = 16;
+
+pub(super) struct Uploads {
+    room: Arc<Semaphore>,
+    turns: Semaphore,
+    breaker: Breaker,
+    /// Each channel closes when its upload ends.
+    pending: Mutex<HashMap<Object, watch::Receiver<()>>>,
+}
+
+impl Uploads {
+    pub fn new() -> Self {
+        for result in ["stored", "failed", "dropped"] {
+            counter!("ringcache_l2_uploads_total", "result" => result).absolute(0);
+        }
+        counter!("ringcache_l2_uploaded_bytes_total").absolute(0);
+        Self {
+            room: Arc::new(Semaphore::new(MAX_WAITING_BYTES)),
+            turns: Semaphore::new(AT_ONCE),
+            breaker: Breaker::new("upload"),
+            pending: Mutex::default(),
+        }
+    }
+
+    pub fn are_open(&self) -> bool {
+        !self.breaker.is_resting(Instant::now())
+    }
+}
+
+impl L2 {
+    /// Uploads the page in the background if there is room.
+    pub fn offer(self: &Arc<Self>, object: Object, page: &[u8], runtime: &Handle) {
+        match self.uploads.room.clone().try_acquire_many_owned(cost(&object)) {
+            Ok(room) => self.upload(object, page, room, runtime),
+            Err(_) => count("dropped"),
+        }
+    }
+
+    /// As [`Self::offer`], but waits for room.
+    pub async fn insist(self: &Arc<Self>, object: Object, page: &[u8], runtime: &Handle) {
+        if let Ok(room) = self.uploads.room.clone().acquire_many_owned(cost(&object)).await {
+            self.upload(object, page, room, runtime);
+        }
+    }
+
+    /// Whether the page's last fetch missed here, and its upload was not taken up.
+    pub fn passed_over(&self, object: &Object) -> bool {
+        !self.uploads.pending.lock().contains_key(object)
+            && self.recall(object) == Some(Lately::NotRead)
+    }
+
+    fn upload(
+        self: &Arc<Self>,
+        object: Object,
+        page: &[u8],
+        room: OwnedSemaphorePermit,
+        runtime: &Handle,
+    ) {
+        let (ongoing, ended) = watch::channel(());
+        let mut pending = self.uploads.pending.lock();
+        if pending.contains_key(&object) {
+            return;
+        }
+        pending.insert(object.clone(), ended);
+        drop(pending);
+        let (l2, bytes) = (self.clone(), object.encode(page));
+        runtime.spawn(async move {
+            count(l2.put(&object, bytes).await);
+            l2.uploads.pending.lock().remove(&object);
+            drop((ongoing, room));
+        });
+    }
+
+    /// Gives a metric's label.
+    async fn put(&self, object: &Object, bytes: Vec<u8>) -> &'static str {
+        let Uploads { turns, breaker, .. } = &self.uploads;
+        let _turn = turns.acquire().await;
+        if !breaker.admits(Instant::now()) {
+            return "dropped";
+        }
+        if let Err(error) = self.bucket.put(&object.name, bytes).await {
+            breaker.failed(Instant::now(), &error.message);
+            return "failed";
+        }
+        breaker.succeeded();
+        self.remember(object, Lately::Uploaded);
+        counter!("ringcache_l2_uploaded_bytes_total").increment(object.length() as u64);
+        "stored"
+    }
+
+    /// Returns once the object's upload, if it has one, has ended.
+    pub async fn uploaded(&self, object: &Object) {
+        let pending = self.uploads.pending.lock().get(object).cloned();
+        if let Some(mut upload) = pending {
+            let _closed = upload.changed().await;
+        }
+    }
+
+    /// Returns once every upload so far has ended.
+    pub async fn drain(&self) {
+        let _all = self.uploads.room.acquire_many(MAX_WAITING_BYTES as u32).await;
+    }
+}
+
+fn cost(object: &Object) -> u32 {
+    (object.length() + TASK_BYTES) as u32
+}
+
+fn count(result: &'static str) {
+    counter!("ringcache_l2_uploads_total", "result" => result).increment(1);
+}
