@@ -3,13 +3,17 @@
 pub mod faults;
 mod hdfs;
 mod minio;
+mod mounted;
 mod program;
+mod s3;
 mod server;
 mod zookeeper;
 
 pub use hdfs::{FileOptions, Hdfs};
 pub use minio::Minio;
+pub use mounted::Mounted;
 pub use program::{Outcome, command};
+pub use s3::{S3, S3Reply};
 pub use server::{Serve, Server, http_get, wait_for};
 pub use zookeeper::ZooKeeper;
 

@@ -196,6 +196,11 @@ impl Server {
         self.metric(&format!("ringcache_read_bytes_total{{source=\"{source}\"}}"))
     }
 
+    #[track_caller]
+    pub fn s3_address(&self) -> String {
+        self.said("s3 on ").expect("a server with --s3")
+    }
+
     pub fn log(&self) -> String {
         self.written("stderr")
     }
