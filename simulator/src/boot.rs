@@ -189,6 +189,7 @@ impl Boot {
         let (disks, mut promises) = (store.stats().disks, world.promises.borrow_mut());
         for disk in disks.iter().filter(|disk| disk.errors > 0) {
             promises.lose_witness(disk_number(disk));
+            world.tables.borrow_mut().forget(disk_number(disk));
             world.trace.add(Event::DiskUnusable, disk.id.is_none().into());
         }
         promises.mount(&disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect());

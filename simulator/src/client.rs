@@ -119,6 +119,7 @@ impl Client {
             let keys = versions.iter().flat_map(|&version| files.keys_of(version));
             world.promises.borrow_mut().begin(keys, world.disks.len())
         };
+        world.tables.borrow_mut().asked.insert(prefix.into());
         let before = store.stats().disks;
         let result = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
         let witnesses = in_service_throughout(&before, &store.stats().disks);

@@ -13,7 +13,7 @@ use ringcache_engine::io::{Backend, Request, Transfer};
 use tokio::time::{Instant, sleep};
 
 use crate::medium::{Medium, SECTOR_BYTES};
-use crate::plan::{DEADLINE, FaultRates, chance, pick};
+use crate::plan::{DEADLINE, FaultRates, Subject, chance, pick};
 use crate::trace::{Event, Trace};
 use crate::world::World;
 
@@ -84,7 +84,10 @@ impl Disk {
         if let Transfer::Write(parts) = &request.transfer {
             let bytes = parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat();
             self.entries_written += u64::from(bytes.starts_with(b"RINGCENT"));
-            self.in_flight.insert(self.requests, (request.offset as usize, bytes));
+            let (start, end) = (request.offset as usize, request.offset as usize + bytes.len());
+            let overlaps = |(at, other): &(usize, Vec<u8>)| *at < end && start < at + other.len();
+            assert!(!self.in_flight.values().any(overlaps), "racing writes: two at byte {start}");
+            self.in_flight.insert(self.requests, (start, bytes));
         }
         let now = Instant::now();
         if self.befalls(self.faults.outage, Event::Outage, trace) {
@@ -115,7 +118,11 @@ impl Disk {
     ) -> io::Result<usize> {
         let (offset, wanted) = (request.offset as usize, request.transfer.bytes());
         let in_outage = matches!(self.outage, Some(Outage::Failing(end)) if Instant::now() < end);
-        let failed = in_outage || self.befalls(self.faults.error, Event::IoError, trace);
+        let error_rate = match self.faults.sore_spot {
+            Some((subject, rate)) if self.subject_of(request) == Some(subject) => rate,
+            _ => self.faults.error,
+        };
+        let failed = in_outage || self.befalls(error_rate, Event::IoError, trace);
         let moved = match wanted > 0 && self.befalls(self.faults.short, Event::ShortIo, trace) {
             true => self.random.usize(..wanted / SECTOR_BYTES) * SECTOR_BYTES,
             false => wanted,
@@ -144,6 +151,25 @@ impl Disk {
         };
         trace.note(event, [self.number, request.offset, moved as u64, failed.into()]);
         if failed { Err(io::Error::other("a simulated EIO")) } else { Ok(moved) }
+    }
+
+    fn subject_of(&self, request: &Request) -> Option<Subject> {
+        let (offset, bytes) = (request.offset as usize, request.transfer.bytes());
+        let (writing, start) = match &request.transfer {
+            Transfer::Sync => return Some(Subject::Sync),
+            Transfer::Write(parts) => (true, parts[0].bytes()),
+            // A summary is read from its end.
+            Transfer::Read(_) => (false, &self.medium.visible[offset + bytes - BLOCK_BYTES..]),
+        };
+        match (writing, &start[..8]) {
+            (true, b"RINGCPRG") => Some(Subject::PurgeTableWrite),
+            (true, b"RINGCSUM" | [0, 0, 0, 0, 0, 0, 0, 0]) => Some(Subject::SummaryWrite),
+            (false, b"RINGCSUM") if bytes != Geometry::SUMMARY_ALLOWANCE_BYTES => {
+                Some(Subject::LongSummaryRead)
+            }
+            (_, b"RINGCSUM" | b"RINGCVOL" | [0, 0, 0, 0, 0, 0, 0, 0]) => None,
+            _ => Some(Subject::Entry),
+        }
     }
 
     fn read(&mut self, offset: usize, buffer: &mut [u8], trace: &Trace) {

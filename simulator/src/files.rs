@@ -41,6 +41,7 @@ pub struct Files {
     current: Vec<VersionId>,
     max_bytes: usize,
     folder_bytes: usize,
+    purges_only_files: bool,
 }
 
 impl Files {
@@ -51,6 +52,7 @@ impl Files {
             current: Vec::new(),
             max_bytes: plan.max_file_pages * plan.page_bytes,
             folder_bytes: plan.folder_bytes,
+            purges_only_files: plan.purges_only_files,
         };
         for number in 0..plan.files {
             let version = files.add_version(files.random_path(number, random), random);
@@ -91,7 +93,7 @@ impl Files {
 
     /// A file, one of the folders above it, or everything.
     pub fn random_prefix(&self, random: &mut Rng) -> String {
-        let depth = pick(random, [0, 1, 2, 2, 2, 3, 3, 3]);
+        let depth = if self.purges_only_files { 3 } else { pick(random, [0, 1, 2, 2, 2, 3, 3, 3]) };
         let path = self.path(self.choose(random));
         path.split('/').take(depth + 1).collect::<Vec<_>>().join("/")
     }

@@ -7,6 +7,7 @@
 //! | `files`, `promises` | The model: the right bytes, and the pages that were purged |
 //! | `client` | Random requests, each checked against the model |
 //! | `boot`, `audit` | One life of the process; the checks at its start and end |
+//! | `tables` | The purge tables between boots |
 //! | `world` | What outlives a boot |
 //!
 //! A failed check panics, as a bug in the engine does, and [`run`] returns the first such message.
@@ -19,6 +20,7 @@ mod files;
 mod medium;
 mod plan;
 mod promises;
+mod tables;
 mod trace;
 mod world;
 

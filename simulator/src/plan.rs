@@ -8,6 +8,13 @@ use ringcache_engine::BLOCK_BYTES;
 use ringcache_engine::format::Geometry;
 
 pub const DEADLINE: Duration = Duration::from_millis(500);
+const SORE_SPOTS: [(Subject, f64); 5] = [
+    (Subject::Entry, 0.03),
+    (Subject::SummaryWrite, 0.05),
+    (Subject::LongSummaryRead, 0.15),
+    (Subject::PurgeTableWrite, 0.4),
+    (Subject::Sync, 0.15),
+];
 
 /// The worst that happens in a run, which decides what can be demanded of the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +27,17 @@ pub enum Climate {
     PowerCuts,
     /// Also success reported for what did not happen. The bytes must still be right.
     Lying,
+}
+
+/// What a request to a disk is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Entry,
+    SummaryWrite,
+    /// Reading on, in a summary of many blocks.
+    LongSummaryRead,
+    PurgeTableWrite,
+    Sync,
 }
 
 /// For each request to a disk.
@@ -35,6 +53,8 @@ pub struct FaultRates {
     pub torn: f64,
     pub misdirected: f64,
     pub flip: f64,
+    /// One subject fails far more often. Some defences matter only when two of its requests do.
+    pub sore_spot: Option<(Subject, f64)>,
 }
 
 /// For each request of a client. The rest are reads.
@@ -61,6 +81,8 @@ pub struct Plan {
     pub max_file_pages: usize,
     /// Long names make summaries of many blocks, and overflow the purge table.
     pub folder_bytes: usize,
+    /// Otherwise a wide purge would soon make up for a narrow one that was lost.
+    pub purges_only_files: bool,
 }
 
 impl Plan {
@@ -71,7 +93,7 @@ impl Plan {
         let large = random.u8(..32) == 0;
         let page_bytes = if large { 512 << 10 } else { pick(random, [8 << 10, 16 << 10]) };
         let mut rate = |most: f64| if random.u8(..3) == 0 { 0.0 } else { most * random.f64() };
-        let mix = Mix {
+        let mut mix = Mix {
             overwrite: rate(0.05),
             rename: rate(0.05),
             purge: rate(0.06),
@@ -88,6 +110,18 @@ impl Plan {
             (faults.lost, faults.torn) = (rate(0.05), rate(0.05));
             (faults.misdirected, faults.flip) = (rate(0.05), rate(0.05));
         }
+        if climate >= Climate::Failing && random.bool() {
+            faults.sore_spot = Some(pick(random, SORE_SPOTS));
+        }
+        let long_summaries = matches!(faults.sore_spot, Some((Subject::LongSummaryRead, _)));
+        let long_tables = random.u8(..8) == 0
+            || matches!(faults.sore_spot, Some((Subject::PurgeTableWrite | Subject::Sync, _)));
+        if long_summaries {
+            mix.rename = 0.0;
+        }
+        if long_tables {
+            mix.purge = 0.1;
+        }
         Self {
             climate,
             faults,
@@ -98,7 +132,11 @@ impl Plan {
             requests_per_boot: if large { 40 } else { pick(random, [40, 150, 400]) },
             files: pick(random, [4, 16, 60]),
             max_file_pages: pick(random, [1, 4, 12]),
-            folder_bytes: pick(random, [1, 1, 600, 1900]),
+            folder_bytes: match long_summaries || long_tables {
+                true => 1900,
+                false => pick(random, [1, 1, 600, 1900]),
+            },
+            purges_only_files: long_tables,
         }
     }
 }

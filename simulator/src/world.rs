@@ -13,6 +13,7 @@ use crate::disk::Disk;
 use crate::files::Files;
 use crate::plan::{Climate, Plan, chance};
 use crate::promises::Promises;
+use crate::tables::Tables;
 use crate::trace::{Event, Outcome, Trace};
 
 pub struct World {
@@ -23,6 +24,7 @@ pub struct World {
     pub promises: RefCell<Promises>,
     /// What the last boot left on disk, if the next must find all of it.
     pub left_behind: Cell<Option<Snapshot>>,
+    pub tables: RefCell<Tables>,
     pub fuse: Fuse,
     pub trace: Trace,
 }
@@ -47,6 +49,7 @@ impl World {
             random: random.into(),
             promises: RefCell::default(),
             left_behind: Cell::default(),
+            tables: RefCell::default(),
             fuse: Fuse::default(),
             trace: Trace::new(verbose),
         })
@@ -66,6 +69,7 @@ impl World {
                 self.promises.borrow_mut().release_all();
             }
             check_volumes(&self);
+            self.tables.borrow_mut().check(&self);
             self.tamper(&mut attached);
         }
         self.trace.outcome()
