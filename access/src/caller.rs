@@ -61,7 +61,11 @@ impl Caller {
 
     /// Whether it may be told the names of other users' files.
     pub fn sees_all_names(&self) -> bool {
-        self.is_admin() || self.role.acts_for.iter().any(|name| name == EVERYONE)
+        self.is_admin() || self.acts_for_everyone()
+    }
+
+    pub fn acts_for_everyone(&self) -> bool {
+        self.role.acts_for.iter().any(|name| name == EVERYONE)
     }
 
     pub fn act_as(&self, user: &str) -> Result<(), Failure> {

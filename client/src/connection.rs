@@ -73,6 +73,7 @@ impl Connection {
         let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
         let features = ringcache_protocol::FEATURE_RULES
             | ringcache_protocol::FEATURE_WATCH
+            | ringcache_protocol::FEATURE_LOANS
             | ringcache_protocol::cluster::FEATURE_CLUSTER;
         let hello = Hello { features, credentials: token.into(), ..hello };
         let versions = hello.min_version..=hello.max_version;

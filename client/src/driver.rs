@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use ringcache_protocol::RequestId;
+use ringcache_protocol::{Request, RequestId};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
@@ -68,12 +68,16 @@ impl Driver {
     }
 
     fn turn(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.take_calls(context).is_ready() {
-            return Poll::Ready(Ok(()));
+        if let Some(bytes) = self.inbox.receipt.take() {
+            Request::Received(bytes).encode(RequestId(0), &mut self.output);
         }
+        let abandoned = self.take_calls(context).is_ready();
         if let Poll::Ready(Err(_)) = self.socket.send(context, &mut self.output) {
             // Reading meets the same end, after whatever the server said about it.
             self.output.clear();
+        }
+        if abandoned {
+            return Poll::Ready(Ok(()));
         }
         self.check_progress(context)?;
         ready!(self.receive(context))?;
@@ -97,11 +101,11 @@ impl Driver {
         Poll::Pending
     }
 
-    /// Ready when a request has ended.
+    /// Ready when a request has ended, or a receipt is due.
     fn receive(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         let lost = |reason: String| Error::Disconnected { server: self.server.clone(), reason };
         let in_flight = self.inbox.in_flight();
-        while self.inbox.in_flight() == in_flight {
+        while self.inbox.in_flight() == in_flight && self.inbox.receipt.is_none() {
             let received = ready!(self.socket.receive(context, &mut self.inbox.space()))
                 .map_err(|error| lost(error.to_string()))?;
             if received == 0 {

@@ -9,7 +9,10 @@ use std::io::IoSliceMut;
 use std::ops::Range;
 
 use bytes::Bytes;
-use ringcache_protocol::{DataHead, HEADER_BYTES, Header, MAX_REPLY_BYTES, Reply, RequestId};
+use ringcache_protocol::{
+    DataHead, FEATURE_LOANS, HEADER_BYTES, Header, MAX_REPLY_BYTES, MIN_LOAN_BYTES, Reply,
+    RequestId,
+};
 
 use crate::connection::Waiter;
 use crate::{Error, Result};
@@ -30,6 +33,11 @@ pub(crate) struct Inbox {
     staged: Range<usize>,
     payload: Option<Payload>,
     expect_large: bool,
+    server_lends: bool,
+    /// File bytes, up to the end of the last data frame that has begun.
+    announced_bytes: u64,
+    /// What the server is yet to be told, so that it can reuse the memory that it lent.
+    pub receipt: Option<u64>,
 }
 
 struct Pending {
@@ -42,6 +50,7 @@ struct Payload {
     id: RequestId,
     head: DataHead,
     missing: Range<usize>,
+    lent: bool,
     crc: crc32fast::Hasher,
 }
 
@@ -54,6 +63,9 @@ impl Inbox {
             staged: 0..0,
             payload: None,
             expect_large: false,
+            server_lends: false,
+            announced_bytes: 0,
+            receipt: None,
         }
     }
 
@@ -103,10 +115,11 @@ impl Inbox {
         payload.crc.update(arrived);
         payload.missing.start += arrived.len();
         *received_bytes += arrived.len() as u64;
-        if let Some(whole) = self.payload.take_if(|payload| payload.missing.is_empty())
-            && whole.crc.finalize() != whole.head.crc32
-        {
-            return Err(Error::Checksum { offset: whole.head.offset });
+        if let Some(whole) = self.payload.take_if(|payload| payload.missing.is_empty()) {
+            if whole.crc.finalize() != whole.head.crc32 {
+                return Err(Error::Checksum { offset: whole.head.offset });
+            }
+            self.receipt = whole.lent.then_some(self.announced_bytes).or(self.receipt);
         }
         Ok(arrived.len())
     }
@@ -144,12 +157,17 @@ impl Inbox {
         let staged = &self.staging[self.staged.clone()][..self.staged.len().min(bytes)];
         buffer.span_mut(missing.clone())[..staged.len()].copy_from_slice(staged);
         self.expect_large = bytes >= LARGE_FRAME_BYTES;
-        self.payload = Some(Payload { id, head, missing, crc: crc32fast::Hasher::new() });
+        self.announced_bytes += bytes as u64;
+        let lent = self.server_lends && bytes >= MIN_LOAN_BYTES;
+        self.payload = Some(Payload { id, head, missing, lent, crc: crc32fast::Hasher::new() });
         self.staged.start += self.absorb(staged.len())?;
         Ok(())
     }
 
     fn finish(&mut self, id: RequestId, reply: Reply) -> Result<()> {
+        if let Reply::Welcome(welcome) = &reply {
+            self.server_lends = welcome.features & FEATURE_LOANS != 0;
+        }
         match (self.pending.remove(&id), reply) {
             (Some(pending), reply) => {
                 pending.waiter.finish(reply);

@@ -41,3 +41,8 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
 pub const MAX_REQUEST_BYTES: usize = 128 << 10;
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 pub const MAX_RANGES: usize = 4096;
+
+/// The server may send large Data frames by reference, and the client sends [`Request::Received`]
+/// after each frame that has at least [`MIN_LOAN_BYTES`] of a file.
+pub const FEATURE_LOANS: u64 = 16;
+pub const MIN_LOAN_BYTES: usize = 64 << 10;

@@ -27,6 +27,8 @@ messages! {
         GetLoad = 33,
         GetMember = 34,
         Drain(body: crate::cluster::Drain) = 35,
+        /// The file bytes that the client has taken off this connection so far. It has no reply.
+        Received(body: u64) = 64,
     }
 }
 

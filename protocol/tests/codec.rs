@@ -54,6 +54,7 @@ fn requests() -> Vec<(&'static str, Request)> {
         ("watch", Request::Watch(watch)),
         ("poll", Request::Poll(Poll { after: TxId(5_000_000_000), token: 9 })),
         ("get-ring", Request::GetRing(9)),
+        ("received", Request::Received(5_000_000_000)),
         ("get-load", Request::GetLoad),
         ("get-member", Request::GetMember),
         ("drain", Request::Drain(Drain { user: "ana".into(), action: DrainAction::Begin })),

@@ -3,7 +3,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{io, ptr, slice};
 
@@ -99,6 +99,7 @@ impl Arena {
                         arena: self.clone(),
                         segment: Some(it),
                         bytes,
+                        forfeited: AtomicBool::new(false),
                     });
                 }
             }
@@ -145,9 +146,14 @@ pub struct Buffer {
     /// `None` only while being dropped.
     segment: Option<Segment>,
     bytes: usize,
+    forfeited: AtomicBool,
 }
 
 impl Buffer {
+    pub(super) fn forfeit(&self) {
+        self.forfeited.store(true, SeqCst);
+    }
+
     /// Buffers with the same number share a huge page.
     pub(crate) fn huge_page(&self) -> usize {
         self.start().addr() / MAX_SEGMENT_BYTES
@@ -184,6 +190,14 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if *self.forfeited.get_mut() {
+            let (start, bytes) = (self.start().cast(), self.reserved_bytes());
+            // SAFETY: the segment is this buffer's alone, and reads as zeros afterwards.
+            if unsafe { mm::madvise(start, bytes, Advice::LinuxDontNeed) }.is_err() {
+                // The old pages are still mapped, so the segment must never be used again.
+                return;
+            }
+        }
         self.arena.allocator.lock().free(self.segment.take().expect("a live buffer"));
         if self.arena.has_waiters() {
             self.arena.freed.notify_one();

@@ -41,7 +41,8 @@ impl Resident for Page {
     }
 }
 
-/// Verified bytes. They stay pinned in the arena until this is dropped.
+/// Verified bytes. They stay pinned in the arena until this and its clones are dropped.
+#[derive(Clone)]
 pub struct Slice {
     buffer: Arc<Buffer>,
     range: Range<usize>,
@@ -56,6 +57,17 @@ impl Slice {
 
     pub fn crc32(&self) -> u32 {
         self.crc32
+    }
+
+    /// The memory that it keeps from other uses.
+    pub fn pinned_bytes(&self) -> usize {
+        self.buffer.reserved_bytes()
+    }
+
+    /// Says that the kernel may go on referring to these bytes for any time. They are then never
+    /// overwritten: when their buffer is freed, the arena gets new pages in their place.
+    pub fn forfeit(&self) {
+        self.buffer.forfeit();
     }
 }
 

@@ -10,12 +10,13 @@ use ringcache_protocol::{
     Code, DecodeError, Failure, HEADER_BYTES, Header, Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION,
     MIN_VERSION, Reply, Request, RequestId, Welcome,
 };
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::Seat;
 use super::session::{Call, Session};
+use super::splice::{Output, Plain};
 use crate::telemetry;
 
 const INPUT_BYTES: usize = 4 << 10;
@@ -37,9 +38,10 @@ pub(super) async fn serve(
     core: Core,
     seat: Seat,
     (peer, place): (Peer, Place),
-    (input, mut output): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
+    (input, mut output): (impl AsyncRead + Unpin, impl Output),
 ) {
-    let session = Rc::new(Session::new(core, seat.0.clone()));
+    let can_splice = output.plain().is_some_and(Plain::can_splice);
+    let session = Rc::new(Session::new(core, seat.0.clone(), can_splice));
     let mut input = BufReader::with_capacity(INPUT_BYTES, input);
     let mut refused = false;
     let receive = async {
@@ -105,8 +107,8 @@ async fn greet(
         (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
             let refused = |failure| End::Refused(call.id, failure);
             let caller = gate.identify(peer, &hello.credentials).await.map_err(refused)?;
-            let welcome = welcome(session, &hello).map_err(refused)?;
             session.identity.get_or_init(|| caller);
+            let welcome = welcome(session, &hello).map_err(refused)?;
             session.finish(call, Ok(Reply::Welcome(welcome)));
             Ok(())
         }
@@ -149,7 +151,7 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let service = session.service();
     Ok(Welcome {
         version,
-        features: hello.features & ringcache_protocol::FEATURE_RULES,
+        features: (hello.features & ringcache_protocol::FEATURE_RULES) | session.agree_loans(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),

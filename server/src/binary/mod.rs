@@ -4,8 +4,10 @@
 mod budget;
 mod connection;
 mod listen;
+mod loans;
 mod outbox;
 mod session;
+mod splice;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -26,6 +28,8 @@ use crate::{Settings, telemetry};
 /// Heap for requests in progress and their replies, over all cores.
 const REQUEST_BYTES: usize = 16 << 20;
 const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
+/// Sockets may refer to this fraction of the arena.
+const LOAN_DIVISOR: usize = 8;
 
 pub(crate) struct Front {
     pub engine: Engine,
@@ -40,16 +44,19 @@ struct CoreShare {
     connections: AtomicUsize,
     requests: Budget,
     handles: Arc<Semaphore>,
+    loans: Arc<Semaphore>,
 }
 
 impl Front {
     pub fn new(engine: Engine, service: Arc<Service>, settings: &Settings) -> Self {
         let handles = Arc::new(Semaphore::new(settings.max_handles));
+        let loans = Arc::new(Semaphore::new(service.arena_bytes / LOAN_DIVISOR));
         let share = |_| CoreShare {
             service: service.clone(),
             connections: AtomicUsize::new(0),
             requests: Budget::new((REQUEST_BYTES / engine.cores()).max(MIN_REQUEST_BYTES_PER_CORE)),
             handles: handles.clone(),
+            loans: loans.clone(),
         };
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
         Self {

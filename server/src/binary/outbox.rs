@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 use bytes::{Bytes, BytesMut};
 use ringcache_engine::Slice;
 use ringcache_protocol::{DataHead, Reply, RequestId};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::budget::Charge;
+use super::loans::Loans;
+use super::splice::{Output, Plain};
 use crate::telemetry;
 
 const STALL: Duration = Duration::from_secs(30);
@@ -29,16 +31,18 @@ const IDLE_FRAMES: usize = 4;
 struct Frame {
     head: Bytes,
     data: Option<Slice>,
+    lent: bool,
     _charges: [Option<Charge>; 2],
 }
 
 impl Frame {
-    fn parts(&self) -> [&[u8]; 2] {
-        [&self.head, self.data.as_deref().unwrap_or_default()]
+    /// Each with whether it is lent.
+    fn parts(&self) -> [(&[u8], bool); 2] {
+        [(&self.head, false), (self.data.as_deref().unwrap_or_default(), self.lent)]
     }
 
     fn len(&self) -> usize {
-        self.parts().iter().map(|part| part.len()).sum()
+        self.parts().iter().map(|(part, _)| part.len()).sum()
     }
 }
 
@@ -46,6 +50,7 @@ impl Frame {
 pub(super) struct Outbox {
     frames: RefCell<VecDeque<Frame>>,
     scratch: RefCell<BytesMut>,
+    pub loans: RefCell<Loans>,
     changed: Notify,
     closed: Cell<bool>,
 }
@@ -68,13 +73,10 @@ impl Outbox {
 
     /// Sends until the outbox is closed and empty, or the client is gone or too slow.
     /// `others_wait` says whether what this client holds is wanted elsewhere.
-    pub async fn send(
-        &self,
-        socket: &mut (impl AsyncWrite + Unpin),
-        others_wait: impl Fn() -> bool,
-    ) {
+    pub async fn send(&self, socket: &mut impl Output, others_wait: impl Fn() -> bool) {
         let mut batch = Vec::new();
         loop {
+            self.loans.borrow_mut().write_off(|age| is_too_long(age, &others_wait));
             self.take_batch(&mut batch);
             if !batch.is_empty() {
                 if write_batch(socket, &batch, &others_wait).await.is_err() {
@@ -86,8 +88,16 @@ impl Outbox {
             } else {
                 batch.shrink_to(IDLE_FRAMES);
                 self.frames.borrow_mut().shrink_to(IDLE_FRAMES);
-                self.changed.notified().await;
+                if self.loans.borrow().is_empty() {
+                    self.changed.notified().await;
+                } else {
+                    let _ = timeout(STALL_CHECK, self.changed.notified()).await;
+                }
             }
+        }
+        let mut loans = self.loans.take();
+        if socket.plain().is_some_and(Plain::has_hung_up) {
+            loans.repay(u64::MAX);
         }
         self.closed.set(true);
         self.frames.take();
@@ -112,7 +122,7 @@ impl Outbox {
             // Or an idle connection would keep the buffer of its largest reply.
             *scratch = BytesMut::new();
         }
-        self.frames.borrow_mut().push_back(Frame { head, data, _charges: charges });
+        self.frames.borrow_mut().push_back(Frame { head, data, lent: false, _charges: charges });
         self.changed.notify_one();
     }
 
@@ -120,10 +130,11 @@ impl Outbox {
         let (mut frames, mut bytes) = (self.frames.borrow_mut(), 0);
         // A reply that ends a read goes in the same call as the data before it.
         while batch.len() < FRAMES_PER_WRITE
-            && let Some(frame) =
+            && let Some(mut frame) =
                 frames.pop_front_if(|next| bytes < BYTES_PER_WRITE || next.data.is_none())
         {
             bytes += frame.len();
+            frame.lent = frame.data.as_ref().is_some_and(|it| self.loans.borrow_mut().lend(it));
             batch.push(frame);
         }
     }
@@ -131,16 +142,18 @@ impl Outbox {
 
 /// The clock runs for the whole batch, so trickling a few bytes does not keep memory pinned.
 async fn write_batch(
-    socket: &mut (impl AsyncWrite + Unpin),
+    socket: &mut impl Output,
     batch: &[Frame],
     others_wait: &impl Fn() -> bool,
 ) -> io::Result<()> {
-    let parts = batch.iter().flat_map(Frame::parts).filter(|part| !part.is_empty());
-    let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
+    let parts = batch.iter().flat_map(Frame::parts).filter(|(part, _)| !part.is_empty());
+    let (mut slices, lent): (Vec<_>, Vec<_>) =
+        parts.map(|(part, lent)| (IoSlice::new(part), lent)).unzip();
     let (mut unsent, began) = (&mut slices[..], Instant::now());
     loop {
         if !unsent.is_empty()
-            && let Ok(written) = timeout(STALL_CHECK, socket.write_vectored(unsent)).await
+            && let lent = &lent[lent.len() - unsent.len()..]
+            && let Ok(written) = timeout(STALL_CHECK, write_some(socket, unsent, lent)).await
         {
             IoSlice::advance_slices(&mut unsent, written?);
         }
@@ -156,9 +169,24 @@ async fn write_batch(
     }
 }
 
+async fn write_some(
+    socket: &mut impl Output,
+    parts: &[IoSlice<'_>],
+    lent: &[bool],
+) -> io::Result<usize> {
+    match socket.plain().filter(|_| lent.contains(&true)) {
+        Some(plain) => plain.splice(parts, lent).await,
+        None => socket.write_vectored(parts).await,
+    }
+}
+
+fn is_too_long(waited: Duration, others_wait: impl Fn() -> bool) -> bool {
+    waited > STALL || (waited > STALL_UNDER_PRESSURE && others_wait())
+}
+
 /// Whether a client has kept its bytes waiting too long. If so, it is counted.
 pub(crate) fn is_cut_off(stalled: Duration, others_wait: impl Fn() -> bool) -> bool {
-    let too_long = stalled > STALL || (stalled > STALL_UNDER_PRESSURE && others_wait());
+    let too_long = is_too_long(stalled, others_wait);
     if too_long {
         telemetry::count_cut_off("slow");
     }

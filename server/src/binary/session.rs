@@ -10,8 +10,8 @@ use futures::{StreamExt, stream};
 use ringcache_access::Caller;
 use ringcache_engine::Core;
 use ringcache_protocol::{
-    ByteRange, Code, DataHead, Failure, Handle, HdfsVersion, Header, MAX_RANGES, Open, Opened,
-    Read, Reply, Request, RequestId, VersionId,
+    ByteRange, Code, DataHead, FEATURE_LOANS, Failure, Handle, HdfsVersion, Header, Hello,
+    MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
 };
 
 use super::CoreShare;
@@ -42,6 +42,7 @@ pub(super) struct Session {
     core: Core,
     share: Arc<CoreShare>,
     pub outbox: Outbox,
+    can_splice: bool,
     /// Set by the Hello.
     pub identity: OnceCell<Caller>,
     handles: RefCell<HashMap<Handle, (Arc<OpenFile>, Charge)>>,
@@ -52,12 +53,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(core: Core, share: Arc<CoreShare>) -> Self {
+    pub fn new(core: Core, share: Arc<CoreShare>, can_splice: bool) -> Self {
         let data_bytes = MAX_DATA_BYTES.min(share.service.arena_bytes / 6);
         Self {
             core,
             share,
             outbox: Outbox::default(),
+            can_splice,
             identity: OnceCell::new(),
             handles: RefCell::default(),
             last_handle: Cell::new(0),
@@ -73,6 +75,16 @@ impl Session {
 
     pub fn caller(&self) -> &Caller {
         self.identity.get().expect("a Hello before any other request")
+    }
+
+    /// Returns the feature's bit if this client is to be lent memory, and else 0.
+    pub fn agree_loans(&self, hello: &Hello) -> u64 {
+        let asked = hello.features & FEATURE_LOANS != 0;
+        if !(asked && self.can_splice && self.caller().acts_for_everyone()) {
+            return 0;
+        }
+        self.outbox.loans.borrow_mut().allow(self.share.loans.clone());
+        FEATURE_LOANS
     }
 
     /// Waits until the connection and its core have room for the request.
@@ -109,10 +121,15 @@ impl Session {
                 Ok(open) => {
                     self.service().fetch_ahead(&open, &read.ranges);
                     let at_once = pieces(&open, &read.ranges).take(PIECES_AT_ONCE).count();
+                    let first = pieces(&open, &read.ranges).next();
+                    if let (1, Some(only)) = (at_once, first) {
+                        return session.read_one(call, open, only);
+                    }
                     let work = async move { session.read(id, &open, &read.ranges, at_once).await };
                     self.run(call, at_once * TASK_BYTES, work).await;
                 }
             },
+            Request::Received(bytes) => self.outbox.loans.borrow_mut().repay(bytes),
             Request::Warm(read) => {
                 let open = self.opened(&read);
                 let work = async move {
@@ -240,6 +257,20 @@ impl Session {
             .ok_or_else(|| bad_handle(read.handle))
     }
 
+    /// Most reads lie in one page. Their task is a third the size of the general one.
+    fn read_one(self: Rc<Self>, call: Call, open: Arc<OpenFile>, piece: Piece) {
+        let began = Instant::now();
+        tokio::task::spawn_local(async move {
+            let sent = self.send_piece(call.id, &open, piece).await;
+            self.finish(call, sent.map(|()| self.end_read(began)));
+        });
+    }
+
+    fn end_read(&self, began: Instant) -> Reply {
+        self.service().telemetry.read_seconds.record(began.elapsed());
+        Reply::Done
+    }
+
     async fn read(
         &self,
         id: RequestId,
@@ -248,15 +279,10 @@ impl Session {
         at_once: usize,
     ) -> Result<Reply, Failure> {
         let began = Instant::now();
-        let mut sends = pieces(open, ranges).map(|piece| self.send_piece(id, open, piece));
-        if at_once > 1 {
-            let mut sends = stream::iter(sends).buffer_unordered(at_once);
-            while sends.next().await.transpose()?.is_some() {}
-        } else if let Some(only) = sends.next() {
-            only.await?;
-        }
-        self.service().telemetry.read_seconds.record(began.elapsed());
-        Ok(Reply::Done)
+        let sends = pieces(open, ranges).map(|piece| self.send_piece(id, open, piece));
+        let mut sends = stream::iter(sends).buffer_unordered(at_once.max(1));
+        while sends.next().await.transpose()?.is_some() {}
+        Ok(self.end_read(began))
     }
 
     /// Each piece goes out as soon as it is ready, so none holds memory while waiting for another.

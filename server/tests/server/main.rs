@@ -1,6 +1,7 @@
 //! A real node and real sockets, over an origin whose faults and timing the tests control.
 
 mod limits;
+mod loans;
 mod misses;
 mod origin;
 mod wire;

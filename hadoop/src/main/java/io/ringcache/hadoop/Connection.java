@@ -23,7 +23,7 @@ import java.util.function.LongFunction;
 final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
-  private static final long FEATURES = Wire.FEATURE_RULES | ClusterWire.FEATURE;
+  private static final long FEATURES = Wire.FEATURE_RULES | Wire.FEATURE_LOANS | ClusterWire.FEATURE;
 
   final String nodeId;
   private final ReentrantLock lock = new ReentrantLock();
@@ -35,6 +35,7 @@ final class Connection {
   private final String server;
   private final long features;
   private long lastId;
+  private long receivedBytes;
   private volatile boolean closed;
   private volatile boolean used;
 
@@ -198,6 +199,10 @@ final class Connection {
       throw new CacheException(Cause.CHECKSUM, "bytes at offset " + offset + " arrived damaged");
     }
     call.transfer.arrived(offset, length, source);
+    receivedBytes += length;
+    if (length >= Wire.MIN_LOAN_BYTES && (features & Wire.FEATURE_LOANS) != 0) {
+      link.write(Wire.received(Link.UNAWAITED_ID, receivedBytes));
+    }
   }
 
   private void end(Call call, int kind, ByteBuffer body) throws CacheException {

@@ -26,6 +26,7 @@ final class Wire {
   static final int REPORT = 10;
   static final int GET_PREFIXES = 11;
   static final int BYPASSED = 12;
+  static final int RECEIVED = 64;
   static final int WELCOME = 129;
   static final int FAILURE = 130;
   static final int DONE = 131;
@@ -34,6 +35,8 @@ final class Wire {
   static final int PREFIXES = 139;
 
   static final long FEATURE_RULES = 1;
+  static final long FEATURE_LOANS = 16;
+  static final int MIN_LOAN_BYTES = 64 << 10;
 
   static final int OPEN_FRESH = 1;
   static final int OPEN_ONLY_IF_CACHED = 2;
@@ -72,6 +75,10 @@ final class Wire {
 
   static ByteBuffer close(long id, long handle) {
     return finish(frame(CLOSE, id, 8).putLong(handle));
+  }
+
+  static ByteBuffer received(long id, long fileBytes) {
+    return finish(frame(RECEIVED, id, 8).putLong(fileBytes));
   }
 
   static ByteBuffer report(long id, Map<Cause, Long> counts) {

@@ -145,7 +145,7 @@ final class FakeServer implements AutoCloseable {
     ByteBuffer reply = buffer(64);
     if (kind == Wire.HELLO) {
       // Unknown features and trailing fields, as a later server would send.
-      reply.putShort((short) 1).putLong(~ClusterWire.FEATURE);
+      reply.putShort((short) 1).putLong(~(ClusterWire.FEATURE | Wire.FEATURE_LOANS));
       reply.putInt(PAGE_BYTES).putInt(0).putInt(0).putLong(42);
       send(socket, Wire.WELCOME, id, reply);
     } else if (kind == Wire.OPEN) {

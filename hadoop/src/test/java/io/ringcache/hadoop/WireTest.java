@@ -60,6 +60,7 @@ public class WireTest {
         new ByteBuffer[] {ByteBuffer.allocate(4096), ByteBuffer.allocate(16)}, null);
     assertThat(Wire.read(ID, 7, transfer)).isEqualTo(golden("read"));
     assertThat(Wire.close(ID, 7)).isEqualTo(golden("close"));
+    assertThat(Wire.received(ID, 5_000_000_000L)).isEqualTo(golden("received"));
     assertThat(Wire.report(ID, Map.of(Cause.TIMEOUT, 3L))).isEqualTo(golden("report"));
   }
 
