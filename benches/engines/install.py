@@ -8,16 +8,17 @@ from pathlib import Path
 from workload import TABLES
 
 HERE = Path(__file__).resolve().parent
-PYTHON_PACKAGES = ("pyspark==4.3.0", "tpchgen-cli==4.0.0", "pyarrow")
+SPARK_PACKAGE = "pyspark==4.3.0"
+DATA_PACKAGES = ("tpchgen-cli==4.0.0", "pyarrow")
 PRESTO_PACKAGE = "presto-server=0.284"
 FILES_PER_TABLE = 4
 
 
-def python_tools(work: Path) -> None:
+def python_tools(work: Path, *packages: str) -> None:
     if not (work / "venv/bin/pip").exists():
         subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
     pip = work / "venv/bin/pip"
-    subprocess.run([pip, "install", "--quiet", *PYTHON_PACKAGES], check=True)
+    subprocess.run([pip, "install", "--quiet", *packages], check=True)
 
 
 def presto(work: Path) -> None:

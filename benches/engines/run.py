@@ -5,7 +5,6 @@ Exits with 1 if an answer differs, a query fails or a target is missed.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def prepare(args: argparse.Namespace) -> None:
     if not all(map(shutil.which, ("ip", "ss", "tc", "unshare"))):
         sys.exit("Install iproute2 and util-linux, and put /usr/sbin on the PATH.")
     args.work.mkdir(parents=True, exist_ok=True)
-    install.python_tools(args.work)
+    install.python_tools(args.work, install.SPARK_PACKAGE, *install.DATA_PACKAGES)
     if "presto" in args.engines:
         install.presto(args.work)
     install.data(args.work, args.scale)
@@ -85,13 +84,7 @@ def main() -> int:
     args = parse_arguments()
     if not args.in_namespace:
         prepare(args)
-        # A process namespace too, so that no JVM outlives this script, however it ends.
-        unshare = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]
-        if os.geteuid() != 0:
-            unshare.append("--map-root-user")
-        os.execvp(
-            "unshare", [*unshare, sys.executable, "-u", *sys.argv, "--in-namespace"]
-        )
+        services.run_again_in_new_namespaces()
     services.enter_loopback_only_namespace()
     misses = [miss for name in args.engines for miss in compare(name, args)]
     print("", *(misses or ["Every answer was equal and every target met."]), sep="\n")

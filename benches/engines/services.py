@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -27,6 +28,14 @@ def wait_for(what: str, condition: Callable[[], bool], pause: float = 0.25) -> N
             pass  # Not listening yet.
         time.sleep(pause)
     raise RuntimeError(f"gave up waiting for {what}")
+
+
+def run_again_in_new_namespaces() -> None:
+    """A process namespace too, so that no JVM outlives the script, however it ends."""
+    unshare = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child"]
+    if os.geteuid() != 0:
+        unshare.append("--map-root-user")
+    os.execvp("unshare", [*unshare, sys.executable, "-u", *sys.argv, "--in-namespace"])
 
 
 def enter_loopback_only_namespace() -> None:
