@@ -52,7 +52,7 @@ pub struct ServeArgs {
     /// The most to write to all cache disks in a day [default: no limit]
     #[arg(long, value_name = "SIZE")]
     pub write_budget: Option<ByteSize>,
-    /// This node's name [default: its first volume's id]
+    /// This node's name. It is kept with the volumes [default: the one kept, or a random one]
     #[arg(long, value_name = "ID")]
     pub node_id: Option<String>,
     /// How to reach the disks [default: auto]
@@ -76,6 +76,8 @@ pub struct ServeArgs {
     pub policy: crate::PolicyArgs,
     #[command(flatten)]
     pub freshness: crate::FreshnessArgs,
+    #[command(flatten)]
+    pub cluster: crate::ClusterArgs,
     #[command(flatten)]
     pub access: ringcache_access::AccessArgs,
     #[command(flatten)]
@@ -125,6 +127,7 @@ impl ServeArgs {
             upstream: self.upstream.or(file.upstream),
             policy: self.policy.or(file.policy),
             freshness: self.freshness.or(file.freshness),
+            cluster: self.cluster.or(file.cluster),
             access: self.access.or(file.access),
             own_credentials: self.own_credentials.or(file.own_credentials),
             s3: self.s3.or(file.s3),

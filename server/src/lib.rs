@@ -8,6 +8,7 @@
 //! | `l2`, `upstream_args` | The shared bucket; its flags, and those for logging in to origins |
 //! | `policy` | The rules in force, and the shadow cache |
 //! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
+//! | `cluster` | The ring and its members; replicas, hot stripes and draining |
 //! | `binary` | The binary protocol, on the engine's cores |
 //! | `s3` | The S3 API, on the same cores |
 //! | `admin`, `http`, `telemetry` | `/ready`, `/metrics` and the status document |
@@ -19,6 +20,7 @@ mod access;
 mod admin;
 mod args;
 mod binary;
+mod cluster;
 mod error;
 mod freshness;
 mod heap;
@@ -38,6 +40,7 @@ mod upstream_args;
 pub use access::AccessSettings;
 pub use admin::{serve_metrics, serve_metrics_behind};
 pub use args::{LogFormat, ServeArgs, parse_address};
+pub use cluster::ClusterArgs;
 pub use error::Error;
 pub use freshness::FreshnessArgs;
 pub use node::{Node, prepare_process, run};

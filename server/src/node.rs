@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::binary::{Front, Listeners};
+use crate::cluster::Cluster;
 use crate::l2::L2;
 use crate::policy::{Policy, Prepared};
 use crate::s3::S3Port;
@@ -92,7 +93,7 @@ impl Node {
 
         let handle = runtime.handle().clone();
         let policy = Policy::new(prepared, settings, engine.store().clone(), handle.clone());
-        let service = Arc::new(Service::new(
+        let mut service = Service::new(
             settings,
             &engine,
             origins,
@@ -100,7 +101,10 @@ impl Node {
             policy.clone(),
             gate.clone(),
             handle,
-        ));
+        );
+        let root = &service.status().origins[0];
+        service.cluster = Cluster::new(settings, &service.node_id, listeners.address, root)?;
+        let service = Arc::new(service);
         let status = service.status();
         tracing::info!(
             "node {:?} serves {:?} on {} cores with {}; {} pages are on disk",
@@ -119,6 +123,10 @@ impl Node {
         }
         tasks.spawn(heap::trim_when_large(service.store.clone(), settings.engine.memory_bytes));
         tasks.spawn(crate::freshness::follow(service.clone()));
+        tasks.spawn(crate::cluster::run(service.clone()));
+        if let Some(cluster) = &service.cluster {
+            runtime.block_on(cluster.wait_for_first_try());
+        }
         tasks.spawn(admin::serve(http_listener, service));
         tasks.spawn(policy.clone().keep_up());
         drop(context);

@@ -30,6 +30,7 @@ pub struct Settings {
     pub policy: crate::PolicyArgs,
     pub access: crate::AccessSettings,
     pub(crate) freshness: Option<crate::freshness::FreshnessSettings>,
+    pub(crate) cluster: Option<crate::cluster::ClusterSettings>,
     pub(crate) s3: Option<crate::s3::S3Settings>,
 }
 
@@ -86,6 +87,7 @@ impl TryFrom<ServeArgs> for Settings {
         let mut policy = args.policy;
         policy.rules = policy.rules.map(|source| source.with_credentials(&own));
         Ok(Self {
+            cluster: args.cluster.settle(engine.page_bytes).map_err(Error::Usage)?,
             engine,
             origins: args.origin,
             origin_deadline,

@@ -8,6 +8,7 @@ use metrics::{Histogram, counter, describe_counter, describe_gauge, describe_his
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::Mutex;
 use ringcache_access::Caller;
+use ringcache_protocol::cluster::{Member, MemberState};
 use ringcache_protocol::{Code, Report};
 
 use crate::history::History;
@@ -161,6 +162,19 @@ pub(crate) fn render(service: &Service, caller: &Caller) -> String {
         ] {
             level(name, help, &labels, value);
         }
+    }
+    if let Some(cluster) = &service.cluster {
+        let ring = cluster.ring();
+        let state_of = |member: &Member| match (member.state, member.up) {
+            (MemberState::Drained, _) => "drained",
+            (_, true) => "up",
+            (_, false) => "down",
+        };
+        for state in ["up", "down", "drained"] {
+            let count = ring.view().members.iter().filter(|it| state_of(it) == state).count();
+            level("cluster_members", "Nodes in the cluster", &[("state", state)], count as u64);
+        }
+        level("cluster_frozen", "1 while ZooKeeper is away", &[], ring.view().frozen.into());
     }
     service.freshness.render_metrics();
     install().render() + &crate::policy::render_metrics(&status)

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use ringcache_client::Client;
 use ringcache_origin::{EntryKind, Origin, OriginPath};
 use ringcache_policy::advisor::{Advice, AuditLog, QueryCounts, TableAdvice, Verdict};
 use ringcache_policy::partition::is_hidden;
-use ringcache_policy::rules::RuleSet;
+use ringcache_policy::rules::{Document, RuleSet};
 use ringcache_policy::shadow::{Config, Report};
 use ringcache_protocol::status::Prediction;
 use ringcache_server::RulesSource;
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 use crate::connect::ClientArgs;
 use crate::exit::usage;
+use crate::nodes::ask_all;
 use crate::output::{print_json, printable, size};
 use crate::progress::{self, open};
 use crate::rules;
@@ -25,7 +27,7 @@ const REJECTED_TABLES_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The room to fill [default: the server's]
+    /// The room to fill [default: the server's, or its cluster's]
     #[arg(long, value_name = "SIZE")]
     capacity: Option<ByteSize>,
     /// Print one JSON object, with the ranking and the rule set
@@ -85,6 +87,29 @@ pub fn run(args: Args) -> Result<()> {
     }
     print_ranking(&advice)?;
     print_json(&report["rules"])
+}
+
+/// Each node of a cluster advises on its share of the room, and sees its share of the reads.
+async fn from_servers(client: &Client, capacity: Option<u64>) -> Result<Value> {
+    let Some(ring) = client.ring() else {
+        return Ok(serde_json::from_str(&client.advice_json(capacity).await?)?);
+    };
+    let placed = || ring.view().members.iter().filter(|member| member.is_placed());
+    let total: f64 = placed().map(|member| member.capacity_bytes as f64).sum();
+    let advise = |node: Client| async move {
+        let Some(member) = placed().find(|member| member.id == node.server().node_id) else {
+            return Ok(None);
+        };
+        let share = |bytes| ((bytes as f64 * member.capacity_bytes as f64 / total) as u64).max(1);
+        node.advice_json(capacity.map(share)).await.map(Some)
+    };
+    let answers = ask_all(client, advise).await?;
+    let texts = answers.reached.iter().filter_map(|(_, text)| text.as_deref());
+    let advice = Advice::merge(&texts.map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?);
+    let operator = RuleSet::new(&Document::parse(client.rules_json().await?.as_bytes())?, |_| None)?;
+    let mut report: Value = serde_json::from_str(&advice.to_json(&operator))?;
+    report["unreachable"] = serde_json::to_value(answers.unreachable)?;
+    Ok(report)
 }
 
 fn from_trace(trace: &Path, capacity_bytes: u64) -> Result<Value> {

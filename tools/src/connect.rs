@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ringcache_access::CredentialArgs;
-use ringcache_client::{Client, Options, Servers};
+use ringcache_client::{Client, Member, Options, Servers};
+
+use crate::nodes::Remembered;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ClientArgs {
-    /// HOST:PORT or unix:PATH; of several, the first that answers is used
+    /// HOST:PORT, unix:PATH or zk://…; the first that answers is used, and with it its cluster
     #[arg(long, value_name = "ADDR[,ADDR…]", env = "RINGCACHE_SERVER")]
     #[arg(default_value = ringcache_protocol::DEFAULT_ADDRESS)]
     server: Servers,
@@ -19,6 +21,9 @@ pub struct ClientArgs {
     /// Give up on a request that makes no progress for this long [default: 2m]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// Use only the server that answers, even if it is in a cluster
+    #[arg(long)]
+    direct: bool,
     #[command(flatten)]
     pub proof: CredentialArgs,
 }
@@ -29,17 +34,39 @@ impl ClientArgs {
         named.unwrap_or_else(|| Options::default().user)
     }
 
+    pub fn names_one_server(&self) -> bool {
+        let servers = self.server.to_string();
+        !servers.contains(',') && !servers.starts_with("zk://")
+    }
+
+    pub async fn connect_to(&self, member: &Member) -> Result<Client> {
+        Ok(Client::connect_with(member.address.parse()?, self.options()).await?)
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         self.connect_patiently(Options::default().reconnect_window).await
     }
 
     /// Its calls wait this long for a server that has gone away.
     pub async fn connect_patiently(&self, reconnect_window: Duration) -> Result<Client> {
-        let mut options = Options::default();
+        let mut options = self.options();
         options.reconnect_window = reconnect_window;
+        let outcome = Client::connect_with(self.server.clone(), options.clone()).await;
+        let Some(remembered) = Remembered::under(&self.server) else { return Ok(outcome?) };
+        Ok(match (outcome, remembered.servers()) {
+            (Err(error), Some(servers)) => {
+                Client::connect_with(servers, options).await.or(Err(error))?
+            }
+            (outcome, _) => outcome.inspect(|client| remembered.keep(client))?,
+        })
+    }
+
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.direct = self.direct;
         (options.user, options.credentials) = (self.user(), self.proof.credentials());
         options.progress_timeout = self.timeout.unwrap_or(options.progress_timeout);
-        Ok(Client::connect_with(self.server.clone(), options).await?)
+        options
     }
 
     /// Connects and runs `command`, which may block on standard output: the socket has a thread of

@@ -7,9 +7,11 @@ mod completions;
 mod connect;
 mod demo;
 mod doctor;
+mod drain;
 mod exit;
 mod ls;
 mod mount;
+mod nodes;
 mod output;
 mod progress;
 mod purge;
@@ -44,7 +46,7 @@ enum Command {
     Ls(ls::Args),
     /// Describe a file or a directory
     Stat(stat::Args),
-    /// Describe a cache node
+    /// Describe a cache node, or its cluster
     Status(status::Args),
     /// Watch a cache node's traffic, disks and tables
     Top(top::Args),
@@ -54,6 +56,8 @@ enum Command {
     Warm(warm::Args),
     /// Drop a file or a tree from the cache
     Purge(purge::Args),
+    /// Take a node out of its cluster, once the others have loaded what it holds
+    Drain(drain::Args),
     /// Show the origin as a read-only file system, until a signal unmounts it
     Mount(mount::Args),
     /// Check, explain, store and show rule sets
@@ -98,6 +102,7 @@ fn main() -> ExitCode {
         Command::Warm(args) => warm::run(args),
         Command::Purge(args) => purge::run(args),
         Command::Mount(args) => mount::run(args),
+        Command::Drain(args) => drain::run(args),
         Command::Rules(command) => rules::run(command),
         Command::Advise(args) => advise::run(args),
         Command::Tail(args) => tail::run(args),

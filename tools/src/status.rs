@@ -1,3 +1,5 @@
+mod cluster;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,7 +23,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     args.client.run(async |client| {
-        if args.json {
+        if let Some(ring) = client.ring() {
+            cluster::print(&client, &ring, args.json).await
+        } else if args.json {
             print_json(&serde_json::from_str::<serde_json::Value>(&client.status_json().await?)?)
         } else {
             print_fields(&fields(&client.status().await?))

@@ -12,13 +12,14 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use ringcache_client::{Client, Code, Error, Warmed};
+use ringcache_client::{Client, Code, Error, MemberState, Warmed};
 use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
 
 use self::pace::Pace;
 use crate::connect::{ClientArgs, about};
 use crate::exit::{complain, usage};
+use crate::nodes::ask_all;
 use crate::output::size;
 use crate::progress;
 use crate::walk::Walk;
@@ -62,8 +63,10 @@ pub fn run(args: Args) -> Result<()> {
         .map(|it| crate::rules::load(it, &args.client.proof.zookeeper))
         .transpose()?;
     args.client.run(async |client| {
-        let disks = client.status().await?.disks;
-        let capacity = disks.iter().filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);
+        let nodes = ask_all(&client, |node| async move { node.status().await }).await?;
+        let serving = nodes.reached.iter().filter(|(node, _)| node.state != MemberState::Drained);
+        let disks = serving.flat_map(|(_, status)| &status.disks);
+        let capacity = disks.filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);
         let mut job = Job {
             client,
             capacity_bytes: capacity.sum(),
@@ -109,6 +112,17 @@ pub fn run(args: Args) -> Result<()> {
             )?;
         }
         ensure!(job.failures == 0, "{} could not be warmed: see above", job.failures);
+        // A node that was lost on the way counts too.
+        let missing = match job.client.ring() {
+            Some(_) if nodes.unreachable.is_empty() => {
+                ask_all(&job.client, |node| async move { node.member().await }).await?.unreachable
+            }
+            _ => nodes.unreachable,
+        };
+        ensure!(
+            missing.is_empty(),
+            "the stripes of the nodes named above went to the next nodes; warm again once they are back"
+        );
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod choose;
+mod merge;
 mod queries;
 mod write;
 

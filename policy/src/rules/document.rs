@@ -63,6 +63,8 @@ pub struct Limits {
     pub pin: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preload: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicate: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -73,6 +73,7 @@ impl RuleSet {
         text.extend(rule.ttl.map(|ttl| format!(", ttl {}", humantime::format_duration(ttl))));
         text.extend(rule.pin.then_some(", pinned"));
         text.extend(rule.preload.then_some(", preloaded"));
+        text.extend(rule.replicate.then_some(", replicated"));
         text
     }
 

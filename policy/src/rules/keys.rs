@@ -62,7 +62,7 @@ impl Entry for (Prefix, u32) {
 
 impl Entry for Allow {
     const EXPECTED: &str = "a path in quotes, or an object with a \"prefix\"";
-    const KEYS: &[&str] = &["prefix", "quota", "ttl", "pin", "preload"];
+    const KEYS: &[&str] = &["prefix", "quota", "ttl", "pin", "preload", "replicate"];
 
     fn new(line: u32) -> Self {
         Self { prefix: Prefix::root(), limits: Limits::default(), line }
@@ -119,6 +119,7 @@ impl Entry for Table {
         "ttl",
         "pin",
         "preload",
+        "replicate",
     ];
 
     fn new(line: u32) -> Self {
@@ -152,6 +153,7 @@ impl Limits {
             "quota" => self.quota = Some(size(text)?),
             "ttl" => self.ttl = Some(duration(text)?),
             "pin" => self.pin = Some(switch(text)?),
+            "replicate" => self.replicate = Some(switch(text)?),
             _ => self.preload = Some(switch(text)?),
         }
         Ok(())

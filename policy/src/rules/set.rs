@@ -45,6 +45,8 @@ pub struct Rule {
     pub pin: bool,
     /// Load files as they are closed or renamed into place. It takes a tailer.
     pub preload: bool,
+    /// In a cluster, keep every replica of a stripe warm.
+    pub replicate: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,6 +115,7 @@ impl RuleSet {
             ttl: limits.ttl.or(above.and_then(|rule| rule.ttl)),
             pin: limits.pin.unwrap_or(above.is_some_and(|rule| rule.pin)),
             preload: limits.preload.unwrap_or(above.is_some_and(|rule| rule.preload)),
+            replicate: limits.replicate.unwrap_or(above.is_some_and(|rule| rule.replicate)),
         });
         let hash = |id: &RuleId| xxh3_64(self.rules[id.0 as usize].prefix.as_str().as_bytes());
         self.index.insert_unique(hash(&id), id, hash);

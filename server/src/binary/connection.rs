@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ringcache_access::{Peer, Place};
 use ringcache_engine::Core;
+use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::{
     Code, DecodeError, Failure, HEADER_BYTES, Header, Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION,
     MIN_VERSION, Reply, Request, RequestId, Welcome,
@@ -149,9 +150,11 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
         return Err(Failure::new(Code::Unsupported, message));
     }
     let service = session.service();
+    let cluster = if service.cluster.is_some() { FEATURE_CLUSTER } else { 0 };
     Ok(Welcome {
         version,
-        features: (hello.features & ringcache_protocol::FEATURE_RULES) | session.agree_loans(hello),
+        features: (hello.features & (ringcache_protocol::FEATURE_RULES | cluster))
+            | session.agree_loans(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),

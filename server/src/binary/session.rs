@@ -180,6 +180,12 @@ impl Session {
                     self.service().clone().answer_about_rules(self.caller().clone(), request);
                 self.run(call, LISTING_BYTES, work).await;
             }
+            Request::GetRing(_) | Request::GetLoad | Request::GetMember | Request::Drain(_) => {
+                let work = async move {
+                    crate::cluster::answer(session.service(), session.caller(), request)
+                };
+                self.run(call, 0, work).await;
+            }
             Request::Report(report) => {
                 self.service().telemetry.count_fallbacks(report);
                 self.finish(call, Ok(Reply::Done));

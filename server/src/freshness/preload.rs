@@ -1,5 +1,6 @@
 //! Loading the files that rules ask for, as they are closed or renamed into place.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -64,7 +65,12 @@ async fn load_tree(tracker: &Tracker, service: &Arc<Service>, path: OriginPath) 
 async fn load(service: &Arc<Service>, target: Target) -> Result<(), Failure> {
     let request = Open { target, flags: Open::ONLY_IF_CACHED, version: None };
     let open = service.open(&Caller::server(), request).await?;
-    service.warm(&open, &[ByteRange { offset: 0, length: open.version.length }]).await.map(drop)
+    let all = 0..open.version.length;
+    let own = service.cluster.as_ref().map(|cluster| cluster.own_stripes(&open.uri(), all.clone()));
+    let as_range =
+        |part: Range<u64>| ByteRange { offset: part.start, length: part.end - part.start };
+    let ranges: Vec<_> = own.unwrap_or(vec![all]).into_iter().map(as_range).collect();
+    service.warm(&open, &ranges).await.map(drop)
 }
 
 /// The wanted entries of a directory, as far as there is `room`.

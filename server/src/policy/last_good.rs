@@ -18,8 +18,8 @@ use super::RulesSource;
 const MAGIC: &str = "ringcache rules, format 1\n";
 const FILE: &str = "ringcache.rules";
 const NEW_FILE: &str = "ringcache.rules.new";
-/// For the directory itself, and for rounding up to blocks.
-const SLACK_BYTES: u64 = 16 << 10;
+/// For the directory itself, the node's id, and rounding up to blocks.
+const SLACK_BYTES: u64 = 20 << 10;
 
 pub(super) struct LastGood {
     header: String,
@@ -72,7 +72,7 @@ impl LastGood {
     }
 }
 
-fn start_of(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn start_of(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
     if !fs::symlink_metadata(path)?.is_file() {
         return Err(foreign(path));

@@ -43,6 +43,7 @@ pub use self::answers::explain_with;
 pub use self::args::PolicyArgs;
 use self::in_force::InForce;
 use self::last_good::LastGood;
+pub(crate) use self::last_good::start_of;
 use self::listings::Listings;
 pub use self::model::new_shadow;
 use self::names::Names;

@@ -17,6 +17,7 @@ use super::quota::Quota;
 
 pub(crate) struct Terms {
     pub cached: bool,
+    pub replicated: bool,
     pinned: bool,
     quota: Option<Arc<Quota>>,
     ttl: Option<Ttl>,
@@ -79,6 +80,7 @@ impl Policy {
         let ttl = rule.and_then(|rule| rule.ttl);
         Terms {
             cached,
+            replicated: rule.is_some_and(|rule| rule.replicate),
             pinned: rule.is_some_and(|rule| rule.pin),
             quota: rule.and_then(|rule| in_force.quotas.get(&rule.quota?.owner).cloned()),
             ttl: ttl.map(|ttl| Ttl { seconds: ttl.as_secs(), next_expiry: AtomicU64::new(0) }),

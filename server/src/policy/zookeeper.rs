@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ringcache_client::Credentials;
-use ringcache_client::zookeeper::{Readers, Session, timed};
+use ringcache_client::zookeeper::{Location, Readers, Session, timed};
 use zookeeper_client::{Client, CreateMode, Error};
 
 use super::source::Fetched;
@@ -31,20 +31,8 @@ impl FromStr for RulesNode {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let form = "write zk://HOST:PORT[,HOST:PORT…]/PATH/ID";
-        let (_, rest) = text
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("zk"))
-            .ok_or(form)?;
-        let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
-        if hosts.split(',').any(str::is_empty)
-            || parts.iter().any(|part| matches!(*part, "." | ".."))
-        {
-            return Err(form.into());
-        }
-        let path =
-            if parts.is_empty() { DEFAULT_NODE.into() } else { format!("/{}", parts.join("/")) };
-        Ok(Self { hosts: hosts.into(), path, credentials: Credentials::default() })
+        let Location { hosts, path } = Location::parse(text, DEFAULT_NODE).ok_or(form)?;
+        Ok(Self { hosts, path, credentials: Credentials::default() })
     }
 }
 

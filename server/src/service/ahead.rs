@@ -44,6 +44,7 @@ impl ReadAhead {
 impl Service {
     /// Call it for each request, in order, before serving it.
     pub fn fetch_ahead(self: &Arc<Self>, open: &Arc<OpenFile>, ranges: &[ByteRange]) {
+        self.cluster.iter().for_each(|cluster| cluster.note_read(open, ranges));
         let (&[range], true) = (ranges, open.cached) else { return };
         self.policy.expire(&open.terms, &open.file);
         let (length, page_bytes) = (open.version.length, open.page_bytes);
@@ -58,8 +59,11 @@ impl Service {
             (run.read.end - run.read.start).min(MAX_WINDOW_BYTES).min(self.arena_bytes as u64 / 8);
         run.read.end = end;
         let first = run.next_page.max(end.div_ceil(page_bytes) as u32);
+        // The next stripe is another node's.
+        let stripe_bytes = self.cluster.as_ref().map(|it| it.ring().view().stripe_bytes);
+        let limit = stripe_bytes.map_or(length, |bytes| end.next_multiple_of(bytes).min(length));
         let horizon =
-            (end + window / page_bytes * page_bytes).min(length).div_ceil(page_bytes) as u32;
+            (end + window / page_bytes * page_bytes).min(limit).div_ceil(page_bytes) as u32;
         for page in first..horizon {
             // It takes only slots that nobody is waiting for, and leaves some.
             let slots = &open.upstream.slots;

@@ -46,6 +46,7 @@ pub(crate) struct Service {
     pub gate: Arc<Gate>,
     pub freshness: Freshness,
     pub node_id: String,
+    pub cluster: Option<crate::cluster::Cluster>,
     pub arena_bytes: usize,
     origins: Origins,
     l2: Option<Arc<L2>>,
@@ -75,6 +76,23 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
+    pub fn uri(&self) -> String {
+        self.upstream.uri_of(&self.path)
+    }
+
+    /// How to open it on another node.
+    pub fn target(&self) -> ringcache_protocol::Target {
+        ringcache_protocol::Target { user: self.user.name.clone(), path: self.uri() }
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.cached && self.terms.replicated
+    }
+
+    pub fn page_bytes(&self) -> u64 {
+        self.page_bytes
+    }
+
     fn page_start(&self, page: u32) -> u64 {
         u64::from(page) * self.page_bytes
     }
@@ -96,16 +114,14 @@ impl Service {
         origin_runtime: Handle,
     ) -> Self {
         let stats = engine.store().stats();
-        let first_volume = stats.disks.iter().find_map(|disk| disk.id);
-        let default_id =
-            || format!("{:016x}", first_volume.map_or(fastrand::u64(..), |id| id.0 as u64));
         Self {
             store: engine.store().clone(),
             telemetry: Telemetry::new(),
             policy,
             gate,
             freshness: Freshness::new(settings.freshness.as_ref(), &origins),
-            node_id: settings.node_id.clone().unwrap_or_else(default_id),
+            node_id: crate::cluster::settle_node_id(settings, &stats),
+            cluster: None,
             arena_bytes: stats.arena_bytes as usize,
             origins: Origins::new(
                 origins,

@@ -63,6 +63,7 @@ impl Service {
                 index_bytes: stats.index_bytes,
             },
             disks: stats.disks.iter().map(disk).collect(),
+            cluster: self.cluster.as_ref().map(|cluster| cluster.status()),
             ..self.policy.status()
         }
     }

@@ -23,7 +23,7 @@ impl Service {
         open: &Arc<OpenFile>,
         ranges: &[ByteRange],
     ) -> Result<Warmed, Failure> {
-        let uri = || open.upstream.uri_of(&open.path);
+        let uri = || open.uri();
         if !open.cached {
             return Err(Failure::new(
                 Code::NotCached,
@@ -34,7 +34,7 @@ impl Service {
         let ranges = whole_pages(open, ranges);
         let bytes: u64 = ranges.iter().map(|range| range.length).sum();
         let pages = pieces(open, &ranges).map(|piece| piece.page);
-        let is_missing = |&page: &u32| !self.store.on_disk(open.file.key(page));
+        let is_missing = |&page: &u32| !self.is_on_disk(open, page);
         let mut loaded_bytes = 0;
         for _ in 0..ROUNDS {
             self.wait_for_room(bytes).await.map_err(|cause| {
@@ -47,6 +47,7 @@ impl Service {
             self.store.flush().await;
             if !pages.clone().any(|page| is_missing(&page)) {
                 self.warm_l2(open, pages).await;
+                self.cluster.iter().for_each(|cluster| cluster.note_warm(open, &ranges));
                 let loaded_bytes = loaded_bytes.min(bytes);
                 return Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes });
             }
@@ -56,6 +57,10 @@ impl Service {
             uri()
         );
         Err(Failure::new(Code::DiskUnavailable, message))
+    }
+
+    pub fn is_on_disk(&self, open: &OpenFile, page: u32) -> bool {
+        self.store.on_disk(open.file.key(page))
     }
 
     async fn wait_for_room(&self, bytes: u64) -> Result<(), String> {

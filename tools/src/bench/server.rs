@@ -15,6 +15,7 @@ use super::load::{Load, count, spread};
 use super::report::{Report, Samples};
 use crate::connect::{ClientArgs, about};
 use crate::exit::usage;
+use crate::nodes::ask_all;
 use crate::walk::Walk;
 
 /// What a server lets all its clients hold open.
@@ -61,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
     let workers = connect(&args, connections, &paths)?;
 
     let sources = Mutex::new(Sources::default());
-    let server_cpu_before = control.block_on(observer.status())?.cpu_seconds;
+    let server_cpu_before = control.block_on(cpu_seconds(&observer))?;
     let mut measurement = load.measure(&workers, |worker, deadline| {
         worker.pin()?;
         let reads = worker.read_until(deadline, load.block);
@@ -70,7 +71,7 @@ pub fn run(args: Args) -> Result<()> {
         Ok(samples)
     })?;
     let client_cpu_seconds = measurement.cpu_seconds;
-    measurement.cpu_seconds = control.block_on(observer.status())?.cpu_seconds - server_cpu_before;
+    measurement.cpu_seconds = control.block_on(cpu_seconds(&observer))? - server_cpu_before;
 
     let sources = sources.into_inner();
     let by_source = Source::ALL.map(|source| (source.name(), sources.get(source)));
@@ -78,6 +79,12 @@ pub fn run(args: Args) -> Result<()> {
         .with("client_cpu_seconds_per_gb", client_cpu_seconds / (sources.total() as f64 / 1e9))
         .with("read_bytes", serde_json::Value::from_iter(by_source))
         .print(load, &[])
+}
+
+/// Of the server, or of all the nodes of its cluster.
+async fn cpu_seconds(client: &Client) -> Result<f64> {
+    let nodes = ask_all(client, |node| async move { node.status().await }).await?;
+    Ok(nodes.reached.iter().map(|(_, status)| status.cpu_seconds).sum())
 }
 
 /// Those that hold at least one block.

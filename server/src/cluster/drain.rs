@@ -1,0 +1,162 @@
+//! Leaving gently. The node goes on serving while the next node of each of its stripes loads the
+//! pages that are on disk here, and only then gives up its place.
+//!
+//! The disks know a file's folder but not its name, so the folders are listed at the origin.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use ringcache_access::Caller;
+use ringcache_protocol::cluster::{Drain, DrainAction, DrainProgress, MemberState};
+use ringcache_protocol::{Code, Failure, List, Open, Target, VersionId};
+
+use super::Cluster;
+use super::peers::runs;
+use crate::service::Service;
+
+const FILES_AT_ONCE: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Drainer {
+    user: Mutex<String>,
+    progress: Mutex<DrainProgress>,
+}
+
+impl Cluster {
+    pub(super) fn order_drain(
+        &self,
+        service: &Service,
+        caller: &Caller,
+        Drain { user, action }: Drain,
+    ) -> Result<DrainProgress, Failure> {
+        // An admin who only watches the progress would fill the audit log.
+        if action != DrainAction::Ask || !caller.is_admin() {
+            service.gate.require_admin(caller, "drain")?;
+            caller.act_as(&user)?;
+        }
+        let state = self.own.borrow().state;
+        let next = match action {
+            DrainAction::Begin if state == MemberState::Serving => MemberState::Draining,
+            DrainAction::LeaveNow => MemberState::Drained,
+            DrainAction::Rejoin => MemberState::Serving,
+            _ => state,
+        };
+        if state == MemberState::Serving && next != state {
+            let (ring, id) = (self.ring(), self.own_id());
+            let mut others = ring.view().members.iter().filter(|member| member.id != id);
+            if !others.any(|member| member.up && member.state == MemberState::Serving) {
+                let message = "no other node is up to take over; stop this one instead";
+                return Err(Failure::new(Code::Unsupported, message));
+            }
+            let cached_bytes = service.store.stats().disks.iter().map(|it| it.used_bytes).sum();
+            *self.drainer.user.lock() = user;
+            *self.drainer.progress.lock() = DrainProgress { cached_bytes, ..Default::default() };
+        }
+        self.enter(state, next);
+        Ok(DrainProgress { state: next, ..self.drainer.progress.lock().clone() })
+    }
+
+    fn enter(&self, from: MemberState, to: MemberState) {
+        self.own.send_if_modified(|own| {
+            let changes = own.state == from && from != to;
+            if changes {
+                tracing::info!("this node is now {}", to.name());
+                own.state = to;
+            }
+            changes
+        });
+    }
+
+    pub(super) async fn drain(&self, service: &Arc<Service>) {
+        let mut own = self.own.subscribe();
+        while own.wait_for(|own| own.state == MemberState::Draining).await.is_ok() {
+            tokio::select! {
+                () = self.hand_over(service) => self.enter(MemberState::Draining, MemberState::Drained),
+                _ = own.changed() => {}
+            }
+        }
+    }
+
+    async fn hand_over(&self, service: &Arc<Service>) {
+        let user = self.drainer.user.lock().clone();
+        service.store.flush().await;
+        for folder in service.store.folders_on_disk() {
+            let path = format!("{}/", folder.path().trim_end_matches('/'));
+            let target = Target { user: user.clone(), path };
+            self.count(&target, self.hand_over_folder(service, &target).await);
+        }
+    }
+
+    async fn hand_over_folder(
+        &self,
+        service: &Arc<Service>,
+        folder: &Target,
+    ) -> Result<(), Failure> {
+        let mut after = Some(String::new());
+        while let Some(last) = after {
+            let list = List { target: folder.clone(), after: last };
+            let page = service.list(&Caller::server(), list).await?;
+            after = page.entries.last().filter(|_| page.more).map(|entry| entry.name.clone());
+            let files =
+                stream::iter(page.entries).for_each_concurrent(FILES_AT_ONCE, |entry| async move {
+                    let path = format!("{}{}", folder.path, entry.name);
+                    if !entry.is_directory && !self.own_stripes(&path, 0..entry.length).is_empty() {
+                        let target = Target { user: folder.user.clone(), path };
+                        self.count(&target, self.hand_over_file(service, &target).await);
+                    }
+                });
+            files.await;
+        }
+        Ok(())
+    }
+
+    async fn hand_over_file(&self, service: &Arc<Service>, target: &Target) -> Result<(), Failure> {
+        let request = Open { target: target.clone(), flags: Open::ONLY_IF_CACHED, version: None };
+        let open = service.open(&Caller::server(), request).await?;
+        let (length, page_bytes) = (open.version.length, open.page_bytes());
+        for stripe in self.own_stripes(&target.path, 0..length) {
+            let pages = stripe.start / page_bytes..stripe.end.div_ceil(page_bytes);
+            let ranges =
+                runs(pages.filter(|page| service.is_on_disk(&open, *page as u32)), page_bytes);
+            let (ring, own_id) = (self.ring(), self.own_id());
+            let members = &ring.view().members;
+            // Not one that is on its way out too.
+            let stays = |index: usize| {
+                let member = &members[index];
+                member.up && member.state == MemberState::Serving && member.id != own_id
+            };
+            let heir = ring.rank(ring.position(&target.path, stripe.start), 1, stays).pop();
+            let Some(heir) = heir.map(|index| &members[index]).filter(|_| !ranges.is_empty())
+            else {
+                continue;
+            };
+            let version = VersionId(open.version.id);
+            self.peers.warm(&heir.address, target, version, &ranges).await.map_err(|error| {
+                Failure::new(
+                    error.code().unwrap_or(Code::Internal),
+                    format!("{}: {error}", heir.id),
+                )
+            })?;
+            let bytes: u64 = ranges.iter().map(|range| range.end.min(length) - range.start).sum();
+            self.drainer.progress.lock().handed_over_bytes += bytes;
+        }
+        Ok(())
+    }
+
+    /// What has changed or gone, or is no longer cached, would not have been read again.
+    fn count(&self, target: &Target, outcome: Result<(), Failure>) {
+        if let Err(Failure { code, message }) = outcome
+            && !matches!(
+                code,
+                Code::NotFound | Code::FileChanged | Code::BeingWritten | Code::NotCached
+            )
+        {
+            let mut progress = self.drainer.progress.lock();
+            if progress.failures == 0 {
+                progress.first_failure = format!("{}: {message}", target.path);
+            }
+            progress.failures += 1;
+        }
+    }
+}

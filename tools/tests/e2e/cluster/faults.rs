@@ -1,0 +1,82 @@
+//! The short form of `benches/cluster/faults.py`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ringcache_client::Options;
+use ringcache_testkit::{Hdfs, Outcome, ZooKeeper, command, random_bytes, wait_for};
+
+use super::{Fleet, STRIPE_BYTES};
+use crate::site::{MIB, PROGRAM, Site, assert_same};
+
+const LENGTH: usize = 8 * MIB;
+
+#[test]
+fn no_read_fails_as_nodes_and_zookeeper_come_and_go() {
+    let (site, hdfs, zookeeper) = (Site::new(), Hdfs::shared(), ZooKeeper::start());
+    let (content, busy) = (random_bytes(1, LENGTH), Arc::new(random_bytes(2, 2 * MIB)));
+    hdfs.write("/f", &content);
+    hdfs.write("/busy", &busy);
+    let cluster = format!("zk://{}/caches/a", zookeeper.address());
+    // The load is passed through, so that what is on the disks counts only `/f`.
+    std::fs::write(site.path("rules"), r#"{"deny": ["/busy"]}"#).unwrap();
+    let serve = site.serve_hdfs(&hdfs).set("--rules", site.path("rules").display());
+    let mut fleet = Fleet::new(&site, serve.set("--cluster", &cluster), Vec::new(), 5);
+    let client = fleet.connect(Options::default());
+    let load = fleet.runtime.spawn(async move {
+        let file = client.open("/busy").await.unwrap();
+        for offset in (0..busy.len() - 4096).step_by(STRIPE_BYTES as usize - 100).cycle() {
+            assert_same(&file.read_at(offset as u64, 4096).await.unwrap(), &busy[offset..][..4096]);
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    });
+    let refetched = |fleet: &Fleet| {
+        let read = async { fleet.client().open("/f").await?.read_at(0, u64::MAX).await };
+        let read = fleet.runtime.block_on(read).unwrap();
+        assert_same(&read, &content);
+        read.sources().origin
+    };
+    let by_zookeeper = |args: &[&str]| {
+        let mut command = command(PROGRAM);
+        Outcome::of(command.args(args).args(["--server", &cluster]).env("XDG_CACHE_HOME", site.path("home")))
+    };
+    by_zookeeper(&["warm", "/f"]).text();
+    assert_eq!(refetched(&fleet), 0);
+
+    for number in 0..5 {
+        fleet.take(number).kill();
+        if number == 2 {
+            assert_eq!(refetched(&fleet), fleet.share(2, 0, "/f", LENGTH), "while one is down");
+        }
+        fleet.start(number);
+        fleet.settle(5);
+    }
+    assert_eq!(refetched(&fleet), 0, "after a restart of each, on a new port");
+
+    fleet.start(5);
+    fleet.settle(6);
+    assert_eq!(refetched(&fleet), fleet.share(5, 0, "/f", LENGTH), "after adding one");
+
+    let twin = fleet.serve.clone().set("--node-id", "n3").start();
+    assert!(twin.log().contains("another --node-id"), "{}", twin.log());
+    drop(twin);
+
+    zookeeper.kill();
+    wait_for("a frozen ring", || (fleet.nodes[&0].metric("ringcache_cluster_frozen") == 1).then_some(()));
+    assert_eq!(refetched(&fleet), 0, "without ZooKeeper");
+    assert_same(&by_zookeeper(&["cat", "/f"]).bytes(), &content);
+    zookeeper.restart();
+    fleet.settle(6);
+    assert_eq!(refetched(&fleet), 0, "with ZooKeeper back");
+
+    // It takes one node whose grace period has run out.
+    fleet.take(0).kill();
+    fleet.serve = fleet.serve.clone().set("--grace-period", "1s");
+    fleet.start(0);
+    fleet.take(5).stop();
+    fleet.settle(5);
+    assert_eq!(refetched(&fleet), 0, "back on the first ring");
+
+    load.abort();
+    assert!(fleet.runtime.block_on(load).unwrap_err().is_cancelled());
+}
