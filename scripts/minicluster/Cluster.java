@@ -56,12 +56,16 @@ final class Cluster {
 
     MiniDFSCluster.Builder builder =
         new MiniDFSCluster.Builder(server).numDataNodes(dataNodes).storagesPerDatanode(1);
-    if (ha) {
+    // With Kerberos, JournalNodes would need SPNEGO, so the NameNodes share a directory.
+    if (ha && !kerberos) {
       MiniJournalCluster journals = new MiniJournalCluster.Builder(server)
           .baseDir(data.resolve("journals").toString()).build();
       server.set("dfs.namenode.shared.edits.dir",
           journals.getQuorumJournalURI(NAMESERVICE).toString());
-      builder.manageNameDfsSharedDirs(false).nnTopology(new MiniDFSNNTopology().addNameservice(
+      builder.manageNameDfsSharedDirs(false);
+    }
+    if (ha) {
+      builder.nnTopology(new MiniDFSNNTopology().addNameservice(
           new MiniDFSNNTopology.NSConf(NAMESERVICE)
               .addNN(new MiniDFSNNTopology.NNConf("nn0"))
               .addNN(new MiniDFSNNTopology.NNConf("nn1"))));

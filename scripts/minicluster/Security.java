@@ -54,7 +54,7 @@ public final class Security extends SaslPropertiesResolver {
   static void configureServers(Configuration conf, Path kdc) {
     configureClient(conf);
     useOwnResolver(conf);
-    for (String role : List.of("namenode", "datanode", "journalnode")) {
+    for (String role : List.of("namenode", "datanode")) {
       conf.set("dfs." + role + ".kerberos.principal", PRINCIPAL);
       conf.set("dfs." + role + ".keytab.file", kdc.resolve("hdfs.keytab").toString());
     }

@@ -20,7 +20,7 @@ pub struct UpstreamArgs {
     /// A bucket that nodes share, tried before the origin: s3://BUCKET/PREFIX or gs://…
     #[arg(long, value_name = "URI")]
     pub l2: Option<String>,
-    /// After this long, a read from --l2 is answered from the origin [default: 2s]
+    /// After this long, a read from --l2 is answered from the origin, 1ms to 10m [default: 2s]
     #[arg(long, value_name = "TIME", value_parser = deadline)]
     pub l2_deadline: Option<Duration>,
 }

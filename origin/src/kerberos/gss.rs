@@ -21,17 +21,30 @@ const AS_LONG_AS_POSSIBLE: u32 = u32::MAX;
 const CONTINUE_NEEDED: u32 = 1;
 const CREDENTIALS_EXPIRED: u32 = 11 << 16;
 const KDC_UNREACHABLE: u32 = -1_765_328_228_i32 as u32;
+const NO_CACHE: u32 = -1_765_328_189_i32 as u32;
 const TICKET_EXPIRED: u32 = -1_765_328_352_i32 as u32;
 
 pub struct Refusal {
     pub text: String,
+    major: u32,
+    minor: u32,
+}
+
+impl Refusal {
     /// No KDC answered, or none has since the ticket ran out.
-    pub kdc_is_away: bool,
+    pub fn kdc_is_away(&self) -> bool {
+        self.major == CREDENTIALS_EXPIRED || matches!(self.minor, KDC_UNREACHABLE | TICKET_EXPIRED)
+    }
+
+    /// With a keytab, the library's words for this mislead: it found no key to get a ticket with.
+    pub fn has_no_cache(&self) -> bool {
+        self.minor == NO_CACHE
+    }
 }
 
 impl From<String> for Refusal {
     fn from(text: String) -> Self {
-        Self { text, kdc_is_away: false }
+        Self { text, major: 0, minor: 0 }
     }
 }
 
@@ -78,11 +91,7 @@ fn call(
     let (_, text) = raw_call(gss, |text| unsafe {
         (gss.gss_display_status)(&mut 0, status, kind, null(), &mut 0, text)
     });
-    Err(Refusal {
-        text: String::from_utf8_lossy(&text).into(),
-        kdc_is_away: major == CREDENTIALS_EXPIRED
-            || matches!(minor, KDC_UNREACHABLE | TICKET_EXPIRED),
-    })
+    Err(Refusal { text: String::from_utf8_lossy(&text).into(), major, minor })
 }
 
 /// A handle, and how to release it.

@@ -108,7 +108,10 @@ impl Login {
             None => format!(": {text}; give --keytab, or run kinit"),
             Some(keytab) => match std::fs::File::open(keytab) {
                 Err(cause) => format!(": cannot read the keytab {keytab}: {cause}"),
-                Ok(_) if refusal.kdc_is_away => format!(" with the keytab {keytab}: {text}"),
+                Ok(_) if refusal.has_no_cache() => {
+                    format!(": the keytab {keytab} has no such key; `klist -k` lists its keys")
+                }
+                Ok(_) if refusal.kdc_is_away() => format!(" with the keytab {keytab}: {text}"),
                 Ok(_) => format!(
                     " with the keytab {keytab}: {text}; check with `klist -k` that it holds the \
                      principal's current key"
@@ -130,6 +133,7 @@ impl Login {
 }
 
 fn error(refusal: &Refusal, message: String) -> Error {
-    let kind = if refusal.kdc_is_away { ErrorKind::Unavailable } else { ErrorKind::Misconfigured };
+    let kind =
+        if refusal.kdc_is_away() { ErrorKind::Unavailable } else { ErrorKind::Misconfigured };
     Error::new(kind, message)
 }

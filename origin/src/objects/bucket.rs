@@ -2,10 +2,11 @@
 
 use std::error::Error as _;
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
@@ -135,8 +136,13 @@ impl Bucket {
         path: &OriginPath,
         call: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
-        match tokio::time::timeout(self.deadline, call).await {
-            Ok(result) => result.map_err(|error| explain(&self.name_of(path), &error)),
+        match tokio::time::timeout(self.deadline, AssertUnwindSafe(call).catch_unwind()).await {
+            Ok(Ok(result)) => result.map_err(|error| explain(&self.name_of(path), &error)),
+            // It unwraps the headers that it makes of its settings.
+            Ok(Err(_panic)) => Err(Error::misconfigured(format!(
+                "{}: no request can be made: look for stray characters in the keys and the region",
+                self.name_of(path)
+            ))),
             Err(_) => {
                 let (name, deadline) = (self.name_of(path), self.deadline);
                 let message = format!("{name}: the store did not answer within {deadline:?}");

@@ -4,6 +4,7 @@
 //! role to whoever reads through the cache. That takes the operator's word.
 
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,7 +67,8 @@ fn s3(
     deadline: Duration,
     credentials: &Credentials,
 ) -> Result<Arc<dyn Store>, String> {
-    let mut builder = AmazonS3Builder::from_env();
+    let mut builder = environment("AWS_")
+        .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
     let value = |key| builder.get_config_value(&key);
     let has_credentials = value(S3Key::AccessKeyId).is_some()
         || value(S3Key::WebIdentityTokenFile).and(value(S3Key::RoleArn)).is_some()
@@ -90,7 +92,10 @@ fn gcs(
     credentials: &Credentials,
 ) -> Result<Arc<dyn Store>, String> {
     use GcsKey::{ApplicationCredentials, BearerToken, ServiceAccount, ServiceAccountKey};
-    let mut builder = GoogleCloudStorageBuilder::from_env();
+    let mut builder = environment("GOOGLE_")
+        .fold(GoogleCloudStorageBuilder::new(), |builder, (key, value)| {
+            builder.with_config(key, value)
+        });
     let value = |key| builder.get_config_value(&key);
     let sources = [ApplicationCredentials, ServiceAccount, ServiceAccountKey, BearerToken];
     let has_credentials = sources.into_iter().any(|key| value(key).is_some())
@@ -108,6 +113,16 @@ fn gcs(
         .with_retry(retries(deadline))
         .with_config(GcsKey::Client(ClientConfigKey::Timeout), millis(deadline));
     Ok(Arc::new(builder.build().map_err(|error| error.to_string())?))
+}
+
+/// Unlike the builders' `from_env`, it drops the line end that a value from a file often has, and
+/// takes an empty one as not set.
+fn environment<Key: FromStr>(prefix: &str) -> impl Iterator<Item = (Key, String)> {
+    std::env::vars_os().filter_map(move |(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with(prefix))?;
+        let value = Some(value.to_str()?.trim()).filter(|value| !value.is_empty())?;
+        Some((name.to_ascii_lowercase().parse().ok()?, value.into()))
+    })
 }
 
 fn no_credentials(variables: &str, cloud: &str) -> String {

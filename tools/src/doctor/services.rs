@@ -1,11 +1,11 @@
-//! What a node calls on or reads: origins, Kerberos, rules, credentials and tailers.
+//! What a node calls on or reads: origins, L2, Kerberos, rules, credentials and tailers.
 
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
 use ringcache_client::{Options, WatchOptions, Watcher};
-use ringcache_origin::{ErrorKind, Origin, OriginPath};
+use ringcache_origin::{Bucket, ErrorKind, Origin, OriginPath};
 use ringcache_server::{ServeArgs, Settings};
 
 use super::{Check, Finding};
@@ -21,12 +21,13 @@ pub fn examine(args: &ServeArgs, settings: &Settings) -> Result<Vec<Finding>> {
         findings.push(Check("origin").skip("no --origin is given"));
     }
     for uri in &settings.origins {
-        match runtime.block_on(async { ringcache_origin::connect(uri, &Default::default()) }) {
+        match runtime.block_on(async { settings.connect(uri) }) {
             Ok(origin) => origins.push(origin),
             Err(error) => findings.push(Check("origin").fail(error, origin_fix(uri))),
         }
     }
     findings.extend(runtime.block_on(join_all(origins.iter().map(|it| origin(&**it)))));
+    findings.extend(settings.upstream.l2.iter().map(|uri| runtime.block_on(l2(uri, settings))));
     findings
         .push(kerberos(settings, origins.iter().find(|it| it.uses_kerberos()).map(|it| it.uri())));
     findings.extend(settings.policy.rules.iter().map(|source| {
@@ -63,8 +64,25 @@ async fn origin(origin: &dyn Origin) -> Finding {
                 "None is needed if its readers may: a node asks HDFS as each of them.",
             )
         }
+        Ok(Err(error)) if error.message.contains("is not allowed to impersonate") => check.warn(
+            error,
+            "None is needed if the NameNodes let this principal act for the node's readers.",
+        ),
         Ok(Err(error)) => check.fail(error, origin_fix(uri)),
         Err(_) => check.fail(format!("{uri} gave no answer in {PATIENCE:?}"), origin_fix(uri)),
+    }
+}
+
+/// It writes nothing, so a bucket that takes no uploads passes.
+async fn l2(uri: &str, settings: &Settings) -> Finding {
+    let check = Check("L2");
+    let bucket = match Bucket::open(uri, PATIENCE, &settings.upstream.credentials()) {
+        Ok(bucket) => bucket,
+        Err(error) => return check.fail(error, "Mend --l2, or the keys in the environment."),
+    };
+    match bucket.get(&OriginPath::parse("/absent").expect("a plain path"), 0..1).await {
+        Err(error) if error.kind != ErrorKind::NotFound => check.warn(error, origin_fix(uri)),
+        _ => check.ok(format!("{uri} answers")),
     }
 }
 
@@ -74,7 +92,7 @@ fn origin_fix(uri: &str) -> &'static str {
             "Point HADOOP_CONF_DIR at the cluster's configuration, and see that `hdfs dfs -ls` \
              works on this URI from this host."
         }
-        Some("s3" | "gs") => {
+        Some("s3" | "s3a" | "gs") => {
             "Check the bucket, and the keys, region and endpoint in the environment."
         }
         _ => {
@@ -86,16 +104,17 @@ fn origin_fix(uri: &str) -> &'static str {
 /// `needed_by` is an origin that uses it.
 fn kerberos(settings: &Settings, needed_by: Option<&str>) -> Finding {
     let check = Check("Kerberos");
-    if needed_by.is_none() {
+    let credentials = settings.upstream.credentials();
+    if needed_by.is_none() && credentials.keytab.is_none() && credentials.principal.is_none() {
         return check.skip("no origin's configuration asks for it");
     }
-    match (ringcache_origin::Credentials::default().log_in(), needed_by) {
+    match (credentials.log_in(), needed_by) {
         (Err(error), _) => check.fail(
             error,
             "Give a --keytab that this user can read and its --principal, or run kinit. Check \
              /etc/krb5.conf and the clock.",
         ),
-        (Ok(principal), None) => check.warn(
+        (Ok(principal), None) => check.fail(
             format!("logged in as {principal}, but no origin uses Kerberos"),
             "Point HADOOP_CONF_DIR at a core-site.xml that sets hadoop.security.authentication.",
         ),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ringcache_testkit::{Hdfs, Serve, Server};
+use ringcache_testkit::{Hdfs, Minio, Serve, Server};
 
 use crate::site::{MIB, PROGRAM, Site};
 
@@ -23,7 +23,9 @@ impl Deployment {
             .set("--user", hdfs.superuser())
             .env("HADOOP_CONF_DIR", hdfs.conf_dir())
             .start();
-        let node = (site.serve_hdfs(&hdfs))
+        let minio = Minio::shared();
+        let node = (minio.reach(site.serve_hdfs(&hdfs)))
+            .set("--l2", minio.uri())
             .set("--tailer", &tailer.address)
             .set("--max-staleness", "2s")
             .set("--rules", site.path("rules.json").display())

@@ -92,3 +92,29 @@ fn what_the_host_denies_is_found() {
     let Some(ramfs) = Mount::ramfs() else { return };
     doctor(&["--cache", &ramfs.cache("32MiB")]).has("warning", "O_DIRECT", "lacks it");
 }
+
+#[test]
+fn the_keytab_and_the_l2_bucket_are_tried() {
+    let (hdfs, minio) = (ringcache_testkit::Hdfs::kerberos(), ringcache_testkit::Minio::shared());
+    let examine = |keytab: &str, l2: &str| {
+        let mut program = command(PROGRAM);
+        program
+            .env("HADOOP_CONF_DIR", hdfs.conf_dir())
+            .env("KRB5_CONFIG", hdfs.kdc_file("krb5.conf"))
+            .env("AWS_ENDPOINT_URL", format!("http://{}", minio.address()))
+            .env("AWS_SKIP_SIGNATURE", "true");
+        let (origin, keytab) = (hdfs.uri(), hdfs.kdc_file(keytab).display().to_string());
+        let flags =
+            ["--origin", &origin, "--keytab", &keytab, "--l2", l2, "--allow-unauthenticated"];
+        Report::of(&mut program, &[&flags[..], &FREE_PORTS].concat())
+    };
+    examine("ringcache.keytab", &minio.uri())
+        .has("ok", "Kerberos", "ringcache/localhost@")
+        .has("ok", "origin", "answers")
+        .has("ok", "L2", "answers");
+    examine("absent.keytab", "s3://absent").has("failed", "Kerberos", "absent.keytab").has(
+        "warning",
+        "L2",
+        "s3://absent",
+    );
+}
