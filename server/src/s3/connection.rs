@@ -32,8 +32,8 @@ use crate::{Error, http};
 const OBJECT_BYTES: usize = 1 << 10;
 /// A client that is still sending its upload would see a reset, and not the refusal.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
-const TOO_MANY: &str = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\n\r\n<Error><Code>SlowDown\
-    </Code><Message>the server is at its --max-connections</Message></Error>";
+const TOO_MANY: &str =
+    "<Error><Code>SlowDown</Code><Message>the server is at its --max-connections</Message></Error>";
 
 struct Shared {
     service: Arc<Service>,
@@ -81,7 +81,7 @@ impl S3Port {
         let lookahead = Lookahead::new(&service);
         let shared = Arc::new(Shared { service, s3: s3.build(), lookahead });
         loop {
-            let (mut stream, peer) = match accept_tcp(&listener).await {
+            let (stream, peer) = match accept_tcp(&listener).await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     pause_after(error).await;
@@ -90,8 +90,9 @@ impl S3Port {
             };
             let place = guard.gate.place().await;
             let Some((number, seat)) = front.seat() else {
-                // A new socket has room for this, and the refusal stands whether or not it arrives.
-                let _ = stream.write_all(TOO_MANY.as_bytes());
+                if !guard.gate.encrypts() {
+                    refuse(stream);
+                }
                 continue;
             };
             let (shared, visitor) = (shared.clone(), Visitor::new(guard.clone(), peer));
@@ -157,6 +158,13 @@ impl Connection {
             charge,
         }))
     }
+}
+
+fn refuse(mut stream: std::net::TcpStream) {
+    let head = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\nContent-Length";
+    let response = format!("{head}: {}\r\n\r\n{TOO_MANY}", TOO_MANY.len());
+    // A new socket has room for this, and the refusal stands whether or not it arrives.
+    let _ = stream.write_all(response.as_bytes());
 }
 
 fn in_one_chunk(body: s3s::Body) -> (Chunks, u64) {

@@ -1,0 +1,186 @@
+//! The S3 front end, request by request.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use ringcache_testkit::{FileOptions, Hdfs, S3, random_bytes, wait_for};
+
+use super::with_s3;
+use crate::site::{MIB, Site, assert_same};
+
+#[test]
+fn objects_of_any_size_are_read_whole_or_in_ranges_and_cached_for_every_interface() {
+    let site = Site::new();
+    let server = with_s3(site.serve()).start();
+    let s3 = S3::of(&server);
+    for length in [0, 1, MIB - 1, MIB, MIB + 1, 12 * MIB + 5] {
+        let path = format!("/b/{length}");
+        let content = site.file(&path, length);
+        let reply = s3.get(&path);
+        assert_eq!((reply.status, reply.header("content-length")), (200, &*length.to_string()));
+        assert_same(&reply.body, &content);
+        let fetched = server.origin_bytes();
+        assert_same(&server.cat(&path), &content);
+        assert_eq!(server.origin_bytes(), fetched, "S3 has cached it for the protocol");
+
+        let beyond = s3.with(&["--range", &format!("{length}-")]).get(&path);
+        beyond.assert_error(416, "InvalidRange");
+        assert_eq!(beyond.header("content-range"), format!("bytes */{length}"));
+    }
+    let content = site.file("/b/f", 3 * MIB);
+    let (first, last) = (MIB - 3, 2 * MIB + 2);
+    let ranged = s3.with(&["--range", &format!("{first}-{last}")]);
+    for reply in [ranged.get("/b/f"), ranged.with(&["--head"]).get("/b/f")] {
+        assert_eq!(reply.status, 206);
+        assert_eq!(reply.header("content-range"), format!("bytes {first}-{last}/{}", 3 * MIB));
+        assert_eq!(reply.header("content-length"), (MIB + 6).to_string());
+    }
+    assert_same(&ranged.get("/b/f").body, &content[first..=last]);
+    assert_same(&s3.get("/b/f?partNumber=1").body, &content);
+    let typed = s3.get("/b/1?response-content-type=text%2Fcsv");
+    assert_eq!(typed.header("content-type"), "text/csv");
+}
+
+#[test]
+fn mistakes_get_s3s_own_errors() {
+    let site = Site::new();
+    site.file("/b/dir/f", 9);
+    site.file("/loose", 9);
+    let server = with_s3(site.serve()).start();
+    let s3 = S3::of(&server);
+    assert_eq!(s3.get("/").all("Name"), ["b"]);
+    for key in ["missing", "dir", "dir/", "dir//f", "./dir/f", "../loose", "dir/f/", "%00", "%01"] {
+        s3.get(&format!("/b/{key}")).assert_error(404, "NoSuchKey");
+    }
+    for prefix in ["missing/", "dir//", "../", "/", "dir/f/"] {
+        assert_eq!(s3.get(&format!("/b?list-type=2&prefix={prefix}")).all("KeyCount"), ["0"]);
+    }
+    for (path, status, code) in [
+        ("/missing/f", 404, "NoSuchBucket"),
+        ("/loose", 404, "NoSuchBucket"),
+        ("/missing?location", 404, "NoSuchBucket"),
+        ("/../b/dir/f", 400, "InvalidBucketName"),
+        ("/b/%ff", 400, "InvalidURI"),
+        ("/b?max-keys=-1", 400, "InvalidArgument"),
+        ("/b?encoding-type=rot13", 400, "InvalidArgument"),
+        ("/b?list-type=2&continuation-token=zz", 400, "InvalidArgument"),
+        ("/b/dir/f?versionId=7", 400, "InvalidArgument"),
+        ("/b/dir/f?response-content-type=a%0D%0Ab", 400, "InvalidArgument"),
+        ("/b/dir/f?partNumber=2", 416, "InvalidPartNumber"),
+        ("/b/dir/f?acl", 501, "NotImplemented"),
+    ] {
+        s3.get(path).assert_error(status, code);
+    }
+    let upload = format!("@{}", site.local("/big").display());
+    site.file("/big", 8 * MIB);
+    for method in ["PUT", "POST", "DELETE"] {
+        let write =
+            s3.with(&["--request", method, "--data-binary", &upload, "--header", "Expect:"]);
+        let message = write.get("/b/dir/f").assert_error(405, "MethodNotAllowed");
+        assert!(message.contains("write to the origin"), "{message}");
+    }
+    let remote = site.serve().set("--s3", "0.0.0.0:0").switch("--allow-remote");
+    remote.refusal().assert_fails(2, &["--s3", "--credentials"]);
+}
+
+#[test]
+fn an_object_has_one_etag_that_outlasts_a_restart_and_no_overwrite() {
+    let (site, hdfs) = (Site::new(), Hdfs::shared());
+    hdfs.write("/b/f", b"first");
+    let modified_ms = hdfs.modified_ms("/b/f");
+    let serve = with_s3(site.serve_hdfs(&hdfs));
+    let etag = |s3: &S3| {
+        let listed = s3.get("/b?list-type=2").all("ETag").concat();
+        assert_eq!(s3.get("/b/f").header("etag"), listed);
+        assert_eq!(s3.with(&["--head"]).get("/b/f").header("etag"), listed);
+        assert!(listed.starts_with('"') && listed.ends_with("-1\""), "{listed}");
+        listed
+    };
+    let first = etag(&S3::of(&serve.start()));
+    let server = serve.start();
+    let s3 = S3::of(&server);
+    assert_eq!(etag(&s3), first);
+    let given = |header: &str| s3.with(&["--header", &format!("{header}: {first}")]).get("/b/f");
+    assert_eq!((given("If-None-Match").status, given("If-Match").status), (304, 200));
+
+    hdfs.write("/b/f", b"other");
+    hdfs.set_times("/b/f", modified_ms);
+    assert_ne!(etag(&s3), first);
+    assert_eq!(given("If-None-Match").body, b"other");
+    given("If-Match").assert_error(412, "PreconditionFailed");
+
+    hdfs.write_with("/b/open", b"so far", FileOptions { hold_open: true, ..Default::default() });
+    let message = s3.get("/b/open").assert_error(403, "InvalidObjectState");
+    assert!(message.contains("still being written"), "{message}");
+    hdfs.close("/b/open");
+}
+
+#[test]
+fn hdfs_is_listed_in_s3s_order_with_no_call_for_each_key() {
+    let (site, hdfs) = (Site::new(), Hdfs::shared());
+    let mut names: Vec<_> =
+        (0..1100).flat_map(|it| [format!("a-{it}"), format!("é{it}")]).collect();
+    names.extend(["a.b", "a0", "aé"].map(String::from));
+    hdfs.create_empty("/b", &names);
+    hdfs.write("/b/a/b", b"inside");
+    names.push("a/b".into());
+    names.sort();
+    let server = with_s3(site.serve_hdfs(&hdfs)).start();
+    let s3 = S3::of(&server);
+
+    let (mut keys, mut token) = (Vec::new(), Some(String::new()));
+    while let Some(last) = token {
+        let page = s3.get(&format!("/b?list-type=2&max-keys=700&continuation-token={last}"));
+        assert_eq!(page.all("ETag").len(), page.all("Key").len());
+        keys.extend(page.all("Key"));
+        token = page.all("NextContinuationToken").pop();
+    }
+    assert_eq!(keys, names);
+    assert!(server.metric("ringcache_origin_calls_total") < 10);
+
+    let page = s3.get("/b?delimiter=/&marker=a.b&max-keys=4");
+    assert_eq!(page.all("Prefix"), ["", "a/"]);
+    assert_eq!(page.all("Key"), ["a0", "aé", "é0"]);
+    assert_eq!(page.all("NextMarker"), ["é0"]);
+    assert_eq!(s3.get("/b?prefix=%C3%A9109&max-keys=2").all("Key"), ["é109", "é1090"]);
+}
+
+#[test]
+fn a_file_that_changes_under_a_download_cuts_it_short() {
+    let site = Site::new();
+    let content = site.file("/b/f", 48 * MIB);
+    let server = with_s3(site.serve()).start();
+    let (mut download, mut received) = (begin_download(&server.s3_address()), vec![0; 1024]);
+    download.read_exact(&mut received).unwrap();
+    site.write("/b/f", &random_bytes(7, content.len()));
+    // It may end with a reset.
+    let _ = download.read_to_end(&mut received);
+    let body = &received[received.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4..];
+    assert!(body.len() < content.len());
+    assert_same(body, &content[..body.len()]);
+}
+
+#[test]
+fn clients_that_stop_reading_are_cut_off_and_too_many_are_refused() {
+    let site = Site::new();
+    let content = site.file("/b/f", 24 * MIB);
+    let serve = with_s3(site.serve()).set("--memory", "16MiB").set("--max-connections", 24);
+    let server = serve.start();
+    let stalled: Vec<_> = (0..20).map(|_| begin_download(&server.s3_address())).collect();
+    assert_same(&S3::of(&server).get("/b/f").body, &content);
+    wait_for("a cut-off", || server.get("/metrics").1.contains("reason=\"slow\"").then_some(()));
+    drop(stalled);
+
+    let mut idle = Vec::new();
+    let refusal = wait_for("a refusal", || {
+        idle.extend((0..8).map(|_| TcpStream::connect(server.s3_address()).unwrap()));
+        Some(S3::of(&server).get("/")).filter(|reply| reply.status != 200)
+    });
+    refusal.assert_error(503, "SlowDown");
+}
+
+fn begin_download(address: &str) -> TcpStream {
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.write_all(b"GET /b/f HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
+    socket
+}
