@@ -6,7 +6,9 @@ use std::process::{Command, Stdio};
 /// A command for `program` that the developer's own settings cannot redirect.
 pub fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
-    for name in ["RINGCACHE_SERVER", "HADOOP_USER_NAME", "HADOOP_CONF_DIR", "RUST_LOG"] {
+    let credentials = ["RINGCACHE_TOKEN_FILE", "RINGCACHE_TLS_CA", "RINGCACHE_ZK_SECRET_FILE"];
+    let settings = ["RINGCACHE_SERVER", "HADOOP_USER_NAME", "HADOOP_CONF_DIR", "RUST_LOG"];
+    for name in settings.into_iter().chain(credentials) {
         command.env_remove(name);
     }
     for (name, _) in std::env::vars_os() {

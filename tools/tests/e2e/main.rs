@@ -1,5 +1,6 @@
 //! The `ringcache` binary as users run it. One test binary, because linking is slow.
 
+mod access;
 mod admission;
 mod advise;
 mod bench;

@@ -67,5 +67,8 @@ fn listening_beyond_loopback_needs_a_flag() {
         serve.clone().set(flag, "0.0.0.0:0").refusal().assert_fails(2, &["--allow-remote"]);
     }
     let open = serve.set("--listen", "0.0.0.0:0").set("--http", "0.0.0.0:0");
-    assert!(open.switch("--allow-remote").start().address.starts_with("0.0.0.0:"));
+    assert!(open.clone().switch("--allow-remote").start().address.starts_with("0.0.0.0:"));
+    std::fs::write(site.path("credentials"), "").unwrap();
+    let guarded = open.set("--credentials", site.path("credentials").display()).start();
+    assert!(guarded.log().contains("has no TLS"));
 }
