@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs Spark on two hosts, each with a cache node, and sees where the splits go.
 
-The hosts are network namespaces. Exits with 1 if a split runs away from its bytes.
+The hosts are network namespaces. Exits with 1 if Spark, told to wait for the right host,
+runs a split elsewhere, or if a later run fetches anything.
 """
 
 import argparse
@@ -25,7 +26,10 @@ MASTER = f"spark://{DRIVER}:7077"
 STRIPE_BYTES = 4 << 20
 FILES = 4
 STRIPES_PER_FILE = 6
-RUNS = 3
+PAGE_BYTES = 128 << 10
+# fs.ringcache.affinity and spark.locality.wait, whose default is 3s.
+PATIENT = ("soft", "30s")
+RUNS = [PATIENT, PATIENT, PATIENT, ("soft", "3s"), ("none", "30s")]
 QUERY = """SELECT input_file_name(), input_file_block_start(),
     reflect('java.lang.System', 'getenv', 'SPARK_LOCAL_IP'), sum(length(value))
     FROM text.`{}/data` GROUP BY 1, 2, 3""".replace("\n", " ")
@@ -109,7 +113,9 @@ class Testbed:
             f"--cluster={SERVERS}",
             f"--node-id={host}",
             f"--stripe-size={STRIPE_BYTES}",
-            "--page-size=128KiB",
+            f"--page-size={PAGE_BYTES}",
+            # With a replica on each host, a split would be at home wherever it ran.
+            "--replicas=1",
             f"--listen={host}:7460",
             f"--http={host}:7461",
             "--allow-remote",
@@ -134,14 +140,17 @@ class Testbed:
         status = json.loads(self.ringcache("status", "--json", "--server", SERVERS))
         return int(status["totals"]["origin_bytes"])
 
-    def holds(self, host: str, path: str, start: int) -> bool:
-        """Asks that node alone for a byte in mid-split, and sees if it has to fetch."""
-        before, middle = self.fetched(), start + STRIPE_BYTES // 2
+    def holds(self, host: str, path: str, start: int, run: int) -> bool:
+        """Asks that node alone for a byte in mid-split, and sees if it has to fetch.
+
+        Asking the wrong node warms it, so each run asks about a page of its own.
+        """
+        before, middle = self.fetched(), start + STRIPE_BYTES // 2 + run * PAGE_BYTES
         byte = [path, f"--offset={middle}", "--length=1"]
         self.ringcache("cat", *byte, "--direct", f"--server={host}:7460")
         return self.fetched() == before
 
-    def run_application(self, affinity: str) -> list[tuple[str, int, str]]:
+    def run_application(self, affinity: str, wait: str) -> list[tuple[str, int, str]]:
         """A new driver and new executors. Returns each split and where it ran."""
         settings = {
             "spark.master": MASTER,
@@ -149,7 +158,7 @@ class Testbed:
             "spark.cores.max": str(len(HOSTS)),
             "spark.scheduler.minRegisteredResourcesRatio": "1",
             "spark.scheduler.maxRegisteredResourcesWaitingTime": "5m",
-            "spark.locality.wait": "30s",
+            "spark.locality.wait": wait,
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.files.maxPartitionBytes": str(STRIPE_BYTES),
             "spark.driver.extraClassPath": str(JAR),
@@ -188,21 +197,22 @@ def main() -> int:
         subprocess.check_output([services.HDFS_SCRIPT, "classpath"])
         services.run_again_in_new_namespaces()
     services.enter_loopback_only_namespace()
-    away = 0
+    met = True
     with ExitStack() as running:
         testbed = Testbed(args, running)
-        print("| Run | Splits on the host that caches them | Fetched from HDFS |")
-        # The run without affinity is last, as asking the wrong node warms it.
-        for number, affinity in enumerate(["soft"] * RUNS + ["none"], start=1):
+        print("| Run | Affinity | Wait | Splits at their cache | Fetched from HDFS |")
+        for run, (affinity, wait) in enumerate(RUNS, start=1):
             before = testbed.fetched()
-            splits = testbed.run_application(affinity)
+            splits = testbed.run_application(affinity, wait)
             fetched = (testbed.fetched() - before) / 2**20
-            at_home = sum(testbed.holds(host, path, at) for path, at, host in splits)
+            home = sum(testbed.holds(host, path, at, run) for path, at, host in splits)
             print(
-                f"| {number}, {affinity} | {at_home} of {len(splits)} | {fetched:.1f} MiB |"
+                f"| {run} | {affinity} | {wait} | {home} of {len(splits)}"
+                f" | {fetched:.1f} MiB |"
             )
-            away += len(splits) - at_home if affinity == "soft" else 0
-    return 1 if away else 0
+            met &= home == len(splits) or (affinity, wait) != PATIENT
+            met &= run == 1 or fetched == 0
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

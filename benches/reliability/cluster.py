@@ -179,11 +179,22 @@ def restart_all_in_turn(run: Run) -> float:
     return allowed / NODES * 1.25
 
 
-def stop_zookeeper(run: Run) -> float:
+def kill_zookeeper(run: Run) -> float:
     script("zookeeper", "kill")
     time.sleep(FAULT_SECONDS)
     run.read_everything()
     script("zookeeper", "start")
+    time.sleep(FAULT_SECONDS)
+    return 0
+
+
+def freeze_zookeeper(run: Run) -> float:
+    """For longer than a session lasts, so that it wakes to end them all."""
+    pid = int((run.work / "zookeeper/pid").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    time.sleep(FAULT_SECONDS)
+    run.read_everything()
+    os.kill(pid, signal.SIGCONT)
     time.sleep(FAULT_SECONDS)
     return 0
 
@@ -224,7 +235,8 @@ def main() -> int:
         work = running.enter_context(tempfile.TemporaryDirectory(dir=ROOT / "target"))
         run = Run(binaries, Path(work), running)
         print("| Fault | Reads | From HDFS | Slowest | Refetched | Limit |")
-        faults = [kill_one, freeze_one, restart_all_in_turn, stop_zookeeper, add_one]
+        faults = [kill_one, freeze_one, restart_all_in_turn]
+        faults += [kill_zookeeper, freeze_zookeeper, add_one]
         held = [measure(run, fault) for fault in faults]
     return 0 if all(held) else 1
 
