@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures::{Stream, stream};
@@ -80,12 +81,14 @@ impl Body {
         range.start += piece.within.len() as u64;
         let (core, service, open) = (self.core.clone(), self.service.clone(), open.clone());
         self.in_flight.push_back(tokio::task::spawn_local(async move {
+            let began = Instant::now();
             let (slice, _) = match service.read_from_cache(&core, &open, &piece).await {
                 Ok(hit) => hit,
                 Err(not_here) => {
                     Box::pin(service.read_from_origin(&open, &piece, not_here)).await?
                 }
             };
+            service.telemetry.read_seconds.record(began.elapsed());
             Ok(Chunk { slice, _early })
         }));
         Some(())

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use hyper::header::EXPECT;
 use hyper::service::service_fn;
-use hyper::{Request, Response};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use ringcache_access::Place;
 use ringcache_engine::Core;
@@ -32,6 +32,7 @@ use crate::{Error, http};
 const OBJECT_BYTES: usize = 1 << 10;
 /// A client that is still sending its upload would see a reset, and not the refusal.
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(5);
+const RESPONSES: &str = "ringcache_s3_responses_total";
 const TOO_MANY: &str =
     "<Error><Code>SlowDown</Code><Message>the server is at its --max-connections</Message></Error>";
 
@@ -72,9 +73,13 @@ impl S3Port {
 
     pub async fn serve(self, front: Arc<Front>, service: Arc<Service>) {
         let Self { listener, unsigned_user, .. } = self;
+        metrics::describe_counter!(RESPONSES, "Responses on the S3 port");
+        for status in [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE] {
+            responses(status).increment(0);
+        }
         let guard = Guard { gate: service.gate.clone(), unsigned_user: unsigned_user.into() };
         let mut s3 = S3ServiceBuilder::new(Buckets::new(service.clone()));
-        s3.set_route(Objects(service.clone()));
+        s3.set_route(Objects::new(service.clone()));
         s3.set_auth(guard.clone());
         s3.set_access(guard.clone());
         s3.set_validation(DirectoryNames);
@@ -148,8 +153,7 @@ impl Connection {
             Ok(response) => response,
             Err(error) => S3Error::to_http_response(error)?.map(in_one_chunk),
         };
-        let status = response.status().as_str().to_owned();
-        metrics::counter!("ringcache_s3_responses_total", "status" => status).increment(1);
+        responses(response.status()).increment(1);
         let progress = self.progress.clone();
         Ok(response.map(|(chunks, unqueued_bytes)| Sending {
             chunks,
@@ -158,6 +162,10 @@ impl Connection {
             charge,
         }))
     }
+}
+
+fn responses(status: StatusCode) -> metrics::Counter {
+    metrics::counter!(RESPONSES, "status" => status.as_str().to_owned())
 }
 
 fn refuse(mut stream: std::net::TcpStream) {

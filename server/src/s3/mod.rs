@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `connection`, `sending` | HTTP on the engine's cores; cutting off a client that stops reading |
 //! | `guard` | Access keys, and what must not reach s3s |
-//! | `objects`, `conditions`, `body` | GetObject and HeadObject |
+//! | `objects`, `conditions`, `times`, `body` | GetObject and HeadObject |
 //! | `buckets`, `listing`, `walk`, `folder` | The other requests; keys in S3's order |
 //! | `errors` | Failures in S3's terms |
 
@@ -19,6 +19,7 @@ mod guard;
 mod listing;
 mod objects;
 mod sending;
+mod times;
 mod walk;
 
 use std::borrow::Cow;

@@ -3,22 +3,25 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use hyper::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LANGUAGE,
     CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, EXPIRES, HeaderName, HeaderValue,
-    LAST_MODIFIED, RANGE,
+    IF_MODIFIED_SINCE, IF_RANGE, IF_UNMODIFIED_SINCE, LAST_MODIFIED, RANGE,
 };
 use hyper::http::Extensions;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 use percent_encoding::percent_decode_str;
-use ringcache_protocol::{Entry, Open};
+use ringcache_access::Caller;
+use ringcache_protocol::{Failure, Open, Target};
 use s3s::route::S3Route;
 use s3s::{Body, S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 
 use super::conditions::{Facts, Selected, select};
 use super::listing::is_absent;
+use super::times::{Time, Times};
 use super::walk::is_name;
 use super::{Asker, errors, etag, modified, parameter, parameters};
 use crate::service::{OpenFile, Service};
@@ -30,7 +33,10 @@ const SUBRESOURCES: [&str; 7] =
 const OVERRIDABLE: [HeaderName; 6] =
     [CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_TYPE, EXPIRES];
 
-pub(super) struct Objects(pub Arc<Service>);
+pub(super) struct Objects {
+    service: Arc<Service>,
+    times: Times,
+}
 
 /// Stands in a response for its body, which only the connection's core can read.
 #[derive(Clone)]
@@ -56,43 +62,67 @@ impl S3Route for Objects {
         if parameter(&request.uri, "versionId").is_some_and(|id| id != "null") {
             return Err(s3_error!(InvalidArgument, "these buckets keep no versions"));
         }
-        let (open, entry) = self.open(&asker, &bucket, &key).await?;
-        respond(&request, open, &entry)
+        if key.split('/').all(is_name) {
+            let (began, target) = (Instant::now(), asker.target(&bucket, &key));
+            let opened = self.open(&asker.caller, target, wants_only_bytes(&request)).await;
+            self.service.telemetry.open_seconds.record(began.elapsed());
+            match opened {
+                Ok((open, modified_ms)) => return respond(&request, open, modified_ms),
+                Err(failure) if !is_absent(failure.code) => return Err(errors::of(failure)),
+                Err(_) => {}
+            }
+        }
+        errors::require_bucket(&self.service, &asker, &bucket).await?;
+        Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))
     }
 }
 
 impl Objects {
+    pub fn new(service: Arc<Service>) -> Self {
+        Self { service, times: Times::default() }
+    }
+
+    /// Also returns when the file was modified.
     async fn open(
         &self,
-        asker: &Asker,
-        bucket: &str,
-        key: &str,
-    ) -> S3Result<(Arc<OpenFile>, Entry)> {
-        let (service, caller, target) = (&self.0, &asker.caller, asker.target(bucket, key));
-        if key.split('/').all(is_name) {
-            let open =
-                service.open(caller, Open { target: target.clone(), flags: 0, version: None });
-            // The version has no time in it.
-            match tokio::join!(biased; open, service.stat(caller, target)) {
-                (Ok(open), Ok(entry)) => return Ok((open, entry)),
-                (Err(failure), _) | (_, Err(failure)) if !is_absent(failure.code) => {
-                    return Err(errors::of(failure));
-                }
-                _ => {}
+        caller: &Caller,
+        target: Target,
+        may_recall: bool,
+    ) -> Result<(Arc<OpenFile>, u64), Failure> {
+        let (service, asked) = (&self.service, Instant::now());
+        let open = service.open(caller, Open { target: target.clone(), flags: 0, version: None });
+        let stat = service.stat(caller, target.clone());
+        let (open, entry) = match self.times.recall(&target.path).filter(|_| may_recall) {
+            Some(time) => match open.await? {
+                open if open.version.id == time.version => return Ok((open, time.modified_ms)),
+                open => (open, stat.await?),
+            },
+            None => {
+                let (open, entry) = tokio::join!(biased; open, stat);
+                (open?, entry?)
             }
-        }
-        errors::require_bucket(service, asker, bucket).await?;
-        Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))
+        };
+        let modified_ms = entry.modified_ms;
+        self.times.keep(target.path, Time { version: open.version.id, modified_ms, asked });
+        Ok((open, modified_ms))
     }
+}
+
+/// A ranged GET that no date decides.
+fn wants_only_bytes(S3Request { method, headers, .. }: &S3Request<Body>) -> bool {
+    let dated = [IF_MODIFIED_SINCE, IF_UNMODIFIED_SINCE, IF_RANGE];
+    method == Method::GET
+        && headers.contains_key(RANGE)
+        && !dated.iter().any(|name| headers.contains_key(name))
 }
 
 fn respond(
     request: &S3Request<Body>,
     open: Arc<OpenFile>,
-    entry: &Entry,
+    modified_ms: u64,
 ) -> S3Result<S3Response<Body>> {
     let (etag, modified, length) =
-        (etag(open.version.id), modified(entry.modified_ms), open.version.length);
+        (etag(open.version.id), modified(modified_ms), open.version.length);
     let mut response = S3Response::new(Body::empty());
     let headers = &mut response.headers;
     headers.insert(ETAG, value(format!("\"{etag}\""))?);

@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fuser::{Config, MountOption, Session, SessionACL};
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use rustix::io::Errno;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -31,6 +32,7 @@ use crate::connect::{ClientArgs, about};
 use crate::exit::usage;
 
 const MAX_DEFAULT_THREADS: usize = 8;
+const KERNEL_AHEAD_KIB: u32 = 1024;
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
@@ -96,6 +98,9 @@ async fn serve(args: &Args, threads: usize) -> Result<()> {
     let mut session = Session::new(kernel, directory, &config).with_context(|| {
         format!("cannot mount on {directory:?}, which takes /dev/fuse, and root or fusermount3")
     })?;
+    if let Err(error) = widen_read_ahead(directory) {
+        tracing::debug!("the kernel's read-ahead stays at its default: {error}");
+    }
     let mut unmounter = session.unmount_callable();
     let ended = tokio::task::spawn_blocking(|| session.run());
     // Whoever started the mount may not be listening.
@@ -118,6 +123,14 @@ fn check_mount_point(directory: &Path) -> Result<()> {
         }
         Err(error) => Err(usage(format!("cannot mount on {directory:?}: {error}"))),
     }
+}
+
+/// The kernel asks for no more at once than it reads ahead, and lets only root raise that.
+fn widen_read_ahead(directory: &Path) -> io::Result<()> {
+    // The mount answers nothing yet, and this needs no answer.
+    let found = statx(CWD, directory, AtFlags::STATX_DONT_SYNC, StatxFlags::empty())?;
+    let device = format!("{}:{}", found.stx_dev_major, found.stx_dev_minor);
+    std::fs::write(format!("/sys/class/bdi/{device}/read_ahead_kb"), KERNEL_AHEAD_KIB.to_string())
 }
 
 fn parse_wait(text: &str) -> Result<Duration> {

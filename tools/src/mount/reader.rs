@@ -1,4 +1,4 @@
-//! An open file. The kernel reads only 128 KiB ahead, so a sequential reader is read ahead of
+//! An open file. The kernel reads at most 1 MiB ahead, so a sequential reader is read ahead of
 //! here too, by as much as it has read so far and at most 8 MiB.
 
 use std::collections::VecDeque;

@@ -103,6 +103,14 @@ fn an_object_has_one_etag_that_outlasts_a_restart_and_no_overwrite() {
     let given = |header: &str| s3.with(&["--header", &format!("{header}: {first}")]).get("/b/f");
     assert_eq!((given("If-None-Match").status, given("If-Match").status), (304, 200));
 
+    let dated = |flags: &[&str]| s3.with(flags).get("/b/f").header("last-modified").to_owned();
+    let ranged = ["--range", "0-1"];
+    assert_eq!(dated(&ranged), dated(&[]));
+    hdfs.set_times("/b/f", 1_000_000_000_000);
+    assert_eq!(dated(&["--head"]), "Sun, 09 Sep 2001 01:46:40 GMT");
+    hdfs.write("/b/f", b"newer");
+    assert!(!dated(&ranged).contains(" 2001 "), "a new version has its own time");
+
     hdfs.write("/b/f", b"other");
     hdfs.set_times("/b/f", modified_ms);
     assert_ne!(etag(&s3), first);
