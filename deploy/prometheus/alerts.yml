@@ -51,6 +51,27 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps its last good rules"
           description: Their source is unreachable or invalid. `ringcache rules check` says which.
+      - alert: RingcacheSecretsNotReloaded
+        expr: ringcache_secrets_healthy == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its changed {{ $labels.file }} file"
+          description: The change, which may be a revocation, is not in force. The log names the mistake.
+      - alert: RingcacheRingFrozen
+        expr: ringcache_cluster_frozen == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach ZooKeeper"
+          description: It keeps its last ring, and hears of no node that joins or leaves.
+      - alert: RingcacheL2PassedOver
+        expr: ringcache_l2_healthy == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} passes over its L2 bucket: {{ $labels.direction }}"
+          description: Misses go to the origin. Read the log, and run `ringcache doctor`.
       - alert: RingcacheWithoutIoUring
         expr: ringcache_io_uring == 0
         for: 1h

@@ -36,7 +36,7 @@ pub(crate) fn install() -> &'static PrometheusHandle {
         let _ = metrics::set_global_recorder(recorder);
         describe_histogram!(
             "ringcache_read_seconds",
-            "From a read request to its last byte queued"
+            "From a read request to its last byte queued. On the S3 port, each page is a read"
         );
         describe_histogram!("ringcache_open_seconds", "From an open request to its reply");
         describe_counter!("ringcache_origin_calls_total", "Metadata calls to origins");

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
 use ringcache_engine::IoMode;
@@ -91,10 +91,11 @@ pub fn memory(buffer_bytes: u64) -> Finding {
     }
 }
 
-pub fn ports(settings: &Settings) -> impl Iterator<Item = Finding> {
+pub fn ports(settings: &Settings, s3: Option<SocketAddr>) -> impl Iterator<Item = Finding> {
     let check = Check("port");
-    [("--listen", settings.listen), ("--http", settings.http)].into_iter().map(
-        move |(flag, address)| match TcpListener::bind(address) {
+    let always = [("--listen", settings.listen), ("--http", settings.http)];
+    always.into_iter().chain(s3.map(|address| ("--s3", address))).map(move |(flag, address)| {
+        match TcpListener::bind(address) {
             Ok(_) => check.ok(format!("{address} is free for {flag}")),
             Err(error) if error.kind() == ErrorKind::AddrInUse => check.warn(
                 format!("{address} is in use"),
@@ -104,8 +105,8 @@ pub fn ports(settings: &Settings) -> impl Iterator<Item = Finding> {
                 format!("cannot listen on {address}: {error}"),
                 format!("Give {flag} one of this host's addresses, and a port above 1023."),
             ),
-        },
-    )
+        }
+    })
 }
 
 fn setting(path: impl AsRef<Path>) -> Option<String> {

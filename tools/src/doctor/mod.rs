@@ -103,7 +103,7 @@ fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
         host::open_files(settings.max_connections as u64),
         host::memory(args.memory.map_or(settings.engine.memory_bytes, |size| size.0)),
     ];
-    findings.extend(host::ports(&settings));
+    findings.extend(host::ports(&settings, args.s3.s3));
     findings.extend(disks::examine(&settings.engine.disks));
     findings.extend(services::examine(&args, &settings)?);
     Ok(findings)

@@ -18,6 +18,12 @@ tests:
       - {series: 'ringcache_client_fallbacks_total{instance="sound", cause="not_cached"}', values: 0+60x400}
       - {series: 'ringcache_rules_healthy{instance="sick"}', values: 0+0x400}
       - {series: 'ringcache_rules_healthy{instance="sound"}', values: 1+0x400}
+      - {series: 'ringcache_secrets_healthy{instance="sick"}', values: 0+0x400}
+      - {series: 'ringcache_secrets_healthy{instance="sound"}', values: 1+0x400}
+      - {series: 'ringcache_cluster_frozen{instance="sick"}', values: 1+0x400}
+      - {series: 'ringcache_cluster_frozen{instance="sound"}', values: 0+0x400}
+      - {series: 'ringcache_l2_healthy{instance="sick"}', values: 0+0x400}
+      - {series: 'ringcache_l2_healthy{instance="sound"}', values: 1+0x400}
       - {series: 'ringcache_io_uring{instance="sick"}', values: 0+0x400}
       - {series: 'ringcache_io_uring{instance="sound"}', values: 1+0x400}
       - {series: 'ringcache_origin_bytes_total{instance="sick"}', values: 0+1e9x400}
@@ -45,6 +51,9 @@ tests:
           - {labels: '{alertname="RingcacheRequestsFail", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheClientsFallBack", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRulesNotReloaded", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheSecretsNotReloaded", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheRingFrozen", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheL2PassedOver", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheWithoutIoUring", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheNotEarningItsKeep", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheTooSmall", instance="sick"}', value: 1}

@@ -72,7 +72,9 @@ fn beside_a_running_node_it_sees_the_port_and_a_size_that_would_empty_the_cache(
     let server = site.serve().start();
     let cache = site.cache("cache", "64MiB");
     let flags = ["--cache", &cache, "--listen", &server.address, "--http", "127.0.0.1:0"];
+    let flags = [&flags[..], &["--s3", &server.http_address]].concat();
     let report = Report::of(&mut command(PROGRAM), &flags);
+    report.has("warning", "port", "--s3");
     report.has("warning", "port", &server.address).has("warning", "cache", "start cold");
 }
 

@@ -25,9 +25,12 @@ fn program(name: &str) -> Command {
 
 impl Prometheus {
     /// With the shipped configuration, only faster.
-    fn start(Deployment { site, node, tailer, .. }: &Deployment) -> Self {
+    fn start(Deployment { site, node, tailer, guarded, .. }: &Deployment) -> Self {
         let config = read("deploy/prometheus/prometheus.yml")
-            .replace("127.0.0.1:7461", &node.http_address)
+            .replace(
+                "127.0.0.1:7461",
+                &format!("{}\", \"{}", node.http_address, guarded.http_address),
+            )
             .replace("[]", &format!("[{:?}]", tailer.http_address))
             .replace("15s", "1s");
         fs::write(site.path("prometheus.yml"), config + "global: {evaluation_interval: 1s}")

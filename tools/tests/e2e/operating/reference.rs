@@ -156,7 +156,7 @@ fn the_reference_has_every_metric() {
             &format!("{name}: start it at 0, and switch its feature on in deployment.rs"),
             || {
                 if !metrics.contains_key(&name) {
-                    [&deployment.node, &deployment.tailer]
+                    [&deployment.node, &deployment.tailer, &deployment.guarded]
                         .iter()
                         .for_each(|it| gather(&it.get("/metrics").1, &mut metrics));
                 }
