@@ -13,8 +13,10 @@ fn every_target_takes_seeded_noise() {
     for target in [
         env!("CARGO_BIN_EXE_allocator"),
         env!("CARGO_BIN_EXE_decoders"),
+        env!("CARGO_BIN_EXE_edits"),
         env!("CARGO_BIN_EXE_frames"),
         env!("CARGO_BIN_EXE_namenode"),
+        env!("CARGO_BIN_EXE_policy"),
         env!("CARGO_BIN_EXE_recovery"),
     ] {
         let output = Command::new(target).args(&inputs).current_dir(&directory).output().unwrap();

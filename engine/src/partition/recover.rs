@@ -141,3 +141,29 @@ impl<F> Partition<F> {
         self.index.live_pages == pages_before + 1
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::format::VolumeId;
+    use crate::partition::Command;
+
+    /// A power cut can lose the erasing of one block, and keep the next use's first block.
+    #[test]
+    fn a_block_left_from_a_regions_earlier_use_is_overwritten() {
+        let geometry = Geometry::plan(64 << 20, 1 << 20).unwrap();
+        let volume = Superblock { id: VolumeId(1), epoch: 2, geometry };
+        let mut scans: Vec<_> = (0..geometry.regions).map(|it| RegionScan::new(volume, 0, it)).collect();
+        scans[0].blocks = [2, 1].map(|stamp| Some(SummaryBlock::new(Stamp(stamp)))).into();
+        let mut partition = Partition::<()>::recover(volume, 0, scans);
+
+        partition.request_flush();
+        let Some((_, Command::Summaries(written))) = partition.poll(Duration::ZERO) else {
+            panic!("no summary is written");
+        };
+        let [(offset, Some(block))] = &written[..] else { panic!("{written:?}") };
+        assert_eq!((*offset, block.stamp), (geometry.summary_offset(0, 0, 1), Stamp(2)));
+    }
+}

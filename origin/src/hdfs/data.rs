@@ -1,4 +1,5 @@
-//! File bytes, through `hdfs-native`. Nothing else calls that crate's clients.
+//! Blocks that are erasure-coded or need a token, through `hdfs-native`. Nothing else calls that
+//! crate's clients.
 //!
 //! Each of its clients is pointed at the one NameNode that is known to be active, and makes no
 //! retries. So it never asks an observer, and failover and deadlines stay in one place.
@@ -29,6 +30,7 @@ pub(super) struct Clients {
     login: Option<Arc<Login>>,
     /// How long one node may stay silent, leaving time to try another.
     patience: Duration,
+    pub socket_timeout: Duration,
     /// By NameNode and user, the most recently used last.
     recent: Mutex<VecDeque<((String, String), Client)>>,
 }
@@ -45,7 +47,8 @@ impl Clients {
         // It takes anything but "simple", in lower case, for Kerberos.
         let method = if login.is_some() { "kerberos" } else { "simple" };
         settings.insert("hadoop.security.authentication".into(), method.into());
-        Self { settings, login, patience, recent: Mutex::default() }
+        let socket_timeout = Duration::from_millis(timeout_ms as u64);
+        Self { settings, login, patience, socket_timeout, recent: Mutex::default() }
     }
 
     /// Takes the file's block locations and tokens as they are now.
@@ -146,7 +149,7 @@ fn failure(error: HdfsError) -> Failure {
         }
         // Its own message goes on to dump every field of every replica.
         HdfsError::DataTransferError(cause) if cause.starts_with("All DataNodes failed") => {
-            Failure::passing("no DataNode could serve one of its blocks: check it with hdfs fsck")
+            Failure::no_data_node()
         }
         other => Failure::passing(other.to_string()),
     }

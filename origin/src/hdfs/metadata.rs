@@ -1,5 +1,6 @@
 //! What the NameNode knows of files, in the origin's terms. Paths here are absolute in HDFS.
 
+use super::direct::Replicas;
 use super::retry::Failure;
 use super::rpc::NameNodes;
 use super::rpc::messages::{
@@ -28,6 +29,20 @@ impl Metadata {
         // The last block comes with any range, so ask for the smallest.
         let call = GetBlockLocations { path: path.into(), offset: 0, length: 1 };
         self.describe(self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?)
+    }
+
+    /// As [`content`](Self::content), with the blocks of that very version if they can be read
+    /// directly.
+    pub async fn replicas(
+        &self,
+        user: &str,
+        path: &str,
+        length: u64,
+    ) -> Result<(Content, Option<Replicas>), Failure> {
+        let call = GetBlockLocations { path: path.into(), offset: 0, length };
+        let blocks = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
+        let replicas = Replicas::of(&blocks);
+        Ok((self.describe(blocks)?, replicas))
     }
 
     /// The file's inode id and version at one instant. Checks no read permission.

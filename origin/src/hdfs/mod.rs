@@ -1,7 +1,8 @@
-//! HDFS as an origin: metadata through our own RPC client, bytes through `hdfs-native`.
+//! HDFS as an origin: metadata through our own RPC client, bytes directly or through `hdfs-native`.
 
 mod cluster;
 mod data;
+mod direct;
 mod edit_log;
 mod metadata;
 mod reader;
@@ -17,6 +18,7 @@ use async_trait::async_trait;
 
 use self::cluster::Cluster;
 use self::data::Clients;
+use self::direct::DataNodes;
 pub use self::edit_log::{edit_log, edit_log_with};
 use self::metadata::Metadata;
 use self::reader::Target;
@@ -40,6 +42,7 @@ pub(crate) struct HdfsOrigin {
 struct Shared {
     metadata: Metadata,
     clients: Clients,
+    data_nodes: DataNodes,
     stripes: Stripes,
     deadline: Duration,
 }
@@ -57,7 +60,8 @@ impl HdfsOrigin {
             origin_uri: format!("hdfs://{}{}", cluster.authority, root.as_prefix()),
         };
         let clients = Clients::new(&settings, deadline, login);
-        let shared = Arc::new(Shared { metadata, clients, stripes: Stripes::new(), deadline });
+        let (data_nodes, stripes) = (DataNodes::new(&settings, clients.socket_timeout), Stripes::new());
+        let shared = Arc::new(Shared { metadata, clients, data_nodes, stripes, deadline });
         Ok(Self { cluster, root, shared })
     }
 

@@ -1,7 +1,7 @@
 //! A reader bound to one version of an HDFS file.
 //!
-//! `hdfs-native` does not say which blocks it located. So the file is opened by inode id, which
-//! no rename can redirect, between two looks at that inode's version.
+//! The file is opened by inode id, which no rename can redirect. `hdfs-native` does not say which
+//! blocks it located, so it opens the file between two looks at that inode's version.
 //!
 //! That is not enough for ever. Truncate and append rewrite a block in place, and a DataNode
 //! serves the new bytes to a reader that asks with the old generation stamp. So a read counts
@@ -16,6 +16,7 @@ use tokio::sync::Mutex;
 
 use super::Shared;
 use super::data::Blocks;
+use super::direct::Replicas;
 use super::retry::{Failure, Retries};
 use super::stripes::ReaderId;
 use crate::{Error, ErrorKind, FileVersion, Reader};
@@ -36,9 +37,15 @@ pub(super) struct Target {
 }
 
 struct Located {
-    blocks: Blocks,
-    stripe_bytes: Option<u64>,
+    source: Source,
     at: Instant,
+}
+
+enum Source {
+    Direct(Replicas),
+    Library(Blocks),
+    /// With the data in one row of cells.
+    Striped(Blocks, u64),
 }
 
 impl Target {
@@ -61,6 +68,15 @@ impl Target {
 
     async fn locate(&self) -> Result<Located, Failure> {
         let Shared { clients, metadata, .. } = &*self.shared;
+        if !metadata.name_nodes.use_kerberos() {
+            let at = Instant::now();
+            let found = metadata.replicas(&self.user, &self.path, self.version.length).await;
+            let (content, replicas) = found.map_err(gone_is_changed)?;
+            self.expect(&content.version)?;
+            if let Some(replicas) = replicas {
+                return Ok(Located { source: Source::Direct(replicas), at });
+            }
+        }
         let opened = clients.open(metadata.name_nodes.active(), &self.user, &self.path).await;
         let at = Instant::now();
         // Also after a failure: it finds the active NameNode, and knows the cause better.
@@ -70,7 +86,11 @@ impl Target {
         if blocks.length() != self.version.length {
             return Err(Failure::changed());
         }
-        Ok(Located { blocks, stripe_bytes, at })
+        let source = match stripe_bytes {
+            Some(bytes) => Source::Striped(blocks, bytes),
+            None => Source::Library(blocks),
+        };
+        Ok(Located { source, at })
     }
 
     fn at(&self, path: String) -> Self {
@@ -133,12 +153,13 @@ struct FileReader {
 impl FileReader {
     async fn attempt(&self, offset: u64, into: &mut [u8]) -> Result<(), Failure> {
         let located = self.located().await?;
-        let Located { blocks, stripe_bytes, at } = &*located;
-        let read = match *stripe_bytes {
-            Some(bytes) => {
-                self.target.shared.stripes.read(self.id, blocks, bytes, offset, into).await
+        let (Located { source, at }, shared) = (&*located, &self.target.shared);
+        let read = match source {
+            Source::Direct(replicas) => replicas.read(&shared.data_nodes, offset, into).await,
+            Source::Striped(blocks, bytes) => {
+                shared.stripes.read(self.id, blocks, *bytes, offset, into).await
             }
-            None => {
+            Source::Library(blocks) => {
                 let length = into.len();
                 let copy = |at: usize, piece: bytes::Bytes| {
                     into[at..at + piece.len()].copy_from_slice(&piece);

@@ -33,6 +33,10 @@ impl Failure {
         Self { passing: true, ..Self::unavailable(cause) }
     }
 
+    pub fn no_data_node() -> Self {
+        Self::passing("no DataNode could serve one of its blocks: check it with hdfs fsck")
+    }
+
     pub fn changed() -> Self {
         Self::new(ErrorKind::Changed, "")
     }

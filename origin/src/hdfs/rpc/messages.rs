@@ -106,6 +106,9 @@ pub struct Permission {
 pub struct LocatedBlocks {
     #[prost(uint64, required, tag = "1")]
     pub length: u64,
+    /// Each is a [`BlockReplicas`], which few callers need.
+    #[prost(bytes, repeated, tag = "2")]
+    pub encoded_blocks: Vec<Vec<u8>>,
     #[prost(bool, required, tag = "3")]
     pub under_construction: bool,
     #[prost(message, optional, tag = "4")]
@@ -123,6 +126,48 @@ pub struct LocatedBlock {
 }
 
 #[derive(Message)]
+pub struct BlockReplicas {
+    #[prost(message, required, tag = "1")]
+    pub block: Block,
+    /// In the file.
+    #[prost(uint64, required, tag = "2")]
+    pub offset: u64,
+    #[prost(message, repeated, tag = "3")]
+    pub nodes: Vec<DataNode>,
+    #[prost(message, required, tag = "5")]
+    pub token: Token,
+}
+
+#[derive(Message)]
+pub struct DataNode {
+    #[prost(message, required, tag = "1")]
+    pub id: DataNodeId,
+}
+
+#[derive(Message)]
+pub struct DataNodeId {
+    #[prost(string, required, tag = "1")]
+    pub ip: String,
+    #[prost(string, required, tag = "2")]
+    pub host: String,
+    #[prost(uint32, required, tag = "4")]
+    pub port: u32,
+}
+
+/// Empty where DataNodes ask for none.
+#[derive(Message)]
+pub struct Token {
+    #[prost(bytes, required, tag = "1")]
+    pub identifier: Vec<u8>,
+    #[prost(bytes, required, tag = "2")]
+    pub password: Vec<u8>,
+    #[prost(string, required, tag = "3")]
+    pub kind: String,
+    #[prost(string, required, tag = "4")]
+    pub service: String,
+}
+
+#[derive(Clone, Message)]
 pub struct Block {
     #[prost(string, required, tag = "1")]
     pub pool: String,
@@ -130,6 +175,8 @@ pub struct Block {
     pub id: u64,
     #[prost(uint64, required, tag = "3")]
     pub generation_stamp: u64,
+    #[prost(uint64, optional, tag = "4")]
+    pub bytes: Option<u64>,
 }
 
 #[derive(Message)]
