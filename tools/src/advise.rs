@@ -106,7 +106,8 @@ async fn from_servers(client: &Client, capacity: Option<u64>) -> Result<Value> {
     let answers = ask_all(client, advise).await?;
     let texts = answers.reached.iter().filter_map(|(_, text)| text.as_deref());
     let advice = Advice::merge(&texts.map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?);
-    let operator = RuleSet::new(&Document::parse(client.rules_json().await?.as_bytes())?, |_| None)?;
+    let operator =
+        RuleSet::new(&Document::parse(client.rules_json().await?.as_bytes())?, |_| None)?;
     let mut report: Value = serde_json::from_str(&advice.to_json(&operator))?;
     report["unreachable"] = serde_json::to_value(answers.unreachable)?;
     Ok(report)

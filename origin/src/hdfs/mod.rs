@@ -60,7 +60,8 @@ impl HdfsOrigin {
             origin_uri: format!("hdfs://{}{}", cluster.authority, root.as_prefix()),
         };
         let clients = Clients::new(&settings, deadline, login);
-        let (data_nodes, stripes) = (DataNodes::new(&settings, clients.socket_timeout), Stripes::new());
+        let (data_nodes, stripes) =
+            (DataNodes::new(&settings, clients.socket_timeout), Stripes::new());
         let shared = Arc::new(Shared { metadata, clients, data_nodes, stripes, deadline });
         Ok(Self { cluster, root, shared })
     }

@@ -179,7 +179,8 @@ impl<'a> Packets<'a> {
         node.read_exact(&mut self.preface).await?;
         let header = PacketHeader::decode(&self.preface[..])?;
         let data_bytes = header.data_bytes as u32 as usize;
-        let checksum_bytes = self.crc.map_or(0, |_| CRC_BYTES) * data_bytes.div_ceil(self.chunk_bytes);
+        let checksum_bytes =
+            self.crc.map_or(0, |_| CRC_BYTES) * data_bytes.div_ceil(self.chunk_bytes);
         let adds_up = length <= MAX_PACKET_BYTES && length == 4 + checksum_bytes + data_bytes;
         ensure(adds_up, "a packet's lengths are wrong")?;
         ensure(header.offset as u64 == self.position, "a packet is out of order")?;
@@ -213,7 +214,8 @@ mod tests {
         let reply = Reply { status: SUCCESS, chunks, message: None };
         let mut sent = reply.encode_length_delimited_to_vec();
         for range in [16..64, 64..112, 112..160, 160..160] {
-            let header = PacketHeader { offset: range.start as i64, data_bytes: range.len() as i32 };
+            let header =
+                PacketHeader { offset: range.start as i64, data_bytes: range.len() as i32 };
             let (header, data) = (header.encode_to_vec(), &block[range]);
             let crcs = data.chunks(CHUNK_BYTES).map(crc_fast::crc32_iscsi);
             let crcs: Vec<u8> = crcs.flat_map(u32::to_be_bytes).collect();

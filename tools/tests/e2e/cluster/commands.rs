@@ -51,7 +51,10 @@ fn a_drained_node_leaves_nothing_cold_behind() {
     let is_placed = |fleet: &Fleet| fleet.ring().view().members[1].is_placed();
     ringcache_testkit::wait_for("the ring", || (!is_placed(&fleet)).then_some(()));
     files.iter().for_each(|(path, content)| fleet.assert_reads(path, content));
-    assert_eq!((fleet.fetched(), fleet.nodes[&1].metric("ringcache_read_bytes_total")), (before + held, 0));
+    assert_eq!(
+        (fleet.fetched(), fleet.nodes[&1].metric("ringcache_read_bytes_total")),
+        (before + held, 0)
+    );
 
     fleet.nodes[&1].run(&["drain", "--undo"]).text();
     ringcache_testkit::wait_for("the ring", || is_placed(&fleet).then_some(()));

@@ -38,7 +38,12 @@ fn no_read_fails_as_nodes_and_zookeeper_come_and_go() {
     };
     let by_zookeeper = |args: &[&str]| {
         let mut command = command(PROGRAM);
-        Outcome::of(command.args(args).args(["--server", &cluster]).env("XDG_CACHE_HOME", site.path("home")))
+        Outcome::of(
+            command
+                .args(args)
+                .args(["--server", &cluster])
+                .env("XDG_CACHE_HOME", site.path("home")),
+        )
     };
     by_zookeeper(&["warm", "/f"]).text();
     assert_eq!(refetched(&fleet), 0);
@@ -62,7 +67,9 @@ fn no_read_fails_as_nodes_and_zookeeper_come_and_go() {
     drop(twin);
 
     zookeeper.kill();
-    wait_for("a frozen ring", || (fleet.nodes[&0].metric("ringcache_cluster_frozen") == 1).then_some(()));
+    wait_for("a frozen ring", || {
+        (fleet.nodes[&0].metric("ringcache_cluster_frozen") == 1).then_some(())
+    });
     assert_eq!(refetched(&fleet), 0, "without ZooKeeper");
     assert_same(&by_zookeeper(&["cat", "/f"]).bytes(), &content);
     zookeeper.restart();

@@ -6,7 +6,9 @@ use crate::site::Site;
 fn an_id_outlasts_reordered_lost_and_new_disks() {
     let site = Site::new();
     let id_with = |disks: &[&str]| {
-        let add = |serve: ringcache_testkit::Serve, name: &&str| serve.also("--cache", site.cache(name, "32MiB"));
+        let add = |serve: ringcache_testkit::Serve, name: &&str| {
+            serve.also("--cache", site.cache(name, "32MiB"))
+        };
         disks.iter().fold(site.serve().unset("--cache"), add).start().status()["node_id"].take()
     };
     let id = id_with(&["a", "b"]);

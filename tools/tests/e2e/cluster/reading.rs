@@ -24,7 +24,10 @@ fn each_stripe_is_cached_once_and_a_file_keeps_its_version() {
     let ranges: Vec<_> = (0..40).map(|_| any()).collect();
     let read = fleet.runtime.block_on(file.read_ranges(&ranges, Buffer::new())).unwrap();
     let cut = |at: u64| content.len().min(at as usize);
-    assert!(read.parts().eq(ranges.iter().map(|it| &content[cut(it.offset)..cut(it.offset + it.length)])));
+    assert!(
+        read.parts()
+            .eq(ranges.iter().map(|it| &content[cut(it.offset)..cut(it.offset + it.length)]))
+    );
     assert_eq!(read.sources().total(), read.len() as u64);
 
     // The replicas have never seen the old version, and must not fill in with the new.
@@ -38,7 +41,8 @@ fn each_stripe_is_cached_once_and_a_file_keeps_its_version() {
 #[test]
 fn a_rule_keeps_replicas_warm() {
     let site = Site::new();
-    let [read, warmed, plain] = ["/kept/read", "/kept/warmed", "/plain"].map(|it| site.file(it, 2 * MIB));
+    let [read, warmed, plain] =
+        ["/kept/read", "/kept/warmed", "/plain"].map(|it| site.file(it, 2 * MIB));
     let rules = site.path("rules.json");
     std::fs::write(&rules, r#"{"allow": ["/", {"prefix": "/kept", "replicate": true}]}"#).unwrap();
     let mut fleet = Fleet::listed(&site, site.serve().set("--rules", rules.display()), 3);
@@ -83,7 +87,8 @@ fn reads_go_around_a_frozen_node_and_come_back() {
     options.failover_timeout = Duration::from_secs(1);
     options.progress_timeout = Duration::from_hours(1);
     let file = fleet.runtime.block_on(fleet.connect(options).open("/f")).unwrap();
-    let read = || assert_same(&fleet.runtime.block_on(file.read_at(0, u64::MAX)).unwrap(), &content);
+    let read =
+        || assert_same(&fleet.runtime.block_on(file.read_at(0, u64::MAX)).unwrap(), &content);
     read();
     fleet.nodes[&1].freeze();
     read();
