@@ -72,9 +72,7 @@ pub fn run(args: Args) -> Result<()> {
         (Some(capacity), _) if !args.audit_log.is_empty() => from_audit_logs(&args, capacity)?,
         _ => {
             let _progress = progress::waiting("ranking tables");
-            serde_json::from_str(
-                &args.client.run(async |client| Ok(client.advice_json(capacity).await?))?,
-            )?
+            args.client.run(async |client| from_servers(&client, capacity).await)?
         }
     };
     let advice: Advice = serde::Deserialize::deserialize(&report)?;
