@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Outcome;
+use crate::{Outcome, Server};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct FileOptions<'a> {
@@ -76,6 +76,19 @@ impl Hdfs {
             .args(["add", name, &seconds.to_string()])
             .env("RINGCACHE_KDC_DIR", self.kdc_file(""));
         Outcome::of(&mut script).text().trim().into()
+    }
+
+    /// Hadoop's file shell as this user, reading through the jar and this server.
+    pub fn shell_with_jar(&self, user: &str, server: &Server) -> Command {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        let mut shell = Command::new(root.join("scripts/hdfs"));
+        shell.env("RINGCACHE_HDFS_DIR", &self.state).env("HADOOP_USER_NAME", user);
+        shell.env("HADOOP_CLASSPATH", root.join("hadoop/target/ringcache-hadoop.jar"));
+        shell.args(["dfs", "-Dfs.hdfs.impl=io.ringcache.hadoop.CachingFileSystem"]);
+        // A loaded machine must not send it around the server.
+        shell.args(["-Dfs.ringcache.timeout=120s", "-Dfs.ringcache.stall.timeout=120s"]);
+        shell.arg(format!("-Dfs.ringcache.servers={}", server.address));
+        shell
     }
 
     fn attach(suffix: &str, exclusive: bool) -> Self {

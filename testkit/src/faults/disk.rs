@@ -85,6 +85,9 @@ impl TestDisk {
     /// Writes hang until the result is dropped. Drop it before any server on this disk.
     pub fn freeze(&self) -> Undo {
         let point = self.mount.path();
+        // Were it no longer mounted, this would freeze the host's own file system.
+        let device = fs::metadata(&self.device).expect("the loop device").rdev();
+        assert_eq!(fs::metadata(point).expect("the mount").dev(), device);
         let thaw = Undo::new(FREEZE_SECONDS, r#"fsfreeze --unfreeze "$1""#, &[point.as_ref()]);
         Outcome::of(Command::new("fsfreeze").arg("--freeze").arg(point)).bytes();
         thaw

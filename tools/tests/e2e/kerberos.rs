@@ -9,7 +9,7 @@ use ringcache_testkit::{FileOptions, Hdfs, Serve, random_bytes, wait_for};
 
 use crate::site::{MIB, PROGRAM, Site, assert_same};
 
-fn log_in(serve: Serve, hdfs: &Hdfs, name: &str) -> Serve {
+pub fn log_in(serve: Serve, hdfs: &Hdfs, name: &str) -> Serve {
     serve
         .set("--origin", hdfs.uri())
         .env("HADOOP_CONF_DIR", hdfs.conf_dir())

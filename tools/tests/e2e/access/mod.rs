@@ -3,6 +3,7 @@
 mod files;
 mod grants;
 mod identities;
+mod interfaces;
 mod tls;
 
 use std::fs;

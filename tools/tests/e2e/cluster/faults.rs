@@ -1,4 +1,4 @@
-//! The short form of `benches/cluster/faults.py`.
+//! The short form of `benches/reliability/cluster.py`.
 
 use std::sync::Arc;
 use std::time::Duration;
