@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use clap::{Arg, ArgAction, Args, Command};
 use ringcache_server::ServeArgs;
-use ringcache_testkit::wait_for;
 
 use super::deployment::Deployment;
 use super::{in_repository, read};
@@ -150,19 +150,16 @@ fn the_reference_has_every_metric() {
     let deployment = Deployment::start();
     let crates = entries(&in_repository("")).into_iter().map(|folder| folder.join("src"));
     let crates = crates.filter(|it| it.join("lib.rs").exists() && !it.ends_with("testkit/src"));
-    let mut metrics = BTreeMap::new();
-    for name in crates.flat_map(|sources| named_in_sources(&sources)) {
-        wait_for(
-            &format!("{name}: start it at 0, and switch its feature on in deployment.rs"),
-            || {
-                if !metrics.contains_key(&name) {
-                    [&deployment.node, &deployment.tailer, &deployment.guarded]
-                        .iter()
-                        .for_each(|it| gather(&it.get("/metrics").1, &mut metrics));
-                }
-                metrics.contains_key(&name).then_some(())
-            },
-        );
+    let mut missing: BTreeSet<_> = crates.flat_map(|sources| named_in_sources(&sources)).collect();
+    let (mut metrics, began) = (BTreeMap::new(), Instant::now());
+    while !missing.is_empty() {
+        let advice = "start each at 0, and switch its feature on in deployment.rs";
+        assert!(began.elapsed() < Duration::from_secs(30), "no process has {missing:?}: {advice}");
+        std::thread::sleep(Duration::from_millis(100));
+        for server in [&deployment.node, &deployment.tailer, &deployment.guarded] {
+            gather(&server.get("/metrics").1, &mut metrics);
+        }
+        missing.retain(|name| !metrics.contains_key(name));
     }
     let mut text = String::from("\n| Metric | Type | Is |\n|---|---|---|\n");
     for (name, Metric { kind, help, labels }) in metrics {

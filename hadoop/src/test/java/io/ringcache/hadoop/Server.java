@@ -38,6 +38,12 @@ final class Server extends ExternalResource {
     this.rules = rules;
   }
 
+  /** Listens there, and not on any free port. */
+  Server at(String listen) {
+    address = listen;
+    return this;
+  }
+
   @Override
   protected void before() throws IOException {
     folder.create();
