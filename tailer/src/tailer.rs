@@ -1,9 +1,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{describe_counter, describe_gauge, gauge};
+use metrics::{counter, describe_counter, describe_gauge, gauge};
 use ringcache_access::Gate;
 use ringcache_origin::{EditLog, Error};
+use ringcache_protocol::Resync;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -107,4 +108,7 @@ fn describe_metrics() {
     describe_counter!("ringcache_tailer_events_total", "Events read from the log");
     describe_counter!("ringcache_tailer_gaps_total", "Times that the tailer skipped edits");
     describe_counter!("ringcache_tailer_resyncs_total", "Times that a watcher was told to resync");
+    for reason in [Resync::Gap, Resync::TooSlow, Resync::UnknownPosition] {
+        counter!("ringcache_tailer_resyncs_total", "reason" => reason.name()).increment(0);
+    }
 }

@@ -75,6 +75,8 @@ fn only_an_admin_purges_or_learns_the_names_of_tables() {
     let rules = json!({"allow": ["/w/payroll.db"], "deny": ["/w/payroll.db/tmp"]});
     let server = site.guarded(serve_with(&site, rules)).start();
     run_with(&server, &alice, &["warm", "/w"]).text();
+    run_with(&server, &alice, &["cat", "/w/payroll.db/t/f"]).bytes();
+    wait_for("advice", || run_with(&server, &admin, &["advise"]).code.filter(|it| *it == 0));
 
     for args in
         [&["purge", "/w/x"][..], &["rules", "show"], &["rules", "explain", "/w"], &["advise"]]

@@ -66,6 +66,8 @@ fn no_read_fails_as_nodes_and_zookeeper_come_and_go() {
     assert!(twin.log().contains("another --node-id"), "{}", twin.log());
     drop(twin);
 
+    // Every port has changed since a command last saw them.
+    by_zookeeper(&["status"]).text();
     zookeeper.kill();
     wait_for("a frozen ring", || {
         (fleet.nodes[&0].metric("ringcache_cluster_frozen") == 1).then_some(())

@@ -23,7 +23,8 @@ import java.util.function.LongFunction;
 final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
-  private static final long FEATURES = Wire.FEATURE_RULES | Wire.FEATURE_LOANS | ClusterWire.FEATURE;
+  private static final long FEATURES =
+      Wire.FEATURE_RULES | Wire.FEATURE_LOANS | ClusterWire.FEATURE;
 
   final String nodeId;
   private final ReentrantLock lock = new ReentrantLock();
