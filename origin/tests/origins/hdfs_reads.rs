@@ -138,8 +138,8 @@ fn a_version_is_one_call_and_the_metric_counts_every_call() {
     let version = view.version("/a").unwrap();
     assert_eq!(calls(), [locations + 1, listings]);
     view.bind("/a", &version).unwrap();
-    assert_eq!(calls(), [locations + 3, listings + 1]);
+    assert_eq!(calls(), [locations + 2, listings + 1]);
     let text = recorder.handle().render();
-    assert!(text.contains("ringcache_origin_calls_total{op=\"getBlockLocations\"} 3\n"), "{text}");
+    assert!(text.contains("ringcache_origin_calls_total{op=\"getBlockLocations\"} 2\n"), "{text}");
     assert!(text.contains("ringcache_origin_calls_total{op=\"getListing\"} 1\n"), "{text}");
 }
