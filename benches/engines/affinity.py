@@ -170,7 +170,10 @@ class Testbed:
         conf = " ".join(f"--conf {key}={value}" for key, value in settings.items())
         with (self.state / "driver.log").open("a") as log:
             answer = subprocess.check_output(
-                [self.venv / "bin/python", Path(__file__).with_name("spark_session.py")],
+                [
+                    self.venv / "bin/python",
+                    Path(__file__).with_name("spark_session.py"),
+                ],
                 input=QUERY.format(self.hdfs.uri),
                 env=self._environment(DRIVER)
                 | {"PYSPARK_SUBMIT_ARGS": f"{conf} pyspark-shell"},

@@ -21,8 +21,12 @@ GUARDED = ["--credentials=credentials", "--audit-log=audit"]
 # The server's flags, and the client's.
 SETUPS = {
     "trust": ([], []),
-    "token": (GUARDED, ["--token-file=token"]),
-    "tls": ([*GUARDED, "--tls-cert=crt", "--tls-key=key"], ["--token-file=token", "--tls-ca=crt"]),
+    "engine": (GUARDED, ["--token-file=engine"]),
+    "user": (GUARDED, ["--token-file=user"]),
+    "tls": (
+        [*GUARDED, "--tls-cert=crt", "--tls-key=key"],
+        ["--token-file=user", "--tls-ca=crt"],
+    ),
 }
 
 
@@ -30,9 +34,17 @@ def run(*words: str | Path) -> bytes:
     return subprocess.run(words, check=True, capture_output=True).stdout
 
 
-def measure(binary: Path, clients: dict[str, list[str]], block: str, depth: int) -> None:
+def measure(
+    binary: Path, clients: dict[str, list[str]], block: str, depth: int
+) -> None:
     """Interleaved, so that the machine's drift falls on every setup alike."""
-    load = ["--path=/file", f"--block={block}", f"--depth={depth}", "--seconds=2", "--pin=1"]
+    load = [
+        "--path=/file",
+        f"--block={block}",
+        f"--depth={depth}",
+        "--seconds=2",
+        "--pin=1",
+    ]
     rates: dict[str, list[float]] = {name: [] for name in clients}
     for _ in range(ROUNDS):
         for name, flags in clients.items():
@@ -41,7 +53,7 @@ def measure(binary: Path, clients: dict[str, list[str]], block: str, depth: int)
     for name, samples in rates.items():
         ratios = sorted(rate / trust for rate, trust in zip(samples, rates["trust"]))
         print(
-            f"{block} {name:5} {statistics.median(samples) / 1e6:6.0f} MB/s,"
+            f"{block} {name:6} {statistics.median(samples) / 1e6:6.0f} MB/s,"
             f" {statistics.median(ratios):.2f} of trust ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         )
 
@@ -52,12 +64,17 @@ def main() -> None:
         os.chdir(scratch)
         Path("origin").mkdir()
         Path("origin/file").write_bytes(os.urandom(64 * MIB))
-        token = run(binary, "token", "reader", "--credentials=credentials", "--read=/")
-        Path("token").write_bytes(token)
+        issue = ["--credentials=credentials", "--read=/"]
+        for name, rights in ("user", []), ("engine", ["--acts-for=*"]):
+            Path(name).write_bytes(run(binary, "token", name, *issue, *rights))
         run(*CERTIFY.split())
         clients = {}
         for name, (server_flags, client_flags) in SETUPS.items():
-            flags = ["--origin=origin", f"--cache={name}-cache:128MiB", "--memory=256MiB"]
+            flags = [
+                "--origin=origin",
+                f"--cache={name}-cache:128MiB",
+                "--memory=256MiB",
+            ]
             node = Node(binary, [*flags, "--cores=1", *server_flags], Path("log"))
             nodes.enter_context(closing(node))
             clients[name] = [f"--server=127.0.0.1:{node.port}", *client_flags]

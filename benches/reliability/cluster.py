@@ -79,7 +79,9 @@ class Run:
         for number in range(NODES):
             self.start(number)
         self.command("warm", "/data")
-        jars = f"{ROOT}/hadoop/target/ringcache-hadoop.jar:{script('hdfs', 'classpath')}"
+        jars = (
+            f"{ROOT}/hadoop/target/ringcache-hadoop.jar:{script('hdfs', 'classpath')}"
+        )
         java = ["java", "-XX:TieredStopAtLevel=1", "-cp", jars]
         source = Path(__file__).with_name("CheckedLoad.java")
         seed = f"127.0.0.1:{self.nodes[0].port}"

@@ -48,7 +48,7 @@ test("an idle node says so, and its page fills as it serves", async (t) => {
   await shows("#throughput", "No reads in this span");
   assert.doesNotMatch(await page.innerText("body"), /NaN|undefined|null|Infinity/);
 
-  await readThrice(node, MARKUP);
+  await readThrice(node, `sales.db/${MARKUP}`);
   await shows("#tiles > div", /Kept off the origin\s*8 MiB\s*12 MiB served, 4 MiB fetched/);
   await shows("#tiles > div", /Hit rate\s*100%/);
   await shows("#tiles > div", /Read latency, p99\s*[\d.]+ [µm]?s/);
@@ -59,7 +59,7 @@ test("an idle node says so, and its page fills as it serves", async (t) => {
   await shows("#advice td", MARKUP);
   assert.equal(await page.locator("main img, h1 img").count(), 0, "names stay text");
   assert.equal(await page.locator("#curve circle").count(), 6);
-  assert.doesNotMatch(await page.innerHTML("body"), /NaN|undefined|null|Infinity/);
+  assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
   assert.deepEqual(complaints, []);
 
   const late = await open(t, node, { viewport: { width: 360, height: 700 } });
@@ -100,7 +100,7 @@ test("only an admin sees the names of tables", async (t) => {
   const { page, shows } = await open(t, node, { httpCredentials: { username: "ops", password: token.trim() } });
   await shows("#tiles", "12 MiB served");
   await shows("#tables", "Only admins");
-  assert.doesNotMatch(await page.innerHTML("body"), /salaries/);
+  assert.doesNotMatch(await page.content(), /salaries/);
   assert.equal((await fetch(`${node.url}ui/advice`)).status, 403);
 
   await page.click("#tables a");

@@ -162,7 +162,7 @@ public class ReadThroughIT {
       Hdfs.write(Hdfs.direct(), "/uncached/" + file, new byte[1000]);
     }
     assertThat(callsPerRead("plain HDFS", Hdfs.direct(), "/calls/", false)).isEqualTo(1);
-    // Four to open and bind to the version, and a slow fetch of a page checks it once more.
+    // Three to open and bind to the version, and a slow fetch of a page checks it once more.
     assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 8L);
     assertThat(callsPerRead("warm", fs, "/calls/", true)).isEqualTo(1);
     assertThat(callsPerRead("denied by rules", fs, "/uncached/", false)).isBetween(1L, 2L);
