@@ -145,9 +145,3 @@ fn a_cached_file_is_still_denied_to_others_and_warm_goes_on_past_it() {
     assert_eq!(server.cat("/public"), b"open");
     assert_eq!(server.read_bytes("origin"), 0);
 }
-#[path = "kerberos.rs"]
-mod kerberos;
-#[path = "l2.rs"]
-mod l2;
-#[path = "object_stores.rs"]
-mod object_stores;
