@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from node import MIB, Node
 
-ROUNDS = 5
+# Many short turns, since a shared machine's speed drifts within seconds.
+ROUNDS = 41
 LOADS = [("4KiB", 32), ("1MiB", 4)]
 CERTIFY = (
     "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=node"
@@ -42,19 +44,21 @@ def measure(
         "--path=/file",
         f"--block={block}",
         f"--depth={depth}",
-        "--seconds=2",
+        "--seconds=0.25",
         "--pin=1",
     ]
     rates: dict[str, list[float]] = {name: [] for name in clients}
+    order = random.Random(1)
     for _ in range(ROUNDS):
-        for name, flags in clients.items():
+        for name, flags in order.sample(list(clients.items()), len(clients)):
             report = json.loads(run(binary, "bench", "server", "--json", *load, *flags))
             rates[name].append(report["bytes_per_second"])
     for name, samples in rates.items():
-        ratios = sorted(rate / trust for rate, trust in zip(samples, rates["trust"]))
+        ratios = [rate / trust for rate, trust in zip(samples, rates["trust"])]
+        low, median, high = statistics.quantiles(ratios)
         print(
             f"{block} {name:6} {statistics.median(samples) / 1e6:6.0f} MB/s,"
-            f" {statistics.median(ratios):.2f} of trust ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            f" {median:.2f} of trust (quartiles {low:.2f} to {high:.2f})"
         )
 
 

@@ -1,6 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 /// A real ZooKeeper of this test's own, from `scripts/zookeeper`. It is stopped on drop.
 pub struct ZooKeeper {
     state: PathBuf,
@@ -28,6 +30,15 @@ impl ZooKeeper {
     /// Comes back with the same address and data.
     pub fn restart(&self) {
         self.run("start");
+    }
+
+    /// A stall, in which its clock runs on.
+    pub fn freeze_while(&self, meanwhile: impl FnOnce()) {
+        let pid = std::fs::read_to_string(self.state.join("pid")).expect("a running ZooKeeper");
+        let pid = pid.trim().parse().ok().and_then(Pid::from_raw).expect("a process id");
+        kill_process(pid, Signal::STOP).expect("a running ZooKeeper");
+        meanwhile();
+        kill_process(pid, Signal::CONT).expect("a running ZooKeeper");
     }
 
     fn script(&self, command: &str) -> std::io::Result<Output> {

@@ -2,7 +2,7 @@
 //! life. Whoever sees a place without life for the grace period removes it, so nodes that started
 //! at different times agree. Time without ZooKeeper counts against nobody.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,11 @@ async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infall
     let (mut states, mut own) = (registry.session.state_watcher(), cluster.own.subscribe());
     let (mut absent_since, mut registered) = (HashMap::new(), false);
     timed(registry.create()).await?;
+    // ZooKeeper wakes from a stall to end every session at once. Their nodes are about to register
+    // again, and calling them down meanwhile would move their reads.
+    let was_up = cluster.ring().view().members.clone().into_iter().filter(|it| it.up);
+    let mut spared: HashSet<_> = was_up.map(|it| it.id).collect();
+    let spared_until = tokio::time::Instant::now() + SESSION_TIMEOUT;
     loop {
         let wanted = Registration(own.borrow_and_update().clone());
         let (names, changed) =
@@ -48,7 +53,8 @@ async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infall
                 continue;
             }
         }
-        cluster.publish(listed.iter().map(|it| it.0.clone()).collect(), problem.clone());
+        let spare = |it: &Member| Member { up: it.up || spared.contains(&it.id), ..it.clone() };
+        cluster.publish(listed.iter().map(|it| spare(&it.0)).collect(), problem.clone());
 
         let absent = listed.iter().filter(|it| !it.0.up);
         let since = |id| absent_since.get(id).copied().unwrap_or_else(Instant::now);
@@ -67,6 +73,7 @@ async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infall
             _ = changed.changed() => {}
             _ = own.changed() => {}
             removed = expire => removed?,
+            () = tokio::time::sleep_until(spared_until), if !spared.is_empty() => spared.clear(),
             () = tokio::time::sleep(SESSION_TIMEOUT), if problem.is_some() => {}
             state = states.changed() => return Err(format!("the ZooKeeper session is {state:?}")),
         }

@@ -89,3 +89,21 @@ fn no_read_fails_as_nodes_and_zookeeper_come_and_go() {
     load.abort();
     assert!(fleet.runtime.block_on(load).unwrap_err().is_cancelled());
 }
+
+#[test]
+fn sessions_that_end_in_a_stall_leave_time_to_register_again() {
+    let (site, zookeeper) = (Site::new(), ZooKeeper::start());
+    let serve = site.serve().set("--cluster", format!("zk://{}", zookeeper.address()));
+    let mut fleet = Fleet::new(&site, serve, Vec::new(), 2);
+    zookeeper.freeze_while(|| {
+        fleet.take(1).kill();
+        // Longer than a session lasts.
+        std::thread::sleep(Duration::from_secs(13));
+    });
+    let members = wait_for("ZooKeeper to be back", || {
+        let status = fleet.nodes[&0].run(&["status", "--json", "--direct"]).json();
+        status["cluster"]["problem"].is_null().then(|| status["cluster"]["members"].clone())
+    });
+    assert_eq!(members[1]["up"], true, "{members}");
+    fleet.settle(2);
+}
