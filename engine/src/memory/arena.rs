@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use tokio::sync::Notify;
 
-use super::{MAX_SEGMENT_BYTES, Segment, SegmentAllocator, SizeUsage};
+use super::resting::RestingAllocator;
+use super::{MAX_SEGMENT_BYTES, Segment, SizeUsage};
 use crate::BLOCK_BYTES;
 
 /// A cached page becomes evictable when its last reader leaves, which frees nothing and so wakes
@@ -23,7 +24,7 @@ pub(crate) struct Arena {
     /// Where the first huge page starts in the mapping.
     start: usize,
     bytes: usize,
-    allocator: Mutex<SegmentAllocator>,
+    allocator: Mutex<RestingAllocator>,
     waiters: AtomicUsize,
     /// Waiters go in order, so that small requests cannot starve a large one.
     turn: tokio::sync::Mutex<()>,
@@ -54,7 +55,7 @@ impl Arena {
             mapping,
             start: mapping.addr().next_multiple_of(MAX_SEGMENT_BYTES) - mapping.addr(),
             bytes,
-            allocator: Mutex::new(SegmentAllocator::new(bytes)),
+            allocator: Mutex::new(RestingAllocator::new(bytes)),
             waiters: AtomicUsize::new(0),
             turn: tokio::sync::Mutex::default(),
             freed: Notify::new(),
@@ -66,11 +67,11 @@ impl Arena {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.allocator.lock().used_bytes()
+        self.allocator.lock().settled().used_bytes()
     }
 
     pub fn sizes(&self) -> Vec<SizeUsage> {
-        self.allocator.lock().sizes().collect()
+        self.allocator.lock().settled().sizes().collect()
     }
 
     pub fn has_waiters(&self) -> bool {

@@ -19,7 +19,7 @@ use super::load::{Load, count, spread};
 use super::report::{Report, Samples};
 
 const KEPT_FOLDER: &str = "ringcache-bench-engine";
-const WARM_UP: Duration = Duration::from_millis(100);
+const WARM_UP: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub struct Args {
