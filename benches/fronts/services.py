@@ -18,10 +18,10 @@ def node_with_s3(bench: Bench) -> Iterator[tuple[Node, int]]:
 
 
 @contextmanager
-def mounted(node: Node) -> Iterator[tuple[Path, Process]]:
+def mounted(node: Node, *flags: str) -> Iterator[tuple[Path, Process]]:
     directory = node.bench.work / "mount"
     directory.mkdir(exist_ok=True)
-    with running(node.command("mount", directory)) as process:
+    with running(node.command("mount", directory, *flags)) as process:
         try:
             wait_for("the mount", directory.is_mount)
             yield directory, process

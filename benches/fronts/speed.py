@@ -58,18 +58,18 @@ def s3_row(bench: Bench) -> Iterator[Line]:
 def mount_row(bench: Bench) -> Iterator[Line]:
     read_past_page_cache(bench.work / "cache")
     reader = Reader(MIB, DEPTHS[MIB], PATH)
-    with node_with_s3(bench) as (node, _), mounted(node) as (directory, _):
-        scan = partial(_read_through, node, directory / PATH[1:])
-        node.warm_up(reader)
-        scan()
-        ours, reference = interleave(
-            bench,
-            partial(_from_the_cache_disk, node, scan),
-            partial(node.read, reader),
-        )
-    yield throughput(
-        "Mount, one sequential reader", "bench server", ours, reference, 0.6
-    )
+    for flags in [], ["--no-page-cache"]:
+        with node_with_s3(bench) as (node, _), mounted(node, *flags) as (directory, _):
+            scan = partial(_read_through, node, directory / PATH[1:])
+            node.warm_up(reader)
+            scan()
+            ours, reference = interleave(
+                bench,
+                partial(_from_the_cache_disk, node, scan),
+                partial(node.read, reader),
+            )
+        name = " ".join(["One sequential reader, mount", *flags])
+        yield throughput(name, "bench server", ours, reference, 0.6)
 
 
 def _from_the_cache_disk(node: Node, read: partial[Run]) -> Run:

@@ -37,15 +37,19 @@ pub struct Kernel {
 struct State {
     view: View,
     shared: bool,
+    caching: FopenFlags,
     buffers: Buffers,
     files: Handles<Reader>,
     directories: Handles<tokio::sync::Mutex<Directory>>,
 }
 
 impl Kernel {
-    pub fn new(view: View, shared: bool) -> Self {
+    pub fn new(view: View, shared: bool, page_cache: bool) -> Self {
+        let caching =
+            if page_cache { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::FOPEN_DIRECT_IO };
         let (files, directories) = (Handles::new(), Handles::new());
-        let state = Arc::new(State { view, shared, buffers: Buffers::new(), files, directories });
+        let state =
+            Arc::new(State { view, shared, caching, buffers: Buffers::new(), files, directories });
         Self { state, runtime: Handle::current() }
     }
 
@@ -69,6 +73,8 @@ impl Filesystem for Kernel {
         // Both are for speed alone.
         let _ = config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS);
         let _ = config.set_max_background(MAX_BACKGROUND);
+        // Before Linux 6.6, a file that goes around the page cache has only private mappings.
+        let _ = config.add_capabilities(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
         Ok(())
     }
 
@@ -115,7 +121,7 @@ impl Filesystem for Kernel {
         self.run(request, async move |state, caller| match state.view.open(caller, number).await {
             Ok(file) => {
                 let handle = state.files.insert(Reader::new(file, state.buffers.clone()));
-                reply.opened(handle, FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH);
+                reply.opened(handle, state.caching | FopenFlags::FOPEN_NOFLUSH);
             }
             Err(errno) => reply.error(errno),
         });

@@ -53,6 +53,9 @@ pub struct Args {
     /// How long a call waits for a server that has gone away
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_wait)]
     reconnect: Duration,
+    /// Go around the kernel's page cache: faster for large reads, slower for small ones
+    #[arg(long)]
+    no_page_cache: bool,
     /// Threads that take the kernel's requests [default: one for each processor, at most 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     threads: Option<u8>,
@@ -87,7 +90,8 @@ async fn serve(args: &Args, threads: usize) -> Result<()> {
         MountOption::FSName("ringcache".into()),
         MountOption::Subtype("ringcache".into()),
     ];
-    let kernel = Kernel::new(View::new(client, &args.path, root, args.entry_timeout), shared);
+    let view = View::new(client, &args.path, root, args.entry_timeout);
+    let kernel = Kernel::new(view, shared, !args.no_page_cache);
 
     let (mut terminate, mut interrupt, mut hang_up) = (
         signal(SignalKind::terminate())?,

@@ -10,13 +10,17 @@ import pytest
 from conftest import MIB, Node, started
 
 
-@pytest.fixture(scope="module")
-def mount(binary: str, work: Path, plain: Node) -> Iterator[Path]:
+@pytest.fixture(scope="module", params=["", "--no-page-cache"])
+def mount(
+    binary: str, work: Path, plain: Node, request: pytest.FixtureRequest
+) -> Iterator[Path]:
     if os.environ.get("CI") != "true" and not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("this user may not use /dev/fuse")
-    (work / "mount").mkdir()
-    with started(binary, "mount", work / "mount", "--server", plain.address, lines=1):
-        yield work / "mount"
+    directory = work / f"mount{request.param}"
+    directory.mkdir()
+    flags = ["--server", plain.address, *request.param.split()]
+    with started(binary, "mount", directory, *flags, lines=1):
+        yield directory
 
 
 @pytest.mark.parametrize("memory_map", [False, True])
@@ -31,6 +35,9 @@ def test_pyarrow_reads_a_partitioned_table(
 def test_a_mapping_outlives_its_descriptor(
     mount: Path, origin: Path, sharing: int
 ) -> None:
+    kernel = [int(part) for part in os.uname().release.split(".")[:2]]
+    if sharing == mmap.MAP_SHARED and kernel < [6, 6] and mount.name != "mount":
+        pytest.skip("without the page cache, a shared mapping needs Linux 6.6")
     name = f"lake/sizes/{17 * MIB + 3}"
     with (mount / name).open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, sharing, mmap.PROT_READ)
