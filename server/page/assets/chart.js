@@ -79,7 +79,7 @@ export function draw(id, chart, ...below) {
   const { xs, domain, xTicks, yTicks, format, series, scale = (value) => value } = chart;
   const panel = byId(id);
   const width = panel.clientWidth;
-  const left = 8 + LETTER_WIDTH * Math.max(...yTicks.map((tick) => format(tick).length));
+  const left = 14 + LETTER_WIDTH * Math.max(...yTicks.map((tick) => format(tick).length));
   const [low, high] = [scale(yTicks[0]), scale(yTicks[yTicks.length - 1])];
   /** @param {number} at */
   const x = (at) => left + (width - RIGHT - left) * Math.max(0, (at - domain[0]) / (domain[1] - domain[0]));
