@@ -37,11 +37,20 @@ impl Volume {
         volume: VolumeId,
         blocks: Vec<(u64, Option<SummaryBlock>)>,
     ) -> bool {
-        let writes = stream::iter(blocks).map(|(offset, summary)| {
-            self.write_metadata(backend, offset, BLOCK_BYTES, move |block| match summary {
-                Some(summary) => summary.encode(volume, offset, block),
-                None => block.fill(0),
-            })
+        // A region that could not be read is erased past its summary, into its last pages. Going in
+        // order, and no further than a failure, spares a page for as long as it is listed.
+        let runs = blocks.chunk_by(|(at, block), (next_at, next)| {
+            block.is_none() && next.is_none() && *at == next_at + BLOCK_BYTES as u64
+        });
+        let writes = stream::iter(runs).map(async |run| {
+            for (offset, summary) in run {
+                let encode = |block: &mut [u8]| match summary {
+                    Some(summary) => summary.encode(volume, *offset, block),
+                    None => block.fill(0),
+                };
+                self.write_metadata(backend, *offset, BLOCK_BYTES, encode).await?;
+            }
+            io::Result::Ok(())
         });
         // No write is abandoned on another's failure: it could land after the next batch.
         let results = writes.buffer_unordered(SUMMARY_WRITES_AT_ONCE);
