@@ -13,7 +13,7 @@ use crate::world::World;
 pub struct Tables {
     /// Every prefix that a client has purged.
     pub asked: BTreeSet<String>,
-    /// By disk, the volume that was last seen to have a whole table.
+    /// By disk, the volume that was last seen to have both its tables whole.
     whole: BTreeMap<usize, VolumeId>,
 }
 
@@ -38,9 +38,10 @@ impl Tables {
                 let known = prefix.as_str().is_empty() || self.asked.contains(prefix.as_str());
                 assert!(known, "invented purge: disk {number} lists {prefix:?}");
             }
-            if tables.iter().any(Option::is_some) {
+            // A lone copy may be the first ever written, and not yet synced.
+            if tables.iter().all(Option::is_some) {
                 self.whole.insert(number, volume.id);
-            } else if world.plan.climate < Climate::Lying {
+            } else if tables.iter().all(Option::is_none) && world.plan.climate < Climate::Lying {
                 let had_one = self.whole.get(&number) == Some(&volume.id);
                 assert!(!had_one, "purges lost: both tables of disk {number} are torn");
             }
