@@ -79,6 +79,30 @@ def first_failure(program: Path, removed: str, seeds: int) -> str | None:
     return failure[0].strip()
 
 
+def unit_test_passes(test: str, removed: str) -> bool:
+    command = ["cargo", "test", "--lib", "-p", "ringcache-engine", test]
+    env = {**os.environ, "REMOVED": removed, "CARGO_TARGET_DIR": str(TARGET)}
+    run = subprocess.run(
+        command, cwd=SCRATCH, env=env, capture_output=True, check=False
+    )
+    return run.returncode == 0
+
+
+def verdict(name: str, defence: dict[str, Any], seeds: int) -> str | None:
+    """A failure proves nothing unless the same run passes with the defence in place."""
+    if test := defence.get("unit_test"):
+        caught = unit_test_passes(test, "") and not unit_test_passes(test, name)
+        return f"the unit test {test}" if caught else None
+    program = TARGET / "debug/mutant"
+    if failure := first_failure(program, name, seeds):
+        seed = failure.split()[1].rstrip(":")
+        control = [str(program), "--from", seed, "--seeds", "1"]
+        subprocess.run(control, stdout=subprocess.DEVNULL, check=True)
+        return failure
+    backup = defence.get("backed_by")
+    return f"redundant with {backup}" if backup else None
+
+
 def main() -> int:
     defences: Defences = tomllib.loads((ROOT / "simulator/defences.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
@@ -95,21 +119,11 @@ def main() -> int:
     if args.only == "build":
         return 0
 
-    program = TARGET / "debug/mutant"
     missed = 0
     for name in args.names or defences:
-        failure = first_failure(program, name, args.seeds)
-        backup = defences[name].get("backed_by")
-        if failure:
-            # A failure proves nothing unless the same seed passes with the defence in place.
-            seed = failure.split()[1].rstrip(":")
-            control = [str(program), "--from", seed, "--seeds", "1"]
-            subprocess.run(control, stdout=subprocess.DEVNULL, check=True)
-        elif backup:
-            failure = f"redundant with {backup}"
-        else:
-            failure, missed = "NOT CAUGHT", missed + 1
-        print(f"{name:26} {failure}", flush=True)
+        result = verdict(name, defences[name], args.seeds)
+        missed += result is None
+        print(f"{name:26} {result or 'NOT CAUGHT'}", flush=True)
     return 1 if missed else 0
 
 

@@ -123,3 +123,54 @@ impl Volume {
         self.transfer(backend, offset, transfer, Some(share)).await.map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Device;
+    use crate::io::Request;
+
+    /// Notes each write's offset, and `None` for a sync.
+    #[derive(Default)]
+    struct Recorder {
+        seen: RefCell<Vec<Option<u64>>>,
+        fails_at: Option<u64>,
+    }
+
+    impl Backend for Recorder {
+        fn submit(&self, request: Request) {
+            let written = matches!(request.transfer, Transfer::Write(_)).then_some(request.offset);
+            self.seen.borrow_mut().push(written);
+            let fails = self.fails_at == Some(request.offset);
+            let moved = if fails { 0 } else { request.transfer.bytes() };
+            request.finish(Ok(moved));
+        }
+    }
+
+    fn volume() -> Volume {
+        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
+        Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
+    }
+
+    #[tokio::test]
+    async fn each_purge_table_is_written_between_two_syncs() {
+        let disk = Recorder::default();
+        volume().write_purges(&disk, VolumeId(1), &Purges::default()).await.unwrap();
+        let [first, second] = Geometry::purge_table_offsets().map(Some);
+        assert_eq!(disk.seen.take(), [None, first, None, second, None]);
+    }
+
+    #[tokio::test]
+    async fn erasing_a_summary_stops_at_its_first_failure() {
+        let at = |block: u64| block * BLOCK_BYTES as u64;
+        let disk = Recorder { fails_at: Some(at(98)), ..Recorder::default() };
+        let blocks = [99, 98, 97, 96, 199].map(|block| (at(block), None));
+        assert!(!volume().write_summaries(&disk, VolumeId(1), blocks.into()).await);
+        let mut written = disk.seen.take();
+        written.sort();
+        assert_eq!(written, [98, 99, 199].map(|block| Some(at(block))));
+    }
+}
