@@ -30,25 +30,25 @@ impl Snapshot {
         let plan = &world.plan;
         let renames_may_overflow_summaries = plan.folder_bytes > 1 && plan.mix.rename > 0.0;
         let all_mounted = store.stats().disks.iter().all(|disk| disk.id.is_some());
-        (plan.climate < Climate::Lying && all_mounted && !renames_may_overflow_summaries).then(
-            || {
-                let pages = world.files.borrow().keys().filter(|&key| store.on_disk(key)).collect();
-                Self { pages, usage: usage(store) }
-            },
-        )
+        (plan.climate < Climate::Lying && all_mounted && !renames_may_overflow_summaries)
+            .then(|| Self { pages: pages_on_disk(world, store), usage: usage(store) })
     }
 
     pub fn check_kept(&self, world: &World, store: &Store) {
         let lost = self.pages.iter().filter(|&&key| !store.on_disk(key)).count();
         assert!(lost == 0, "pages lost in a restart: {lost} of {}", self.pages.len());
         // A reclaim that ended after the last flush has evicted pages that the disk still lists.
-        let present = world.files.borrow().keys().filter(|&key| store.on_disk(key)).count();
-        let (now, some_returned) = (usage(store), present > self.pages.len());
+        let some_returned = pages_on_disk(world, store).len() > self.pages.len();
+        let now = usage(store);
         let covers = |(folder, bytes)| now.get(folder) >= Some(bytes);
         let adds_up = if some_returned { self.usage.iter().all(covers) } else { now == self.usage };
         assert!(adds_up, "wrong accounting: a restart changed a folder's bytes");
         world.trace.add(Event::PageKept, self.pages.len() as u64);
     }
+}
+
+fn pages_on_disk(world: &World, store: &Store) -> Vec<PageKey> {
+    world.files.borrow().keys().filter(|&key| store.on_disk(key)).collect()
 }
 
 fn usage(store: &Store) -> BTreeMap<String, u64> {
