@@ -2,6 +2,7 @@
 //! also when its caller has gone.
 
 mod pool;
+mod reserve;
 mod ring;
 
 use std::io;

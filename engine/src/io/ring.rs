@@ -17,6 +17,7 @@ use slab::Slab;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::reserve::Reserve;
 use super::{Backend, Request, Transfer};
 
 /// Small enough that the rings of 64 cores fit an ordinary user's 8 MiB of locked memory.
@@ -37,6 +38,8 @@ struct InFlight {
 pub(crate) struct Ring {
     ring: RefCell<IoUring>,
     in_flight: RefCell<Slab<InFlight>>,
+    /// For each device.
+    reserves: RefCell<Vec<Reserve<Request>>>,
     driver: Cell<Option<Waker>>,
     files: Arc<[File]>,
 }
@@ -61,6 +64,7 @@ impl Ring {
         let ring = Rc::new(Self {
             ring: RefCell::new(ring),
             in_flight: RefCell::default(),
+            reserves: RefCell::new(files.iter().map(|_| Reserve::new()).collect()),
             driver: Cell::default(),
             files,
         });
@@ -87,31 +91,41 @@ impl Ring {
             ready.clear_ready();
         }
         let mut ring = self.ring.borrow_mut();
-        if Self::needs_entering(&mut ring) {
-            // On failure the entries stay queued, and the next turn tries again.
-            let _ = ring.submit();
-        }
+        Self::enter(&mut ring);
         for completion in ring.completion() {
             let done = self.in_flight.borrow_mut().remove(completion.user_data() as usize);
             let moved = usize::try_from(completion.result());
-            done.request
-                .finish(moved.map_err(|_| io::Error::from_raw_os_error(-completion.result())));
+            let moved = moved.map_err(|_| io::Error::from_raw_os_error(-completion.result()));
+            self.finish(done.request, moved);
         }
-        if Self::needs_entering(&mut ring) {
+        // Before any of those reads is verified, so that the device works meanwhile.
+        (0..self.files.len()).for_each(|device| self.issue_reads(&mut ring, device));
+        Self::enter(&mut ring);
+        if Self::needs_entering(&mut ring) || !ring.completion().is_empty() {
             context.waker().wake_by_ref();
         }
         self.driver.set(Some(context.waker().clone()));
         Poll::Pending
     }
 
+    fn enter(ring: &mut IoUring) {
+        if Self::needs_entering(ring) {
+            // On failure the entries stay queued, and the next turn tries again.
+            let _ = ring.submit();
+        }
+    }
+
     fn needs_entering(ring: &mut IoUring) -> bool {
         let submissions = ring.submission();
         !submissions.is_empty() || submissions.cq_overflow()
     }
-}
 
-impl Backend for Ring {
-    fn submit(&self, mut request: Request) {
+    fn issue_reads(&self, ring: &mut IoUring, device: usize) {
+        let next = || self.reserves.borrow_mut()[device].issue();
+        std::iter::from_fn(next).for_each(|read| self.issue(ring, read));
+    }
+
+    fn issue(&self, ring: &mut IoUring, mut request: Request) {
         let file = Fd(self.files[request.device].as_raw_fd());
         let mut vectors = Vec::new();
         let entry = match &mut request.transfer {
@@ -129,7 +143,6 @@ impl Backend for Ring {
             }
             Transfer::Sync => opcode::Fsync::new(file).flags(FsyncFlags::DATASYNC).build(),
         };
-        let mut ring = self.ring.borrow_mut();
         let large = request.transfer.bytes() >= LARGE_BYTES;
         let mut in_flight = self.in_flight.borrow_mut();
         let slot = in_flight.vacant_entry();
@@ -137,10 +150,30 @@ impl Backend for Ring {
         // and the slab keeps both until the completion arrives.
         match unsafe { ring.submission().push(&entry.user_data(slot.key() as u64)) } {
             Ok(()) => _ = slot.insert(InFlight { request, _vectors: vectors }),
-            Err(full) => request.finish(Err(io::Error::other(full))),
+            Err(full) => self.finish(request, Err(io::Error::other(full))),
         }
         if large || ring.submission().len() >= BATCH {
             let _ = ring.submit();
+        }
+    }
+
+    fn finish(&self, request: Request, moved: io::Result<usize>) {
+        if let Transfer::Read(buffer) = &request.transfer {
+            self.reserves.borrow_mut()[request.device].complete(buffer.len());
+        }
+        request.finish(moved);
+    }
+}
+
+impl Backend for Ring {
+    fn submit(&self, request: Request) {
+        let (ring, device) = (&mut self.ring.borrow_mut(), request.device);
+        if let Transfer::Read(buffer) = &request.transfer {
+            let bytes = buffer.len();
+            self.reserves.borrow_mut()[device].add(request, bytes);
+            self.issue_reads(ring, device);
+        } else {
+            self.issue(ring, request);
         }
         if let Some(driver) = self.driver.take() {
             driver.wake();

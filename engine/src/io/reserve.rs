@@ -1,0 +1,82 @@
+//! Keeps a deep queue's later reads back from the device. One that has them all may finish them in
+//! a burst, and then idles while their bytes are verified and sent and the readers ask again. Reads
+//! in reserve fill that gap.
+
+use std::collections::VecDeque;
+
+/// A device always gets this much from each core, and half of what there is beyond it.
+const MIN_ISSUED_BYTES: usize = 2 << 20;
+/// So 128 small reads go at once: their rate depends on the depth more than on any gap.
+const MIN_COST_BYTES: usize = 16 << 10;
+
+/// One core's reads of one device.
+pub(super) struct Reserve<Read> {
+    /// Oldest first, each with its cost.
+    held: VecDeque<(Read, usize)>,
+    held_bytes: usize,
+    issued_bytes: usize,
+}
+
+impl<Read> Reserve<Read> {
+    pub fn new() -> Self {
+        Self { held: VecDeque::new(), held_bytes: 0, issued_bytes: 0 }
+    }
+
+    pub fn add(&mut self, read: Read, bytes: usize) {
+        self.held_bytes += cost(bytes);
+        self.held.push_back((read, cost(bytes)));
+    }
+
+    /// The next read that the device should have now.
+    pub fn issue(&mut self) -> Option<Read> {
+        let wanted = self.issued_bytes < self.held_bytes.max(MIN_ISSUED_BYTES);
+        let (read, bytes) = self.held.pop_front_if(|_| wanted)?;
+        self.held_bytes -= bytes;
+        self.issued_bytes += bytes;
+        Some(read)
+    }
+
+    /// Call it once for every read that was issued.
+    pub fn complete(&mut self, bytes: usize) {
+        self.issued_bytes -= cost(bytes);
+    }
+}
+
+fn cost(bytes: usize) -> usize {
+    bytes.max(MIN_COST_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn issued(reserve: &mut Reserve<usize>) -> Vec<usize> {
+        std::iter::from_fn(|| reserve.issue()).collect()
+    }
+
+    fn with_reads(count: usize, bytes: usize) -> Reserve<usize> {
+        let mut reserve = Reserve::new();
+        (0..count).for_each(|number| reserve.add(number, bytes));
+        reserve
+    }
+
+    #[test]
+    fn a_shallow_queue_goes_whole_and_a_deep_one_by_half() {
+        for (count, bytes, wanted) in
+            [(1, 2 * MIB, 1), (2, MIB, 2), (128, 4096, 128), (16, MIB, 8), (512, 4096, 256)]
+        {
+            assert_eq!(issued(&mut with_reads(count, bytes)).len(), wanted, "{count} of {bytes}");
+        }
+    }
+
+    #[test]
+    fn completions_alone_bring_out_every_read_in_order() {
+        let mut reserve = with_reads(8, MIB);
+        for burst in [&[0, 1, 2, 3][..], &[4, 5], &[6, 7], &[]] {
+            assert_eq!(issued(&mut reserve), burst);
+            burst.iter().for_each(|_| reserve.complete(MIB));
+        }
+    }
+}
