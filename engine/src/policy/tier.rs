@@ -107,7 +107,7 @@ impl<P: Resident> Tier<P> {
         if page.footprint() > self.budget_bytes || self.pages.contains_key(&key) {
             return;
         }
-        while self.bytes() + page.footprint() > self.budget_bytes && self.evict().is_some() {}
+        self.make_room(page.footprint());
         self.queues[queue as usize].push(key, page.footprint());
         let held = Held { page, label: label.clone(), cached_at, hits: 0, entered: self.uses };
         self.pages.insert(key, held);
@@ -115,6 +115,27 @@ impl<P: Resident> Tier<P> {
 
     /// `None` if every page is in use.
     pub fn evict(&mut self) -> Option<P> {
+        self.evict_by_shares().or_else(|| self.evict_from(Queue::Main))
+    }
+
+    /// New pages that are being written or sent may overdraw the budget. They hold their memory
+    /// either way, and a fast fill would otherwise push out what is hot.
+    fn make_room(&mut self, bytes: usize) {
+        while self.bytes() + bytes > self.budget_bytes {
+            if self.evict_by_shares().is_some() {
+                continue;
+            }
+            // The others may have passed all they had on to the main queue.
+            let fits =
+                self.main_has_room(0) && self.bytes_in(Queue::Main) + bytes <= self.budget_bytes;
+            if fits || self.evict_from(Queue::Main).is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Spares a main queue that is within its share.
+    fn evict_by_shares(&mut self) -> Option<P> {
         let waiting_limit = self.waiting_share_bytes.max(self.bytes_in(Queue::Probation));
         let first = if !self.main_has_room(0) {
             Queue::Main
@@ -123,9 +144,9 @@ impl<P: Resident> Tier<P> {
         } else {
             Queue::Probation
         };
-        // The others may pass all they have on to the main queue, so that one gets a last turn.
-        let order = [first, Queue::Probation, Queue::Waiting, Queue::Main];
-        order.into_iter().find_map(|queue| self.evict_from(queue))
+        [first, Queue::Probation, Queue::Waiting]
+            .into_iter()
+            .find_map(|queue| self.evict_from(queue))
     }
 
     /// Returns the bytes dropped.
@@ -182,5 +203,55 @@ impl Fifo {
     fn push(&mut self, key: PageKey, footprint: usize) {
         self.keys.push_back(key);
         self.bytes += footprint;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::FileId;
+    use crate::label::Folders;
+
+    impl Resident for Rc<()> {
+        fn bytes(&self) -> usize {
+            1
+        }
+
+        fn footprint(&self) -> usize {
+            1
+        }
+
+        fn in_use(&self) -> bool {
+            Rc::strong_count(self) > 1
+        }
+    }
+
+    #[test]
+    fn pages_that_wait_for_the_disk_do_not_push_out_hot_ones() {
+        let (mut tier, label) = (Tier::new(8, 0), Folders::default().label("/table/part"));
+        let key = |page| PageKey { file: FileId([1; 16]), page };
+        (0..6).for_each(|page| tier.insert(key(page), Rc::new(()), &label, 0, Queue::Main));
+        let being_written = Rc::new(());
+        for page in 6..12 {
+            tier.insert(key(page), being_written.clone(), &label, 0, Queue::Probation);
+        }
+        assert!((0..12).all(|page| tier.get(key(page), false).is_some()));
+        assert!(tier.evict().is_some(), "I/O may still have their room");
+    }
+
+    #[test]
+    fn an_overdraft_ends_with_the_next_page() {
+        let (mut tier, label) = (Tier::new(8, 0), Folders::default().label("/table/part"));
+        let key = |page| PageKey { file: FileId([1; 16]), page };
+        let being_written: Vec<_> = (0..12).map(|_| Rc::new(())).collect();
+        for (number, page) in (0..).zip(&being_written) {
+            tier.insert(key(number), page.clone(), &label, 0, Queue::Probation);
+        }
+        assert_eq!(tier.bytes(), 12);
+        drop(being_written);
+        tier.insert(key(12), Rc::new(()), &label, 0, Queue::Probation);
+        assert_eq!(tier.bytes(), 8);
     }
 }
