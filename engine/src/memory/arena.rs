@@ -1,7 +1,7 @@
 //! A fixed mapping of huge pages, and buffers that own a part of it.
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -99,7 +99,7 @@ impl Arena {
                     return segment.map(|it| Buffer {
                         arena: self.clone(),
                         segment: Some(it),
-                        bytes,
+                        shown: 0..bytes,
                         forfeited: AtomicBool::new(false),
                     });
                 }
@@ -146,13 +146,20 @@ pub struct Buffer {
     arena: Arc<Arena>,
     /// `None` only while being dropped.
     segment: Option<Segment>,
-    bytes: usize,
+    /// Of the segment.
+    shown: Range<usize>,
     forfeited: AtomicBool,
 }
 
 impl Buffer {
     pub(super) fn forfeit(&self) {
         self.forfeited.store(true, SeqCst);
+    }
+
+    /// From now on it stands for this part of its segment, so a transfer moves just that.
+    pub(crate) fn show(&mut self, part: Range<usize>) {
+        assert!(part.start <= part.end && part.end <= self.reserved_bytes(), "{part:?}");
+        self.shown = part;
     }
 
     /// Buffers with the same number share a huge page.
@@ -178,14 +185,14 @@ impl Deref for Buffer {
 
     fn deref(&self) -> &[u8] {
         // SAFETY: the segment lies in the mapping, which is initialised, and is this buffer's alone.
-        unsafe { slice::from_raw_parts(self.start(), self.bytes) }
+        unsafe { slice::from_raw_parts(self.start().add(self.shown.start), self.shown.len()) }
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and the buffer is borrowed exclusively.
-        unsafe { slice::from_raw_parts_mut(self.start(), self.bytes) }
+        unsafe { slice::from_raw_parts_mut(self.start().add(self.shown.start), self.shown.len()) }
     }
 }
 

@@ -79,12 +79,11 @@ impl Core {
     /// The page is verified on the way, or a copy would give bad bytes a good header.
     async fn copy(&self, disk: usize, from: &Place, to: &Place) -> bool {
         let store = self.store();
-        let (volume, bytes) = (&store.disks[disk].volume, from.bytes as usize);
-        let (buffer, crcs) = (volume.copies.allocate(bytes).await, store.crcs.get(from.key));
-        match volume.read_entry(self.backend(), from, 0..bytes, crcs, buffer, None).await {
-            Ok(verified) => {
-                store.counters.copied_bytes.fetch_add(bytes as u64, Relaxed);
-                self.write(disk, to, &verified.into_page()).await
+        let crcs = store.crcs.get(from.key);
+        match store.disks[disk].volume.read_to_copy(self.backend(), from, crcs).await {
+            Ok(page) => {
+                store.counters.copied_bytes.fetch_add(from.bytes.into(), Relaxed);
+                self.write(disk, to, &page).await
             }
             Err(failure) => {
                 store.count_read_failure(disk, from, failure);

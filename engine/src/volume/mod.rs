@@ -42,7 +42,7 @@ pub(crate) struct Volume {
     /// Headers, summaries and tables. Taken last and held only during I/O, so it cannot deadlock.
     metadata: Arc<Arena>,
     /// Pages that reclaim is copying, which must not wait for the fills that wait for it.
-    pub copies: Arc<Arena>,
+    copies: Arc<Arena>,
     pub written_bytes: AtomicU64,
     /// The copy of the purge table to write next. The other may be the only whole one.
     spare_table: AtomicUsize,

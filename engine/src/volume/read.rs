@@ -5,8 +5,6 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use super::{Lane, Volume};
 use crate::format::Place;
 use crate::io::Backend;
@@ -37,6 +35,14 @@ pub(crate) struct Verified {
 }
 
 impl Verified {
+    fn check(buffer: Buffer, span: Range<usize>, crcs: Arc<[u32]>) -> Result<Self, ReadFailure> {
+        let expected = crcs.get(span.start / BLOCK_BYTES..span.end.div_ceil(BLOCK_BYTES));
+        if !expected.is_some_and(|expected| checksum::matches(&buffer[..span.len()], expected)) {
+            return Err(ReadFailure::Checksum);
+        }
+        Ok(Self { buffer: Arc::new(buffer), span, crcs })
+    }
+
     /// The whole blocks around `range`, cut at the end of the page.
     pub fn span_of(range: &Range<usize>, page_bytes: usize) -> Range<usize> {
         range.start / BLOCK_BYTES * BLOCK_BYTES
@@ -70,19 +76,7 @@ impl Volume {
         // The memory may be held by fills that wait for the very region that this read has leased.
         let turn = tokio::time::timeout(self.deadline, turn).await;
         let ((_lane_share, share), buffer) = turn.map_err(|_| ReadFailure::Late)?;
-        self.read_entry(backend, place, span, known_crcs, buffer, Some(share)).await
-    }
-
-    pub async fn read_entry(
-        &self,
-        backend: &dyn Backend,
-        place: &Place,
-        span: Range<usize>,
-        known_crcs: Option<Arc<[u32]>>,
-        buffer: Buffer,
-        share: Option<OwnedSemaphorePermit>,
-    ) -> Result<Verified, ReadFailure> {
-        let data = self.read(backend, place.data_offset() + span.start as u64, buffer, share);
+        let data = self.read(backend, place.data_offset() + span.start as u64, buffer, Some(share));
         let (buffer, crcs) = match known_crcs {
             Some(crcs) => (data.await?, crcs),
             None => {
@@ -91,11 +85,31 @@ impl Volume {
                 (buffer?, crcs?)
             }
         };
-        let expected = crcs.get(span.start / BLOCK_BYTES..span.end.div_ceil(BLOCK_BYTES));
-        if !expected.is_some_and(|expected| checksum::matches(&buffer[..span.len()], expected)) {
-            return Err(ReadFailure::Checksum);
+        Verified::check(buffer, span, crcs)
+    }
+
+    /// Reclaim's reads delay readers as its writes do, so they keep to the same share and pieces.
+    pub async fn read_to_copy(
+        &self,
+        backend: &dyn Backend,
+        place: &Place,
+        known_crcs: Option<Arc<[u32]>>,
+    ) -> Result<Page, ReadFailure> {
+        let mut buffer = self.copies.allocate(place.bytes as usize).await;
+        let crcs = match known_crcs {
+            Some(crcs) => crcs,
+            None => self.read_header(backend, place).await?,
+        };
+        let (whole, mut start) = (buffer.len(), 0);
+        while start < whole {
+            let end = whole.min(start + self.traffic.write_piece_bytes());
+            let share = Some(self.traffic.admit_write(end - start).await);
+            buffer.show(start..end);
+            buffer = self.read(backend, place.data_offset() + start as u64, buffer, share).await?;
+            start = end;
         }
-        Ok(Verified { buffer: Arc::new(buffer), span, crcs })
+        buffer.show(0..whole);
+        Verified::check(buffer, 0..place.bytes as usize, crcs).map(Verified::into_page)
     }
 
     async fn read_header(
@@ -107,5 +121,62 @@ impl Volume {
         let block = block.map_err(|_| ReadFailure::Late)?;
         let block = self.read(backend, place.offset, block, None).await?;
         place.verify_header(&block).ok_or(ReadFailure::Checksum)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::format::{Stamp, VolumeId};
+    use crate::io::{Request, Transfer};
+    use crate::{Device, FileId, PageKey};
+
+    const PAGE_BYTES: usize = (600 << 10) + 17;
+    const PLACE: Place = Place {
+        volume: VolumeId(1),
+        stamp: Stamp(1),
+        key: PageKey { file: FileId([1; 16]), page: 0 },
+        bytes: PAGE_BYTES as u32,
+        offset: 0,
+    };
+
+    /// Notes the size of each read, in KiB.
+    struct Disk {
+        image: Vec<u8>,
+        reads: RefCell<Vec<usize>>,
+    }
+
+    impl Backend for Disk {
+        fn submit(&self, mut request: Request) {
+            let Transfer::Read(buffer) = &mut request.transfer else { panic!("not a read") };
+            let bytes = buffer.len();
+            buffer.copy_from_slice(&self.image[request.offset as usize..][..bytes]);
+            self.reads.borrow_mut().push(bytes >> 10);
+            request.finish(Ok(bytes));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn reclaim_reads_in_pieces_while_anyone_else_reads() {
+        let mut image = vec![0; 1 << 20];
+        fastrand::Rng::with_seed(1).fill(&mut image);
+        let page = image[BLOCK_BYTES..][..PAGE_BYTES].to_vec();
+        PLACE.encode_header(&checksum::per_block(&page), &mut image[..BLOCK_BYTES]);
+        let mut disk = Disk { image, reads: RefCell::default() };
+        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
+        let volume = Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap();
+
+        for reads in [&[4, 604][..], &[4, 256, 256, 92]] {
+            let copy = volume.read_to_copy(&disk, &PLACE, None).await.unwrap();
+            assert!(*copy.slice(0..usize::MAX) == page[..]);
+            assert_eq!(disk.reads.take(), reads);
+            drop(volume.traffic.admit_read(&Lane::new(0, 1), 0, BLOCK_BYTES).await);
+        }
+        disk.image[BLOCK_BYTES + PAGE_BYTES - 1] ^= 1;
+        let damaged = volume.read_to_copy(&disk, &PLACE, None).await;
+        assert_eq!(damaged.err(), Some(ReadFailure::Checksum));
     }
 }
