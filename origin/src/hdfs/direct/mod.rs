@@ -2,6 +2,7 @@
 //! `hdfs-native`, which reads all others, copies each byte twice more and checksums in software.
 
 mod pool;
+mod socket;
 mod transfer;
 
 use std::collections::HashSet;

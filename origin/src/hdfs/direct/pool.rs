@@ -5,10 +5,12 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::io::BufReader;
+use tokio::io::{BufReader, Join};
 use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::time::timeout;
 
+use super::socket::Batched;
 use super::transfer::read_block;
 use crate::hdfs::rpc::messages::{Block, DataNodeId};
 use crate::hdfs::settings::Settings;
@@ -19,7 +21,7 @@ const KEPT_FOR: Duration = Duration::from_secs(3);
 /// Holds what comes before a packet's data. The data itself goes around it.
 const BUFFER_BYTES: usize = 1 << 10;
 
-type Connection = BufReader<TcpStream>;
+type Connection = Join<BufReader<Batched>, OwnedWriteHalf>;
 
 pub(in crate::hdfs) struct DataNodes {
     by_host_name: bool,
@@ -59,6 +61,7 @@ impl DataNodes {
                 Some(connection) => connection,
                 None => self.connect(address).await?,
             };
+            connection.reader_mut().get_mut().expected_bytes = into.len();
             match read_block(&mut connection, block, offset, into, self.patience).await {
                 Ok(()) => {
                     self.keep(address, connection);
@@ -74,7 +77,8 @@ impl DataNodes {
     async fn connect(&self, address: &str) -> io::Result<Connection> {
         let socket = timeout(self.patience, TcpStream::connect(address)).await??;
         socket.set_nodelay(true)?;
-        Ok(BufReader::with_capacity(BUFFER_BYTES, socket))
+        let (input, output) = socket.into_split();
+        Ok(tokio::io::join(BufReader::with_capacity(BUFFER_BYTES, Batched::new(input)), output))
     }
 
     fn take(&self, address: &str) -> Option<Connection> {
