@@ -105,7 +105,13 @@ impl Volume {
             let end = whole.min(start + self.traffic.write_piece_bytes());
             let share = Some(self.traffic.admit_write(end - start).await);
             buffer.show(start..end);
-            buffer = self.read(backend, place.data_offset() + start as u64, buffer, share).await?;
+            let piece = self.read(backend, place.data_offset() + start as u64, buffer, share).await;
+            buffer = piece.inspect_err(|error| {
+                // It keeps the share, so no write would start, or be late and take the disk out.
+                if error.kind() == io::ErrorKind::TimedOut {
+                    self.health.take_out(&error.to_string());
+                }
+            })?;
             start = end;
         }
         buffer.show(0..whole);
@@ -159,6 +165,29 @@ mod tests {
         }
     }
 
+    /// Keeps its requests and never finishes one.
+    #[derive(Default)]
+    struct HungDisk(RefCell<Vec<Request>>);
+
+    impl Backend for HungDisk {
+        fn submit(&self, request: Request) {
+            self.0.borrow_mut().push(request);
+        }
+    }
+
+    fn volume() -> Volume {
+        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
+        Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_hung_read_of_reclaim_takes_the_disk_out() {
+        let (volume, disk) = (volume(), HungDisk::default());
+        let copy = volume.read_to_copy(&disk, &PLACE, Some(Arc::new([]))).await;
+        assert_eq!(copy.err(), Some(ReadFailure::Late));
+        assert_eq!(volume.health.problem().unwrap(), "a read took longer than 1s");
+    }
+
     #[tokio::test(start_paused = true)]
     async fn reclaim_reads_in_pieces_while_anyone_else_reads() {
         let mut image = vec![0; 1 << 20];
@@ -166,8 +195,7 @@ mod tests {
         let page = image[BLOCK_BYTES..][..PAGE_BYTES].to_vec();
         PLACE.encode_header(&checksum::per_block(&page), &mut image[..BLOCK_BYTES]);
         let mut disk = Disk { image, reads: RefCell::default() };
-        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
-        let volume = Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap();
+        let volume = volume();
 
         for reads in [&[4, 604][..], &[4, 256, 256, 92]] {
             let copy = volume.read_to_copy(&disk, &PLACE, None).await.unwrap();
