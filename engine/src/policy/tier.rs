@@ -9,6 +9,8 @@ use hashbrown::HashMap;
 use crate::{Label, PageKey};
 
 const MAX_HITS: u8 = 3;
+/// A fill of small files keeps thousands in use, and hits wait for the lock during the search.
+const MAX_SKIPS_FOR_A_NEW_PAGE: usize = 64;
 /// The main queue may take this many quarters of what waiting pages leave.
 const MAIN_QUARTERS: usize = 3;
 /// A page waits for this many uses of the tier for each page in it. Otherwise, once misses stop,
@@ -115,27 +117,27 @@ impl<P: Resident> Tier<P> {
 
     /// `None` if every page is in use.
     pub fn evict(&mut self) -> Option<P> {
-        self.evict_by_shares().or_else(|| self.evict_from(Queue::Main))
+        self.evict_by_shares(usize::MAX).or_else(|| self.evict_from(Queue::Main, usize::MAX))
     }
 
     /// New pages that are being written or sent may overdraw the budget. They hold their memory
     /// either way, and a fast fill would otherwise push out what is hot.
     fn make_room(&mut self, bytes: usize) {
         while self.bytes() + bytes > self.budget_bytes {
-            if self.evict_by_shares().is_some() {
+            if self.evict_by_shares(MAX_SKIPS_FOR_A_NEW_PAGE).is_some() {
                 continue;
             }
             // The others may have passed all they had on to the main queue.
             let fits =
                 self.main_has_room(0) && self.bytes_in(Queue::Main) + bytes <= self.budget_bytes;
-            if fits || self.evict_from(Queue::Main).is_none() {
+            if fits || self.evict_from(Queue::Main, MAX_SKIPS_FOR_A_NEW_PAGE).is_none() {
                 return;
             }
         }
     }
 
     /// Spares a main queue that is within its share.
-    fn evict_by_shares(&mut self) -> Option<P> {
+    fn evict_by_shares(&mut self, max_skips: usize) -> Option<P> {
         let waiting_limit = self.waiting_share_bytes.max(self.bytes_in(Queue::Probation));
         let first = if !self.main_has_room(0) {
             Queue::Main
@@ -146,7 +148,7 @@ impl<P: Resident> Tier<P> {
         };
         [first, Queue::Probation, Queue::Waiting]
             .into_iter()
-            .find_map(|queue| self.evict_from(queue))
+            .find_map(|queue| self.evict_from(queue, max_skips))
     }
 
     /// Returns the bytes dropped.
@@ -177,9 +179,10 @@ impl<P: Resident> Tier<P> {
         oldest.is_some_and(|key| self.uses - self.pages[key].entered > patience)
     }
 
-    fn evict_from(&mut self, queue: Queue) -> Option<P> {
+    /// Gives up after `max_skips` pages in a row that are in use. The next call starts behind them.
+    fn evict_from(&mut self, queue: Queue, max_skips: usize) -> Option<P> {
         let mut in_use_in_a_row = 0;
-        while in_use_in_a_row < self.queues[queue as usize].keys.len() {
+        while in_use_in_a_row < self.queues[queue as usize].keys.len().min(max_skips) {
             let key = self.queues[queue as usize].keys.pop_front()?;
             let held = self.pages.get_mut(&key).expect("a queued page");
             let footprint = held.page.footprint();
@@ -253,5 +256,18 @@ mod tests {
         drop(being_written);
         tier.insert(key(12), Rc::new(()), &label, 0, Queue::Probation);
         assert_eq!(tier.bytes(), 8);
+    }
+
+    #[test]
+    fn io_finds_the_one_free_page_behind_any_number_in_use() {
+        let (mut tier, label) = (Tier::new(1000, 0), Folders::default().label("/table/part"));
+        let key = |page| PageKey { file: FileId([1; 16]), page };
+        let being_written = Rc::new(());
+        for page in 0..999 {
+            tier.insert(key(page), being_written.clone(), &label, 0, Queue::Probation);
+        }
+        tier.insert(key(999), Rc::new(()), &label, 0, Queue::Probation);
+        assert!(tier.evict().is_some());
+        assert!(tier.evict().is_none());
     }
 }
