@@ -25,7 +25,7 @@ type Connection = Join<BufReader<Batched>, OwnedWriteHalf>;
 
 pub(in crate::hdfs) struct DataNodes {
     by_host_name: bool,
-    /// How long one node may stay silent, leaving time to try another.
+    /// How long one node may take over a batch of bytes, leaving time to try another.
     patience: Duration,
     /// The most recently used last.
     idle: Mutex<VecDeque<(String, Instant, Connection)>>,
@@ -61,7 +61,7 @@ impl DataNodes {
                 Some(connection) => connection,
                 None => self.connect(address).await?,
             };
-            connection.reader_mut().get_mut().expected_bytes = into.len();
+            connection.reader_mut().get_mut().expect(into.len());
             match read_block(&mut connection, block, offset, into, self.patience).await {
                 Ok(()) => {
                     self.keep(address, connection);

@@ -9,19 +9,26 @@ use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
 
-/// A quarter of a page, so a DataNode that is fast enough for the deadline is never taken for hung.
 const MAX_BATCH_BYTES: usize = 256 << 10;
 
 pub(super) struct Batched {
     socket: OwnedReadHalf,
     /// At least this much is still to come, unless the DataNode hangs up, as it does to refuse.
-    pub expected_bytes: usize,
+    expected_bytes: usize,
+    batch_bytes: usize,
     wakes_at_bytes: usize,
 }
 
 impl Batched {
     pub fn new(socket: OwnedReadHalf) -> Self {
-        Self { socket, expected_bytes: 0, wakes_at_bytes: 1 }
+        Self { socket, expected_bytes: 0, batch_bytes: 1, wakes_at_bytes: 1 }
+    }
+
+    /// A batch is a quarter of the reply at most, and by default has a third of the deadline, so a
+    /// DataNode that is fast enough is not taken for hung.
+    pub fn expect(&mut self, bytes: usize) {
+        self.expected_bytes = bytes;
+        self.batch_bytes = (bytes / 4).clamp(1, MAX_BATCH_BYTES);
     }
 
     /// The kernel wakes the reader at once if it already has that much.
@@ -52,7 +59,7 @@ impl AsyncRead for Batched {
         let read = Pin::new(&mut self.socket).poll_read(context, into);
         self.expected_bytes = self.expected_bytes.saturating_sub(before - into.remaining());
         if read.is_pending() {
-            let batch = self.expected_bytes.clamp(1, MAX_BATCH_BYTES);
+            let batch = self.expected_bytes.clamp(1, self.batch_bytes);
             self.wake_at(batch)?;
         }
         read
@@ -89,7 +96,7 @@ mod tests {
                     node.write_all(piece).await.unwrap();
                 }
             };
-            reader.expected_bytes = bytes;
+            reader.expect(bytes);
             let mut received = vec![0; sent.len()];
             let (read, ()) =
                 tokio::join!(timeout(PATIENCE, reader.read_exact(&mut received)), send);
@@ -101,7 +108,7 @@ mod tests {
     #[tokio::test]
     async fn a_refusal_arrives_although_much_more_was_expected() {
         let (mut reader, mut node) = pair().await;
-        reader.expected_bytes = 1 << 20;
+        reader.expect(1 << 20);
         let refuse = async move {
             tokio::task::yield_now().await;
             node.write_all(b"no").await.unwrap();
