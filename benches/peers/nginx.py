@@ -47,7 +47,7 @@ class Nginx:
         length = (self.bench.origin / path.lstrip("/")).stat().st_size
         command = [load, path, length, block, DEPTHS[block], seconds, *self.ports]
         before = device_bytes(*self.workers)
-        printed = json.loads(output(command))
+        printed = json.loads(output(command, HUGE_PAGES))
         return Run(**printed, device_bytes=device_bytes(*self.workers) - before)
 
 

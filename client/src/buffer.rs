@@ -3,12 +3,15 @@
 use std::fmt;
 use std::ops::{AddAssign, Deref, Range};
 
+use bytes::BytesMut;
 use ringcache_protocol::{ByteRange, DataHead, MAX_RANGES, Source};
 
-use crate::{Error, Result};
+use crate::{Error, Result, huge_pages};
 
 /// The most that one read may return. [`File::chunks`](crate::File::chunks) has no limit.
 pub const MAX_READ_BYTES: u64 = 1 << 30;
+/// Past this, a batch's buffers are ordinary ones, which take memory only when they are used.
+const MAX_BATCH_BYTES: usize = 256 << 20;
 
 /// Bytes read, by where the server found them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +55,7 @@ impl AddAssign for Sources {
 #[derive(Default)]
 pub struct Buffer {
     /// Never shrinks, so it stays initialised. Only the first `length` bytes belong to this read.
-    storage: Vec<u8>,
+    storage: BytesMut,
     length: usize,
     parts: Vec<Part>,
     frames: Vec<Range<usize>>,
@@ -70,6 +73,17 @@ impl Buffer {
         Self::default()
     }
 
+    /// `count` buffers that will be used many times, for reads of up to `bytes`. They lie on huge
+    /// pages, which makes large reads faster. Their memory is freed with the last of them.
+    pub fn batch(count: usize, bytes: usize) -> Vec<Self> {
+        let mut room = huge_pages::reserve(count.saturating_mul(bytes).min(MAX_BATCH_BYTES));
+        let next = || {
+            let rest = room.split_off(bytes.min(room.capacity()));
+            Self { storage: std::mem::replace(&mut room, rest), ..Self::default() }
+        };
+        std::iter::repeat_with(next).take(count).collect()
+    }
+
     /// The bytes of each range, in the order asked for.
     pub fn parts(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.parts.iter().map(|part| &self.storage[part.span.clone()])
@@ -81,7 +95,7 @@ impl Buffer {
 
     pub fn into_vec(mut self) -> Vec<u8> {
         self.storage.truncate(self.length);
-        self.storage
+        self.storage.into()
     }
 
     /// Makes room for a read, and returns its ranges cut at the end of the file.
@@ -104,8 +118,10 @@ impl Buffer {
             self.length = span.end;
             self.parts.push(Part { file_offset: range.offset, span });
         }
-        if self.storage.len() < self.length {
-            self.storage = vec![0; self.length];
+        if self.storage.capacity() < self.length {
+            self.storage = BytesMut::zeroed(self.length);
+        } else if self.storage.len() < self.length {
+            self.storage.resize(self.length, 0);
         }
         Ok(ranges)
     }

@@ -8,6 +8,8 @@ use crate::{Buffer, ByteRange, Error, File, Result};
 const MIN_CHUNK_BYTES: u64 = 1 << 20;
 /// As much as a server works on at once for one connection.
 const WINDOW_BYTES: u64 = 8 << 20;
+/// A shorter range would not use its buffers often enough to repay huge pages.
+const LONG_RANGE_BYTES: u64 = 2 * WINDOW_BYTES;
 
 /// A long range, in order and in 8 MiB of memory. Made by [`File::chunks`].
 pub struct Chunks {
@@ -16,17 +18,21 @@ pub struct Chunks {
     /// Whole pages, so that no page is asked for twice.
     chunk_bytes: u64,
     ahead: FuturesOrdered<BoxFuture<'static, Result<Buffer>>>,
+    unused: Vec<Buffer>,
     current: Buffer,
     failure: Option<Error>,
 }
 
 impl Chunks {
     pub(crate) fn new(file: File, range: ByteRange, page_bytes: u64) -> Self {
+        let chunk_bytes = MIN_CHUNK_BYTES.next_multiple_of(page_bytes.clamp(1, WINDOW_BYTES));
+        let buffers = if range.length < LONG_RANGE_BYTES { 0 } else { WINDOW_BYTES / chunk_bytes };
         Self {
             file,
             unrequested: range.offset..range.offset + range.length,
-            chunk_bytes: MIN_CHUNK_BYTES.next_multiple_of(page_bytes.clamp(1, WINDOW_BYTES)),
+            chunk_bytes,
             ahead: FuturesOrdered::new(),
+            unused: Buffer::batch(buffers as usize, chunk_bytes as usize),
             current: Buffer::new(),
             failure: None,
         }
@@ -59,7 +65,8 @@ impl Chunks {
             let Range { start: offset, end } = self.unrequested;
             let length = (self.chunk_bytes - offset % self.chunk_bytes).min(end - offset);
             self.unrequested.start += length;
-            let (file, buffer) = (self.file.clone(), std::mem::take(&mut self.current));
+            let buffer = self.unused.pop().unwrap_or_else(|| std::mem::take(&mut self.current));
+            let file = self.file.clone();
             self.ahead.push_back(Box::pin(async move {
                 file.read_ranges(&[ByteRange { offset, length }], buffer).await
             }));

@@ -14,6 +14,7 @@
 //! - [`Client`] looks at paths and nodes, and opens files. If its server is a member of a
 //!   cluster, it reads each stripe from the node that the ring gives, and fails over.
 //! - [`File`] reads ranges into a reusable [`Buffer`], or a long range as [`Chunks`].
+//!   [`Buffer::batch`] makes the fastest buffers for many large reads.
 //! - [`Watcher`] hears of changes in HDFS from a tailer.
 
 mod address;
@@ -26,6 +27,7 @@ mod credentials;
 mod driver;
 mod error;
 mod file;
+mod huge_pages;
 mod inbox;
 mod link;
 mod options;

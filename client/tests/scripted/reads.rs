@@ -7,7 +7,9 @@ use crate::peer::{PAGE_BYTES, Scene, data_frame, data_frames, frame};
 #[tokio::test]
 async fn frames_may_come_in_any_order_and_be_split_anywhere() {
     let Scene { mut peer, file, content, .. } = Scene::new(3 << 20).await;
-    let mut buffers: Vec<_> = (0..6).map(|_| Buffer::new()).collect();
+    // Some reads outgrow these, and must spare their neighbours.
+    let mut buffers = Buffer::batch(3, 1 << 20);
+    buffers.resize_with(6, Buffer::new);
     for seed in 0..30 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut any_range = || {

@@ -138,11 +138,12 @@ impl Worker {
     ) -> ringcache_client::Result<(Samples, Sources)> {
         let samples = Arc::new(Mutex::new(Samples::default()));
         let mut readers = JoinSet::new();
-        for files in self.lanes.iter().flat_map(|(all, depth)| std::iter::repeat_n(all, *depth)) {
+        let reads = self.lanes.iter().flat_map(|(all, depth)| std::iter::repeat_n(all, *depth));
+        let buffers = Buffer::batch(reads.clone().count(), block as usize);
+        for (files, mut buffer) in reads.zip(buffers) {
             let (files, samples) = (files.clone(), samples.clone());
             readers.spawn(async move {
-                let (mut buffer, mut sources) = (Buffer::new(), Sources::default());
-                let mut now = Instant::now();
+                let (mut sources, mut now) = (Sources::default(), Instant::now());
                 while now < deadline {
                     let file = &files[fastrand::usize(..files.len())];
                     let blocks = (file.length() / block).max(1);

@@ -48,8 +48,14 @@ impl Kernel {
         let caching =
             if page_cache { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::FOPEN_DIRECT_IO };
         let (files, directories) = (Handles::new(), Handles::new());
-        let state =
-            Arc::new(State { view, shared, caching, buffers: Buffers::new(), files, directories });
+        let state = Arc::new(State {
+            view,
+            shared,
+            caching,
+            buffers: Buffers::default(),
+            files,
+            directories,
+        });
         Self { state, runtime: Handle::current() }
     }
 

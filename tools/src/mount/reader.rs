@@ -18,26 +18,43 @@ const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_AHEAD_BYTES: u64 = 8 << 20;
 /// For all files together. Past it, reads go to the server as they come.
 const MAX_BLOCKS: usize = 128;
+const BLOCKS_IN_A_HUGE_PAGE: usize = 2;
 
-/// The last one freed is used first, while the processor's cache may still have it.
-#[derive(Clone)]
-pub struct Buffers(Arc<Mutex<Vec<Buffer>>>);
+#[derive(Clone, Default)]
+pub struct Buffers(Arc<Mutex<Pool>>);
+
+#[derive(Default)]
+struct Pool {
+    /// The last one freed is used first, while the processor's cache may still have it.
+    free: Vec<Buffer>,
+    in_use: usize,
+}
 
 impl Buffers {
-    pub fn new() -> Self {
-        Self(Arc::new(Mutex::new((0..MAX_BLOCKS).map(|_| Buffer::new()).collect())))
+    fn take(&self) -> Option<Block> {
+        let mut pool = self.0.lock();
+        if pool.in_use == MAX_BLOCKS {
+            return None;
+        }
+        if pool.free.is_empty() {
+            pool.free = Buffer::batch(BLOCKS_IN_A_HUGE_PAGE, BLOCK_BYTES as usize);
+        }
+        pool.in_use += 1;
+        Some(Block { bytes: pool.free.pop(), home: self.clone() })
     }
 }
 
-/// Empty if its read failed.
 struct Block {
-    bytes: Buffer,
+    /// A read that fails does not give it back.
+    bytes: Option<Buffer>,
     home: Buffers,
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        self.home.0.lock().push(std::mem::take(&mut self.bytes));
+        let mut pool = self.home.0.lock();
+        pool.in_use -= 1;
+        pool.free.extend(self.bytes.take());
     }
 }
 
@@ -107,12 +124,12 @@ impl Reader {
     }
 
     fn begin(&self, number: u64) -> Option<Coming> {
-        let (buffer, home) = (self.buffers.0.lock().pop()?, self.buffers.clone());
-        let file = self.file.clone();
+        let (mut block, file) = (self.buffers.take()?, self.file.clone());
         let range = [ByteRange { offset: number * BLOCK_BYTES, length: BLOCK_BYTES }];
         let read = tokio::spawn(async move {
-            let bytes = file.read_ranges(&range, buffer).await.unwrap_or_default();
-            Arc::new(Block { bytes, home })
+            block.bytes =
+                file.read_ranges(&range, block.bytes.take().unwrap_or_default()).await.ok();
+            Arc::new(block)
         });
         Some(read.map(Result::ok).boxed().shared())
     }
@@ -124,7 +141,8 @@ fn cut(blocks: &[Option<Arc<Block>>], mut range: Range<u64>) -> Option<Vec<IoSli
     for block in blocks {
         let start = range.start % BLOCK_BYTES;
         let length = (BLOCK_BYTES - start).min(range.end - range.start);
-        let part = block.as_ref()?.bytes.get(start as usize..(start + length) as usize)?;
+        let part =
+            block.as_ref()?.bytes.as_ref()?.get(start as usize..(start + length) as usize)?;
         parts.push(IoSlice::new(part));
         range.start += length;
     }
