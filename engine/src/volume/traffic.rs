@@ -14,7 +14,8 @@ const LINGER: Duration = Duration::from_millis(200);
 const WRITE_BYTES: usize = 8 << 20;
 const WRITE_BYTES_BESIDE_READS: usize = 256 << 10;
 const LANE_BYTES: usize = 32 << 20;
-const LANE_BYTES_BESIDE_OTHERS: usize = 1 << 20;
+/// Two pages, so that the disk has one while the other is verified and sent.
+const LANE_BYTES_BESIDE_OTHERS: usize = 2 << 20;
 /// A small read occupies the device, and the ring, for longer than its size suggests.
 const MIN_READ_COST_BYTES: usize = 16 << 10;
 
