@@ -15,6 +15,14 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::memory::Buffer;
 
+/// A small read occupies the device, and the ring, for longer than its size suggests.
+const MIN_READ_COST_BYTES: usize = 16 << 10;
+
+/// What a read counts for wherever reads in flight are limited.
+pub(crate) fn read_cost(bytes: usize) -> usize {
+    bytes.max(MIN_READ_COST_BYTES)
+}
+
 /// A core's access to the disks: a ring, a thread pool, or a simulator's fake.
 pub trait Backend {
     /// Must lead to [`Request::finish`].

@@ -4,10 +4,11 @@
 
 use std::collections::VecDeque;
 
-/// A device always gets this much from each core, and half of what there is beyond it.
+use super::read_cost;
+
+/// A device always gets this much from each core, and half of what there is beyond it. So 128 small
+/// reads go at once: their rate depends on the depth more than on any gap.
 const MIN_ISSUED_BYTES: usize = 2 << 20;
-/// So 128 small reads go at once: their rate depends on the depth more than on any gap.
-const MIN_COST_BYTES: usize = 16 << 10;
 
 /// One core's reads of one device.
 pub(super) struct Reserve<Read> {
@@ -23,8 +24,8 @@ impl<Read> Reserve<Read> {
     }
 
     pub fn add(&mut self, read: Read, bytes: usize) {
-        self.held_bytes += cost(bytes);
-        self.held.push_back((read, cost(bytes)));
+        self.held_bytes += read_cost(bytes);
+        self.held.push_back((read, read_cost(bytes)));
     }
 
     /// The next read that the device should have now.
@@ -38,12 +39,8 @@ impl<Read> Reserve<Read> {
 
     /// Call it once for every read that was issued.
     pub fn complete(&mut self, bytes: usize) {
-        self.issued_bytes -= cost(bytes);
+        self.issued_bytes -= read_cost(bytes);
     }
-}
-
-fn cost(bytes: usize) -> usize {
-    bytes.max(MIN_COST_BYTES)
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
+use crate::io::read_cost;
+
 /// How long a disk counts as being read, or as shared, after the last sign of it.
 const LINGER: Duration = Duration::from_millis(200);
 
@@ -16,8 +18,6 @@ const WRITE_BYTES_BESIDE_READS: usize = 256 << 10;
 const LANE_BYTES: usize = 32 << 20;
 /// Two pages, so that the disk has one while the other is verified and sent.
 const LANE_BYTES_BESIDE_OTHERS: usize = 2 << 20;
-/// A small read occupies the device, and the ring, for longer than its size suggests.
-const MIN_READ_COST_BYTES: usize = 16 << 10;
 
 /// One user's share of every disk.
 pub struct Lane {
@@ -80,7 +80,7 @@ impl Traffic {
         if self.reading_until.load(Relaxed) != until {
             self.reading_until.store(until, Relaxed);
         }
-        let cost = bytes.max(MIN_READ_COST_BYTES);
+        let cost = read_cost(bytes);
         let shared = self.shared_until.load(Relaxed) > now;
         let weight = if shared { LANE_BYTES / LANE_BYTES_BESIDE_OTHERS } else { 1 };
         let own = lane.shares[disk].acquire_many((cost * weight).min(LANE_BYTES) as u32).await;
