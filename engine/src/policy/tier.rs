@@ -231,10 +231,13 @@ mod tests {
         }
     }
 
+    fn key(page: u32) -> PageKey {
+        PageKey { file: FileId([1; 16]), page }
+    }
+
     #[test]
     fn pages_that_wait_for_the_disk_do_not_push_out_hot_ones() {
         let (mut tier, label) = (Tier::new(8, 0), Folders::default().label("/table/part"));
-        let key = |page| PageKey { file: FileId([1; 16]), page };
         (0..6).for_each(|page| tier.insert(key(page), Rc::new(()), &label, 0, Queue::Main));
         let being_written = Rc::new(());
         for page in 6..12 {
@@ -247,7 +250,6 @@ mod tests {
     #[test]
     fn an_overdraft_ends_with_the_next_page() {
         let (mut tier, label) = (Tier::new(8, 0), Folders::default().label("/table/part"));
-        let key = |page| PageKey { file: FileId([1; 16]), page };
         let being_written: Vec<_> = (0..12).map(|_| Rc::new(())).collect();
         for (number, page) in (0..).zip(&being_written) {
             tier.insert(key(number), page.clone(), &label, 0, Queue::Probation);
@@ -261,7 +263,6 @@ mod tests {
     #[test]
     fn io_finds_the_one_free_page_behind_any_number_in_use() {
         let (mut tier, label) = (Tier::new(1000, 0), Folders::default().label("/table/part"));
-        let key = |page| PageKey { file: FileId([1; 16]), page };
         let being_written = Rc::new(());
         for page in 0..999 {
             tier.insert(key(page), being_written.clone(), &label, 0, Queue::Probation);
