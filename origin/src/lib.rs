@@ -19,7 +19,8 @@ pub use error::{Error, ErrorKind};
 pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log, edit_log_with};
 pub use objects::Bucket;
 pub use origin::{
-    Entry, EntryKind, FileVersion, HdfsVersion, Listing, Origin, Reader, Uncacheable, Versions,
+    Entry, EntryKind, FileVersion, HdfsVersion, Listing, LocatedBlocks, Origin, Reader,
+    Uncacheable, Versions,
 };
 pub use path::OriginPath;
 

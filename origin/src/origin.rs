@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{StreamExt, stream};
 
 use crate::{Error, ErrorKind, OriginPath};
@@ -117,13 +118,33 @@ pub struct HdfsVersion {
     pub block_pool: String,
     pub last_block_id: u64,
     pub generation_stamp: u64,
+    pub located_blocks: LocatedBlocks,
+}
+
+/// The NameNode's `LocatedBlocksProto` as it came, with one user's block tokens. Replicas and tokens
+/// are no part of a version, so any two are equal.
+#[derive(Clone, Default)]
+pub struct LocatedBlocks(pub Bytes);
+
+impl PartialEq for LocatedBlocks {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for LocatedBlocks {}
+
+impl std::fmt::Debug for LocatedBlocks {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} bytes", self.0.len())
+    }
 }
 
 /// Why a readable file's bytes must not be kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Uncacheable {
-    /// It changed so recently that another change could leave the same version.
-    JustChanged,
+    /// A local file with a writer, or one that changed within this tick of its clock.
+    Changing { inode: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -52,6 +52,11 @@ records! {
         /// False when reads are only passed through.
         pub cached: bool,
         pub hdfs: Option<HdfsVersion>,
+    } appended {
+        /// The NameNode's `LocatedBlocksProto` for this user, if [`Open::LOCATIONS`] was asked.
+        ///
+        /// [`Open::LOCATIONS`]: crate::Open::LOCATIONS
+        pub located_blocks: Bytes,
     }
 
     pub struct HdfsVersion {

@@ -108,4 +108,6 @@ impl Open {
     pub const FRESH: u32 = 1;
     /// Fail with `NotCached` rather than pass the file through.
     pub const ONLY_IF_CACHED: u32 = 2;
+    /// Send an HDFS file's located blocks, from which the client can read without the server.
+    pub const LOCATIONS: u32 = 4;
 }

@@ -85,7 +85,9 @@ fn replies() -> Vec<(&'static str, Reply)> {
         last_block_id: (1 << 63) + 16,
         generation_stamp: 1001,
     });
-    let opened = Opened { handle: Handle(7), version: VERSION, length, cached: true, hdfs };
+    let (handle, located_blocks) = (Handle(7), Bytes::new());
+    let opened = Opened { handle, version: VERSION, length, cached: true, hdfs, located_blocks };
+    let located = Opened { located_blocks: Bytes::from_static(b"\x08\x01"), ..opened.clone() };
     let (allow, deny) = (vec!["/a".into()], vec!["/".into(), "/a/ü".into()]);
     let prefixes = Prefixes { tag: 10, keep_ms: 60_000, wants_bypassed: true, allow, deny };
     let watching = Watching {
@@ -141,6 +143,7 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
         ("done", Reply::Done),
         ("opened", Reply::Opened(opened)),
+        ("opened-locations", Reply::Opened(located)),
         ("entry", Reply::Entry(entry.clone())),
         ("listing", Reply::Listing(Listing { entries: vec![entry], more: true })),
         ("status-reply", Reply::Status("{}".into())),

@@ -113,7 +113,14 @@ impl Peer {
 
 pub fn opened(handle: u64, length: usize) -> Reply {
     let (handle, length) = (Handle(handle), length as u64);
-    Reply::Opened(Opened { handle, version: VERSION, length, cached: true, hdfs: None })
+    Reply::Opened(Opened {
+        handle,
+        version: VERSION,
+        length,
+        cached: true,
+        hdfs: None,
+        located_blocks: Default::default(),
+    })
 }
 
 pub fn frame(id: RequestId, reply: Reply) -> Vec<u8> {

@@ -178,6 +178,11 @@ impl Index {
         Some(self.files[self.slot_of(id)? as usize].cached_at)
     }
 
+    pub fn cached_under(&self, id: FileId, path_hash: u64) -> Option<u32> {
+        let record = &self.files[self.slot_of(id)? as usize];
+        (record.file.label.path_hash == path_hash).then_some(record.cached_at)
+    }
+
     /// Gives each file's label, the time it was cached and its bytes.
     pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
         let mut bytes = vec![0; self.files.capacity()];

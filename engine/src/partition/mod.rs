@@ -195,6 +195,11 @@ impl<F> Partition<F> {
         self.index.cached_at(id)
     }
 
+    /// As [`Self::cached_at`], if the file's label has this path.
+    pub fn cached_under(&self, id: crate::FileId, path_hash: u64) -> Option<u32> {
+        self.index.cached_under(id, path_hash)
+    }
+
     /// Gives each file's label, the Unix second when it was cached, and its bytes here.
     pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
         self.index.visit_files(visit);

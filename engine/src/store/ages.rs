@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::Store;
-use crate::{File, Label};
+use crate::{File, FileId, Label, Prefix};
 
 /// For a longer file, one pass over the memory tier costs less than looking for each page.
 const MAX_PAGES_LOOKED_UP: u32 = 1 << 16;
@@ -23,6 +23,12 @@ impl Store {
             self.catalog.evict_from_memory(&|label, _| *label == file.label);
         }
         None
+    }
+
+    /// When the disks first had a page of version `id`, if they have it under this path.
+    pub fn on_disk_since(&self, id: FileId, path: &str) -> Option<u32> {
+        let path_hash = Prefix::new(path).path_hash();
+        self.catalog.partitions().filter_map(|it| it.cached_under(id, path_hash)).min()
     }
 
     /// Gives a label, a time and bytes for each partition's share of each file on disk.

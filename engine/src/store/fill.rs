@@ -26,6 +26,23 @@ pub struct Reservation {
     room: Option<OwnedSemaphorePermit>,
 }
 
+/// A filled page that readers may have, and that is not in the cache until [`Store::keep`].
+pub struct Sealed {
+    pub page: Page,
+    file: File,
+    number: u32,
+    keep: Keep,
+    room: Option<OwnedSemaphorePermit>,
+}
+
+impl Reservation {
+    /// Checksums the bytes.
+    pub fn seal(self) -> Sealed {
+        let Self { file, page: number, buffer, bytes, keep, room } = self;
+        Sealed { page: Page::seal(buffer, bytes), file, number, keep, room }
+    }
+}
+
 impl Deref for Reservation {
     type Target = [u8];
 
@@ -52,8 +69,11 @@ impl Store {
 
     /// Checksums the bytes, and keeps them as was reserved.
     pub fn insert(&self, filled: Reservation) -> Page {
-        let Reservation { file, page: number, buffer, bytes, keep, room } = filled;
-        let page = Page::seal(buffer, bytes);
+        self.keep(filled.seal())
+    }
+
+    /// Keeps the page as was reserved.
+    pub fn keep(&self, Sealed { page, file, number, keep, room }: Sealed) -> Page {
         if let Some(queue) = keep.queue() {
             self.hold(&file, number, &page, queue);
         }

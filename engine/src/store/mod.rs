@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 pub use self::assemble::Boot;
 use self::fill::Fill;
-pub use self::fill::Reservation;
+pub use self::fill::{Reservation, Sealed};
 pub use self::purge::Evicted;
 pub use self::read::{Lookup, Tier};
 use self::stats::Counters;

@@ -83,7 +83,7 @@ impl Origin for DirectoryOrigin {
             id: stamp.version_id(self.uri()),
             length: stamp.length,
             hdfs: None,
-            uncacheable: (!unsettled.is_zero()).then_some(Uncacheable::JustChanged),
+            uncacheable: (!unsettled.is_zero()).then_some(Uncacheable::Changing { inode: 0 }),
         })
     }
 

@@ -26,9 +26,11 @@ pub(super) struct Content {
 impl Metadata {
     /// Checks that `user` may read the file.
     pub async fn content(&self, user: &str, path: &str) -> Result<Content, Failure> {
-        // The last block comes with any range, so ask for the smallest.
-        let call = GetBlockLocations { path: path.into(), offset: 0, length: 1 };
-        self.describe(self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?)
+        let call = GetBlockLocations { path: path.into(), offset: 0, length: 10 * (128 << 20) };
+        let encoded = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
+        let mut content = self.describe(decode(&encoded)?)?;
+        content.version.hdfs.get_or_insert_default().located_blocks.0 = encoded.into();
+        Ok(content)
     }
 
     /// As [`content`](Self::content), with the blocks of that very version if they can be read
@@ -41,6 +43,7 @@ impl Metadata {
     ) -> Result<(Content, Option<Replicas>), Failure> {
         let call = GetBlockLocations { path: path.into(), offset: 0, length };
         let blocks = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
+        let blocks = decode(&blocks)?;
         let replicas = Replicas::of(&blocks);
         Ok((self.describe(blocks)?, replicas))
     }
@@ -106,12 +109,17 @@ impl Metadata {
             block_pool: last.pool,
             last_block_id: last.id,
             generation_stamp: last.generation_stamp,
+            located_blocks: Default::default(),
         });
         Ok(Content {
             version: FileVersion { id, length: blocks.length, hdfs, uncacheable: None },
             stripe_bytes: blocks.striping.as_ref().and_then(stripe_bytes),
         })
     }
+}
+
+fn decode(encoded: &[u8]) -> Result<LocatedBlocks, Failure> {
+    prost::Message::decode(encoded).map_err(|_| Failure::unavailable("its reply is malformed"))
 }
 
 fn stripe_bytes(policy: &StripingPolicy) -> Option<u64> {

@@ -23,6 +23,8 @@ use crate::telemetry;
 const MAX_HANDLES: usize = 16_384;
 /// A handle with a long path counts as several.
 const PATH_BYTES_PER_HANDLE: usize = 256;
+/// So does one with many located blocks.
+const BLOCK_BYTES_PER_HANDLE: usize = 2 << 10;
 
 /// About what a request, or one more piece of it, takes on the heap.
 const TASK_BYTES: usize = 4 << 10;
@@ -224,11 +226,14 @@ impl Session {
     }
 
     async fn open(&self, request: Open) -> Result<Reply, Failure> {
-        let (began, weight) =
-            (Instant::now(), 1 + request.target.path.len() / PATH_BYTES_PER_HANDLE);
+        let (began, path_bytes) = (Instant::now(), request.target.path.len());
+        let wants_locations = request.flags & Open::LOCATIONS != 0;
         let open = self.service().open(self.caller(), request).await;
         self.service().telemetry.open_seconds.record(began.elapsed());
         let open = open?;
+        let blocks = open.version.hdfs.as_ref().map(|it| it.located_blocks.0.clone());
+        let blocks = blocks.unwrap_or_default();
+        let weight = 1 + path_bytes / PATH_BYTES_PER_HANDLE + blocks.len() / BLOCK_BYTES_PER_HANDLE;
         let mut handles = self.handles.borrow_mut();
         let charge = self.share.handles.clone().try_acquire_many_owned(weight as u32).ok();
         let Some(charge) = charge.filter(|_| handles.len() < MAX_HANDLES) else {
@@ -246,6 +251,7 @@ impl Session {
                 last_block_id: fields.last_block_id,
                 generation_stamp: fields.generation_stamp,
             }),
+            located_blocks: if wants_locations { blocks } else { Default::default() },
         };
         handles.insert(opened.handle, (open, charge));
         Ok(Reply::Opened(opened))

@@ -70,7 +70,9 @@ pub(super) fn agree(one: &Outcome, other: &Outcome) -> bool {
 pub(super) fn heap_bytes(outcome: &Outcome) -> usize {
     let of_entry = |it: &Entry| heap(&it.name) + heap(&it.owner) + heap(&it.group);
     let behind = match outcome {
-        Ok(Answer::Version(version)) => version.hdfs.as_ref().map_or(0, |it| heap(&it.block_pool)),
+        Ok(Answer::Version(version)) => version.hdfs.as_ref().map_or(0, |it| {
+            heap(&it.block_pool) + it.located_blocks.0.len() + 2 * ALLOCATION_OVERHEAD
+        }),
         Ok(Answer::Status(entry)) => of_entry(entry),
         Ok(Answer::Listing(listing)) => {
             listing.entries.iter().map(|entry| size_of::<Entry>() + of_entry(entry)).sum()

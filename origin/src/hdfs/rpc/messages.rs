@@ -21,8 +21,9 @@ impl Call for GetBlockLocations {
 
 #[derive(Message)]
 pub struct BlockLocationsReply {
-    #[prost(message, optional, tag = "1")]
-    pub blocks: Option<LocatedBlocks>,
+    /// A [`LocatedBlocks`].
+    #[prost(bytes, optional, tag = "1")]
+    pub blocks: Option<Vec<u8>>,
 }
 
 #[derive(Message)]
