@@ -181,6 +181,11 @@ final class Cluster {
     return ha ? List.of(address(active), address(1 - active)) : List.of(address(0));
   }
 
+  /** Where the active NameNode serves WebHDFS. */
+  synchronized String httpAddress() {
+    return "127.0.0.1:" + nodes.getNameNode(active).getHttpAddress().getPort();
+  }
+
   synchronized void failover() throws IOException {
     if (!ha) {
       throw new IOException("there is only one NameNode: start the cluster with --ha");

@@ -35,6 +35,8 @@ final class Operations {
         return UserGroupInformation.getLoginUser().getShortUserName();
       case "nameNodes":
         return cluster.nameNodes();
+      case "httpAddress":
+        return cluster.httpAddress();
       case "dataNodeBytesRead":
         return cluster.dataNodeBytesRead();
       case "nameNodeCalls":
