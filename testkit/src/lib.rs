@@ -2,6 +2,7 @@
 
 pub mod faults;
 mod hdfs;
+mod mapped_writer;
 mod minio;
 mod mounted;
 mod program;
@@ -10,6 +11,7 @@ mod server;
 mod zookeeper;
 
 pub use hdfs::{FileOptions, Hdfs};
+pub use mapped_writer::MappedWriter;
 pub use minio::Minio;
 pub use mounted::Mounted;
 pub use program::{Outcome, command};

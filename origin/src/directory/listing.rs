@@ -11,7 +11,7 @@ use rustix::fs::{Dir, OFlags};
 
 use super::tree::{Tree, failure};
 use crate::origin::LISTING_ENTRIES;
-use crate::{EntryKind, Error, ErrorKind, Listing, OriginPath, Versions};
+use crate::{Error, ErrorKind, Listing, OriginPath, Versions};
 
 const MAX_DIRECTORY_NAMES: usize = 5_000_000;
 const MAX_WAITING_LISTINGS: usize = 64;
@@ -59,9 +59,11 @@ impl Listings {
         while entries.len() < LISTING_ENTRIES
             && let Some(name) = names.pop()
         {
-            match OriginPath::parse(&format!("{path}/{name}")).and_then(|path| tree.status(&path)) {
+            match OriginPath::parse(&format!("{path}/{name}"))
+                .and_then(|path| tree.stamped_status(&path))
+            {
                 Ok((entry, stamp)) => {
-                    if entry.kind == EntryKind::File {
+                    if let Some(stamp) = stamp {
                         versions.insert(name.into(), stamp.version_id(tree.uri()));
                     }
                     entries.push(entry);

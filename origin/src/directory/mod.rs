@@ -1,10 +1,12 @@
 //! A local directory as an origin. It is read with the server's own identity.
 
+mod digests;
 mod listing;
 mod reader;
 mod stamp;
 mod tree;
 mod workers;
+mod writers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +16,9 @@ use async_trait::async_trait;
 use self::listing::Listings;
 use self::reader::FileReader;
 use self::stamp::Stamp;
-use self::tree::Tree;
+use self::tree::{Tree, failure};
 use self::workers::Workers;
+use self::writers::Writers;
 use crate::uri::Uri;
 use crate::{
     Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Uncacheable,
@@ -25,6 +28,7 @@ use crate::{
 pub(crate) struct DirectoryOrigin {
     tree: Arc<Tree>,
     listings: Arc<Listings>,
+    writers: Arc<Writers>,
     workers: Workers,
 }
 
@@ -33,6 +37,7 @@ impl DirectoryOrigin {
         Ok(Self {
             tree: Arc::new(Tree::new(directory)?),
             listings: Arc::default(),
+            writers: Arc::default(),
             workers: Workers::new(deadline),
         })
     }
@@ -48,12 +53,18 @@ impl DirectoryOrigin {
         self.workers.run(&name, move || work(&tree, &path)).await
     }
 
-    /// The file's stamp, and how long it takes until a further write is sure to change it.
+    /// The file's stamp, and how long it takes until a further write is sure to change it: for
+    /// ever, while the file has a writer.
     async fn stamp(&self, path: &OriginPath) -> Result<(Stamp, Duration), Error> {
-        self.call("stat", path, |tree, path| {
+        let writers = self.writers.clone();
+        self.call("stat", path, move |tree, path| {
             let now = stamp::file_clock();
-            let (_, stamp) = tree.open_file(path)?;
-            Ok((stamp, stamp.unsettled_for(now)))
+            let (file, stamp) = tree.open_file(path)?;
+            let unsettled = stamp.unsettled_for(now);
+            let failed = |error| failure(&tree.name(path), error);
+            let has_writer =
+                unsettled.is_zero() && writers.may_exist(&file, stamp).map_err(failed)?;
+            Ok((stamp, if has_writer { Duration::MAX } else { unsettled }))
         })
         .await
     }
@@ -83,7 +94,8 @@ impl Origin for DirectoryOrigin {
             id: stamp.version_id(self.uri()),
             length: stamp.length,
             hdfs: None,
-            uncacheable: (!unsettled.is_zero()).then_some(Uncacheable::Changing { inode: 0 }),
+            uncacheable: (!unsettled.is_zero())
+                .then_some(Uncacheable::Changing { inode: stamp.inode }),
         })
     }
 
@@ -94,8 +106,13 @@ impl Origin for DirectoryOrigin {
         version: &FileVersion,
     ) -> Result<Arc<dyn Reader>, Error> {
         let name = self.tree.name(path);
+        let is_same = |stamp: &Stamp| match version.uncacheable {
+            Some(Uncacheable::Changing { inode }) => stamp.inode == inode,
+            _ => stamp.version_id(self.uri()) == version.id,
+        };
         match self.call("open", path, Tree::open_file).await {
-            Ok((file, stamp)) if stamp.version_id(self.uri()) == version.id => {
+            Ok((file, stamp)) if is_same(&stamp) => {
+                let stamp = version.uncacheable.is_none().then_some(stamp);
                 let (file, version, workers) =
                     (Arc::new(file), version.clone(), self.workers.clone());
                 Ok(Arc::new(FileReader { name, file, stamp, version, workers }))
@@ -110,7 +127,7 @@ impl Origin for DirectoryOrigin {
     }
 
     async fn status(&self, _user: &str, path: &OriginPath) -> Result<Entry, Error> {
-        Ok(self.call("stat", path, Tree::status).await?.0)
+        self.call("stat", path, Tree::status).await
     }
 
     async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {

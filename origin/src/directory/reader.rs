@@ -1,4 +1,5 @@
 use std::fs::File;
+use std::io::ErrorKind::UnexpectedEof;
 use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ const PIECE_BYTES: usize = 1 << 20;
 pub(super) struct FileReader {
     pub name: String,
     pub file: Arc<File>,
-    pub stamp: Stamp,
+    /// `None` for a file that is being written, of which a reader gets whatever is there.
+    pub stamp: Option<Stamp>,
     pub version: FileVersion,
     pub workers: Workers,
 }
@@ -33,7 +35,9 @@ impl FileReader {
         let read_rest = move || {
             let mut rest = vec![0; missing];
             let read = file.read_exact_at(&mut rest, offset + ready as u64);
-            if Stamp::of(&file.metadata().map_err(|error| failure(&name, error))?) != stamp {
+            let metadata = file.metadata().map_err(|error| failure(&name, error))?;
+            let is_cut = read.as_ref().is_err_and(|error| error.kind() == UnexpectedEof);
+            if is_cut || stamp.is_some_and(|stamp| !stamp.still_holds(&metadata)) {
                 return Err(Error::changed(&name));
             }
             read.map(|()| rest).map_err(|error| failure(&name, error))

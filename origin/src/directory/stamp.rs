@@ -15,13 +15,15 @@ const TICK: Duration = Duration::from_millis(10);
 /// The coarsest steps in which a file system keeps times (FAT's).
 const COARSE_STEP: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Stamp {
     device: u64,
-    inode: u64,
+    pub inode: u64,
     /// The ctime, which no caller can set.
     changed: Duration,
     pub length: u64,
+    /// Of the bytes, where the ctime is not enough.
+    pub digest: Option<u64>,
 }
 
 impl Stamp {
@@ -31,12 +33,19 @@ impl Stamp {
             inode: metadata.ino(),
             changed: since_epoch(metadata.ctime(), metadata.ctime_nsec()),
             length: metadata.len(),
+            digest: None,
         }
     }
 
     pub fn version_id(&self, origin: &str) -> [u8; 16] {
         let (seconds, nanos) = (self.changed.as_secs(), self.changed.subsec_nanos().into());
-        FileVersion::id_of(&[origin], &[self.device, self.inode, seconds, nanos, self.length])
+        let mut numbers = vec![self.device, self.inode, seconds, nanos, self.length];
+        numbers.extend(self.digest);
+        FileVersion::id_of(&[origin], &numbers)
+    }
+
+    pub fn still_holds(&self, metadata: &Metadata) -> bool {
+        *self == Self { digest: self.digest, ..Self::of(metadata) }
     }
 
     /// Zero if any write after `now` gets another ctime; else how long to wait for that.
@@ -67,7 +76,7 @@ mod tests {
 
     fn wait_ms(changed_ms: u64, now_ms: u64) -> u128 {
         let changed = Duration::from_millis(changed_ms);
-        let stamp = Stamp { device: 1, inode: 2, changed, length: 3 };
+        let stamp = Stamp { device: 1, inode: 2, changed, length: 3, digest: None };
         stamp.unsettled_for(Duration::from_millis(now_ms)).as_millis()
     }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use super::digests::Digests;
 use super::stamp::{Stamp, since_epoch};
 use crate::{Entry, EntryKind, Error, ErrorKind, OriginPath};
 
@@ -22,6 +23,7 @@ pub(super) struct Tree {
     alias: Option<OriginPath>,
     uri: String,
     refuses_links: AtomicBool,
+    digests: Digests,
 }
 
 impl Tree {
@@ -39,6 +41,7 @@ impl Tree {
             root,
             alias,
             refuses_links: false.into(),
+            digests: Digests::default(),
         })
     }
 
@@ -59,22 +62,36 @@ impl Tree {
         self.root.locate(path).or_else(|| self.alias.as_ref()?.locate(path))
     }
 
-    pub fn status(&self, path: &OriginPath) -> Result<(Entry, Stamp), Error> {
+    pub fn status(&self, path: &OriginPath) -> Result<Entry, Error> {
         let (_, metadata) = self.open(path, OFlags::PATH)?;
+        entry(path.name(), &metadata).ok_or_else(|| self.special(path))
+    }
+
+    /// A file that the server may not read has no stamp.
+    pub fn stamped_status(&self, path: &OriginPath) -> Result<(Entry, Option<Stamp>), Error> {
+        let (file, metadata) = self.open(path, OFlags::PATH)?;
         let entry = entry(path.name(), &metadata).ok_or_else(|| self.special(path))?;
-        Ok((entry, Stamp::of(&metadata)))
+        Ok((entry, metadata.is_file().then(|| self.stamp(path, &file, &metadata).ok()).flatten()))
+    }
+
+    fn stamp(&self, path: &OriginPath, file: &File, metadata: &Metadata) -> Result<Stamp, Error> {
+        let mut stamp = Stamp::of(metadata);
+        stamp.digest =
+            self.digests.of(file, stamp).map_err(|error| failure(&self.name(path), error))?;
+        Ok(stamp)
     }
 
     pub fn open_file(&self, path: &OriginPath) -> Result<(File, Stamp), Error> {
         // Merely opening a device or a pipe can have effects, so look first.
-        if self.status(path)?.0.kind == EntryKind::Directory {
+        if self.status(path)?.kind == EntryKind::Directory {
             return Err(failure(&self.name(path), Errno::ISDIR.into()));
         }
         let (file, metadata) = self.open(path, OFlags::NONBLOCK | OFlags::NOCTTY)?;
         if !metadata.is_file() {
             return Err(self.special(path));
         }
-        Ok((file, Stamp::of(&metadata)))
+        let stamp = self.stamp(path, &file, &metadata)?;
+        Ok((file, stamp))
     }
 
     pub fn open(&self, path: &OriginPath, flags: OFlags) -> Result<(File, Metadata), Error> {

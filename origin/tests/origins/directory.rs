@@ -1,9 +1,11 @@
+use std::collections::HashMap;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{FileExt, symlink};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ringcache_origin::{EntryKind, ErrorKind, Options};
-use ringcache_testkit::random_bytes;
+use ringcache_testkit::{MappedWriter, random_bytes, wait_for};
 use rustix::fs::{Advice, CWD, Mode, fadvise, mkfifoat};
 use tempfile::TempDir;
 
@@ -135,4 +137,55 @@ fn a_listing_reads_its_directory_once_and_a_new_listing_is_fresh() {
     names.sort();
     assert_eq!(view.names("/"), names);
     assert_eq!(view.page("/", "2498x").unwrap(), (vec!["2499".into(), "é".into()], false));
+}
+
+/// Stores three words through one mapping. No two may be cacheable under one version.
+fn assert_mapped_writes_are_seen(root: &Path, view: &View) {
+    fs::write(root.join("a"), "old").unwrap();
+    let mut cacheable = HashMap::new();
+    let mut look = |word: &'static str| {
+        let version = view.version("/a").unwrap();
+        assert_eq!(view.contents("/a"), word.as_bytes());
+        if version.uncacheable.is_none() {
+            assert_eq!(*cacheable.entry(version.id).or_insert(word), word);
+        }
+        version.uncacheable
+    };
+    assert_eq!(look("old"), None);
+    let mut writer = MappedWriter::start(&root.join("a"));
+    for word in ["one", "two", "new"] {
+        writer.store(word);
+        look(word);
+    }
+    writer.close();
+    assert_eq!(look("new"), None, "a closed file is cached at once");
+}
+
+#[test]
+fn writes_through_a_mapping_are_seen_on_disk_and_in_memory() {
+    for parent in [env!("CARGO_TARGET_TMPDIR"), "/dev/shm"] {
+        let root = tempfile::tempdir_in(parent).unwrap();
+        let view = View::new(root.path().to_str().unwrap(), &Options::default());
+        assert_mapped_writes_are_seen(root.path(), &view);
+    }
+}
+
+#[test]
+fn a_file_with_a_writer_is_passed_through_until_it_is_closed() {
+    let (_outside, root, view) = origin();
+    let mut writer = File::create(root.join("a")).unwrap();
+    writer.write_all(b"rows").unwrap();
+    let version = view.version("/a").unwrap();
+    assert!(version.uncacheable.is_some());
+    writer.write_all(b" and more").unwrap();
+    assert_eq!(read(&view.bind("/a", &version).unwrap(), 0, 4).unwrap(), b"rows");
+    drop(writer);
+    // Another test's child may hold the descriptor between its fork and its exec.
+    wait_for("the file to be closed", || {
+        view.version("/a").unwrap().uncacheable.is_none().then_some(())
+    });
+
+    fs::write(root.join("b"), "another file").unwrap();
+    fs::rename(root.join("b"), root.join("a")).unwrap();
+    assert_fails(view.bind("/a", &version), ErrorKind::Changed, "/a changed");
 }

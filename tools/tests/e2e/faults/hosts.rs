@@ -3,8 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use ringcache_testkit::faults::{Mount, TestDisk, is_root, without_io_uring};
-use ringcache_testkit::{Outcome, Serve, Server, command, random_bytes};
+use ringcache_testkit::faults::{Mount, TestDisk, is_root, skip, without_io_uring};
+use ringcache_testkit::{MappedWriter, Outcome, Serve, Server, command, random_bytes};
 
 use super::{CHECKSUM_FAILURES, PAGE, assert_logged, fetched_for, small, with_on_disk};
 use crate::site::{PROGRAM, Site, assert_same};
@@ -83,4 +83,22 @@ fn an_ordinary_user_with_8_mib_of_locked_memory_runs_64_cores() {
     let process = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     assert!(process.contains("CapEff:\t0000000000000000"), "{process}");
     assert_eq!(server.status()["io"], small(&Site::new()).start().status()["io"]);
+}
+
+#[test]
+fn without_leases_a_mapped_write_is_still_seen_and_a_closed_file_is_cached() {
+    if !is_root() {
+        return skip("only root can give a file to another user");
+    }
+    let site = Site::new();
+    site.write("/f", b"old");
+    std::os::unix::fs::chown(site.local("/f"), Some(65534), None).unwrap();
+    let server = site.serve().through(&["setpriv", "--bounding-set=-lease"]).start();
+    let mut writer = MappedWriter::start(&site.local("/f"));
+    for word in ["one", "two", "new"] {
+        writer.store(word);
+        assert_eq!(server.cat("/f"), word.as_bytes());
+    }
+    writer.close();
+    assert_eq!(fetched_for(&server, "/f", b"new"), 0);
 }
