@@ -21,7 +21,8 @@ use tokio::net::{TcpListener, TcpStream};
 use super::body::{Body, Lookahead};
 use super::buckets::Buckets;
 use super::guard::{Guard, Visitor};
-use super::objects::{Download, Objects, names_an_object};
+use super::hosts::Hosts;
+use super::objects::{Download, Objects};
 use super::sending::{Chunks, Progress, Sending};
 use super::{S3Settings, errors, walk};
 use crate::binary::{Front, LISTING_BYTES, Seat, accept_tcp, bind_tcp, pause_after};
@@ -39,6 +40,7 @@ const TOO_MANY: &str =
 struct Shared {
     service: Arc<Service>,
     s3: S3Service,
+    hosts: Hosts,
     lookahead: Lookahead,
 }
 
@@ -63,16 +65,18 @@ pub(crate) struct S3Port {
     pub address: SocketAddr,
     listener: TcpListener,
     unsigned_user: String,
+    hosts: Hosts,
 }
 
 impl S3Port {
     pub fn bind(settings: &S3Settings) -> Result<Self, Error> {
         let (listener, address) = bind_tcp("--s3", settings.address)?;
-        Ok(Self { address, listener, unsigned_user: settings.unsigned_user.clone() })
+        let hosts = Hosts::new(&settings.domains);
+        Ok(Self { address, listener, unsigned_user: settings.unsigned_user.clone(), hosts })
     }
 
     pub async fn serve(self, front: Arc<Front>, service: Arc<Service>) {
-        let Self { listener, unsigned_user, .. } = self;
+        let Self { listener, unsigned_user, hosts, .. } = self;
         metrics::describe_counter!(RESPONSES, "Responses on the S3 port");
         for status in [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE] {
             responses(status).increment(0);
@@ -82,9 +86,10 @@ impl S3Port {
         s3.set_route(Objects::new(service.clone()));
         s3.set_auth(guard.clone());
         s3.set_access(guard.clone());
+        s3.set_host(hosts.clone());
         s3.set_validation(DirectoryNames);
         let lookahead = Lookahead::new(&service);
-        let shared = Arc::new(Shared { service, s3: s3.build(), lookahead });
+        let shared = Arc::new(Shared { service, s3: s3.build(), hosts, lookahead });
         loop {
             let (stream, peer) = match accept_tcp(&listener).await {
                 Ok(accepted) => accepted,
@@ -124,16 +129,19 @@ impl Connection {
 
     async fn answer(&self, request: Request<Incoming>) -> S3Result<Response<Sending>> {
         let (mut head, upload) = request.into_parts();
-        let admitted = self.visitor.admit(&mut head);
+        let admitted =
+            self.visitor.admit(&mut head).and_then(|()| self.shared.hosts.object_in(&head));
         if admitted.is_err() && !head.headers.contains_key(EXPECT) {
             let discard = s3s::Body::from(upload).try_for_each(|_| async { Ok(()) });
             let _ = tokio::time::timeout(UPLOAD_PATIENCE, discard).await;
         }
-        let lists = admitted.is_ok() && !names_an_object(&head.uri);
+        let lists = matches!(admitted, Ok(None));
         let charge = self.seat.charge(if lists { LISTING_BYTES } else { OBJECT_BYTES }).await;
         let charge = Arc::new(charge.ok_or(S3ErrorCode::ServiceUnavailable)?);
         let answer = async {
-            admitted?;
+            if let Some(object) = admitted? {
+                head.extensions.insert(object);
+            }
             let response = self.shared.s3.call(Request::from_parts(head, s3s::Body::empty())).await;
             let mut response = response.map_err(|_| S3ErrorCode::InternalError)?;
             self.visitor.answered(response.status());

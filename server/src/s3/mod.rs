@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `connection`, `sending` | HTTP on the engine's cores; cutting off a client that stops reading |
 //! | `guard` | Access keys, and what must not reach s3s |
+//! | `hosts` | Path-style and virtual-hosted requests |
 //! | `objects`, `conditions`, `times`, `body` | GetObject and HeadObject |
 //! | `buckets`, `listing`, `walk`, `folder` | The other requests; keys in S3's order |
 //! | `errors` | Failures in S3's terms |
@@ -16,6 +17,7 @@ mod connection;
 mod errors;
 mod folder;
 mod guard;
+mod hosts;
 mod listing;
 mod objects;
 mod sending;

@@ -13,13 +13,13 @@ use hyper::header::{
 };
 use hyper::http::Extensions;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
-use percent_encoding::percent_decode_str;
 use ringcache_access::Caller;
 use ringcache_protocol::{Failure, Open, Target};
 use s3s::route::S3Route;
 use s3s::{Body, S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 
 use super::conditions::{Facts, Selected, select};
+use super::hosts::ObjectName;
 use super::listing::is_absent;
 use super::times::{Time, Times};
 use super::walk::is_name;
@@ -47,8 +47,9 @@ pub(super) struct Download {
 
 #[async_trait]
 impl S3Route for Objects {
-    fn is_match(&self, _: &Method, uri: &Uri, _: &HeaderMap, _: &mut Extensions) -> bool {
-        names_an_object(uri) && !parameters(uri).any(|(name, _)| SUBRESOURCES.contains(&&*name))
+    fn is_match(&self, _: &Method, uri: &Uri, _: &HeaderMap, extensions: &mut Extensions) -> bool {
+        extensions.get::<ObjectName>().is_some()
+            && !parameters(uri).any(|(name, _)| SUBRESOURCES.contains(&&*name))
     }
 
     /// [`Asker::of`] does.
@@ -57,13 +58,13 @@ impl S3Route for Objects {
     }
 
     async fn call(&self, request: S3Request<Body>) -> S3Result<S3Response<Body>> {
-        let (bucket, key) = bucket_and_key(&request.uri).ok_or(S3ErrorCode::InvalidURI)?;
+        let ObjectName { bucket, key } = request.extensions.get().ok_or(S3ErrorCode::InvalidURI)?;
         let asker = Asker::of(&request)?;
         if parameter(&request.uri, "versionId").is_some_and(|id| id != "null") {
             return Err(s3_error!(InvalidArgument, "these buckets keep no versions"));
         }
         if key.split('/').all(is_name) {
-            let (began, target) = (Instant::now(), asker.target(&bucket, &key));
+            let (began, target) = (Instant::now(), asker.target(bucket, key));
             let opened = self.open(&asker.caller, target, wants_only_bytes(&request)).await;
             self.service.telemetry.open_seconds.record(began.elapsed());
             match opened {
@@ -72,7 +73,7 @@ impl S3Route for Objects {
                 Err(_) => {}
             }
         }
-        errors::require_bucket(&self.service, &asker, &bucket).await?;
+        errors::require_bucket(&self.service, &asker, bucket).await?;
         Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))
     }
 }
@@ -186,16 +187,6 @@ fn asks_for_only_part(request: &S3Request<Body>) -> S3Result<bool> {
         }
         Some(_) => Err(s3_error!(InvalidArgument, "partNumber must be 1 to 10000")),
     }
-}
-
-pub(super) fn names_an_object(uri: &Uri) -> bool {
-    bucket_and_key(uri).is_some()
-}
-
-fn bucket_and_key(uri: &Uri) -> Option<(String, String)> {
-    let path = percent_decode_str(uri.path()).decode_utf8().ok()?;
-    let (bucket, key) = path.strip_prefix('/')?.split_once('/')?;
-    (!key.is_empty()).then(|| (bucket.into(), key.into()))
 }
 
 fn value(text: String) -> S3Result<HeaderValue> {

@@ -192,3 +192,27 @@ fn begin_download(address: &str) -> TcpStream {
     socket.write_all(b"GET /b/f HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
     socket
 }
+
+#[test]
+fn a_bucket_may_be_named_in_the_host_and_a_foreign_host_is_refused() {
+    let site = Site::new();
+    let staging = site.file("/staging/trips/p0", 7);
+    let production = site.file("/trips/p0", 10);
+    let serve = site.serve().also("--s3-domain", "example").also("--s3-domain", "s3.example");
+    let server = with_s3(serve).start();
+    let at = |host: &str| S3::of(&server).with(&["--header", &format!("Host: {host}")]);
+    for host in ["localhost:7470", "S3.Example", "s3.example.:80", "[::1]:7470", "127.0.0.2"] {
+        assert_same(&at(host).get("/trips/p0").body, &production);
+    }
+    for host in ["staging.localhost:7470", "staging.s3.example", "staging.example"] {
+        assert_same(&at(host).get("/trips/p0").body, &staging);
+        assert_eq!(at(host).get("/?list-type=2").all("Key"), ["trips/p0"]);
+    }
+    assert_same(&at("trips.localhost").get("/p0").body, &production);
+    at("absent.localhost").get("/trips/p0").assert_error(404, "NoSuchBucket");
+    for host in ["unrelated.test", "notlocalhost", "localhost.test", "trips.127.0.0.1"] {
+        for path in ["/trips/p0", "/"] {
+            assert!(at(host).get(path).assert_error(400, "InvalidRequest").contains("--s3-domain"));
+        }
+    }
+}
