@@ -45,7 +45,7 @@ pub struct Args {
     /// What makes a table hot [default: being outside the last 5% of all queries]
     #[arg(long, value_name = "N", requires = "queries")]
     min_queries: Option<u64>,
-    /// Keep to this rule set's deny list, and use its tables' locations
+    /// Keep this rule set's deny list, TTLs, quotas and pins, and use its tables' locations
     #[arg(long, value_name = "FILE|zk://…", requires = "audit_log")]
     rules: Option<RulesSource>,
     /// Measure each table's files here, since the log has no sizes

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Advice, TableAdvice};
-use crate::rules::{Allow, Database, Document, Limits, Prefix, RuleKind, RuleSet, Table};
+use crate::partition::Keep;
+use crate::rules::{Allow, Database, Document, Limits, Prefix, Rule, RuleKind, RuleSet, Table};
 
 /// `/warehouse/trips.db/fares` is `("/warehouse", "trips.db", "fares")`.
 fn split(location: &str) -> (&str, &str, &str) {
@@ -19,7 +20,8 @@ pub(super) fn name_of(location: &str) -> (Option<&str>, &str) {
 }
 
 impl Advice {
-    /// A rule set of the chosen tables alone, with `operator`'s deny list.
+    /// A rule set of the chosen tables. It keeps `operator`'s deny list, and each rule that is
+    /// under a TTL, a quota, a pin or the like, chosen or not: later advice starts from this set.
     pub fn to_document(&self, operator: &RuleSet) -> Document {
         let denied = operator.rules().iter().filter(|rule| rule.kind == RuleKind::Deny);
         let deny = denied.map(|rule| (rule.prefix.clone(), 0)).collect();
@@ -30,10 +32,25 @@ impl Advice {
         }
         let commonest = warehouses.into_iter().max_by_key(|(_, tables)| *tables);
         document.warehouse = commonest.and_then(|(warehouse, _)| warehouse.parse().ok());
-        self.chosen().for_each(|table| add(&mut document, table));
-        if self.chosen().next().is_none() {
+        for rule in operator.rules().iter().filter(|rule| is_kept(operator, rule)) {
+            let keep = match rule.kind {
+                RuleKind::Table { keep, .. } => keep,
+                _ => None,
+            };
+            add(&mut document, rule.prefix.clone(), keep, own_limits(operator, rule));
+        }
+        for table in self.chosen() {
+            match operator.rule_for(&table.location).filter(|rule| is_kept(operator, rule)) {
+                // Advice within these would narrow a pin, or take a table out of a shared quota.
+                Some(rule) if rule.pin || rule.quota.is_some() => {}
+                Some(rule) if rule.prefix.as_str() == table.location => {}
+                _ => add_advised(&mut document, table),
+            }
+        }
+        if document.allow.is_empty() && document.databases.is_empty() {
             // An empty rule set would cache everything.
-            document.deny = vec![(Prefix::root(), 0)];
+            document.deny.retain(|(prefix, _)| *prefix != Prefix::root());
+            document.deny.insert(0, (Prefix::root(), 0));
         }
         document
     }
@@ -49,17 +66,50 @@ impl Advice {
     pub fn added_to(&self, document: &Document, operator: &RuleSet) -> Document {
         let mut document = document.clone();
         let uncovered = self.chosen().filter(|table| operator.rule_for(&table.location).is_none());
-        uncovered.for_each(|table| add(&mut document, table));
+        uncovered.for_each(|table| add_advised(&mut document, table));
         document
     }
 }
 
-fn add(document: &mut Document, table: &TableAdvice) {
-    let Ok(prefix) = table.location.parse::<Prefix>() else { return };
-    let limits = Limits { quota: table.quota_bytes, ..Limits::default() };
-    let (warehouse, folder, name) = split(&table.location);
+/// Whether `rule` has settings, inherits some, or switches them off.
+fn is_kept(operator: &RuleSet, rule: &Rule) -> bool {
+    let has_settings = |rule: &Rule| {
+        rule.quota.is_some() || rule.ttl.is_some() || rule.pin || rule.preload || rule.replicate
+    };
+    rule.kind != RuleKind::Deny
+        && (has_settings(rule) || above(operator, rule).is_some_and(has_settings))
+}
+
+/// What `rule` does not inherit.
+fn own_limits(operator: &RuleSet, rule: &Rule) -> Limits {
+    let above = above(operator, rule);
+    let own = |of: fn(&Rule) -> bool| Some(of(rule)).filter(|&on| on != above.is_some_and(of));
+    Limits {
+        quota: rule.quota.filter(|quota| quota.owner == rule.id).map(|quota| quota.bytes),
+        ttl: rule.ttl.filter(|&ttl| above.is_none_or(|above| above.ttl != Some(ttl))),
+        pin: own(|rule| rule.pin),
+        preload: own(|rule| rule.preload),
+        replicate: own(|rule| rule.replicate),
+    }
+}
+
+fn above<'a>(operator: &'a RuleSet, rule: &Rule) -> Option<&'a Rule> {
+    let (parent, _) = rule.prefix.as_str().rsplit_once('/')?;
+    let parent = operator.rule_for(if parent.is_empty() { "/" } else { parent });
+    parent.filter(|parent| parent.id != rule.id)
+}
+
+fn add_advised(document: &mut Document, table: &TableAdvice) {
+    let Ok(prefix) = table.location.parse() else { return };
+    let keep = table.partitions.map(|partitions| Keep { partitions, depth: None });
+    add(document, prefix, keep, Limits { quota: table.quota_bytes, ..Limits::default() });
+}
+
+fn add(document: &mut Document, prefix: Prefix, keep: Option<Keep>, limits: Limits) {
+    let location = prefix.clone();
+    let (warehouse, folder, name) = split(location.as_str());
     let database = folder.strip_suffix(".db");
-    if database.is_none() && table.partitions.is_none() {
+    if database.is_none() && keep.is_none() {
         return document.allow.push(Allow { prefix, limits, line: 0 });
     }
     let plain = |name: &str| {
@@ -76,7 +126,8 @@ fn add(document: &mut Document, table: &TableAdvice) {
     let entry = Table {
         name: label(name, "table"),
         location: (!implied).then_some(prefix),
-        max_cached_partitions: table.partitions,
+        max_cached_partitions: keep.map(|keep| keep.partitions),
+        partition_depth: keep.and_then(|keep| keep.depth),
         limits,
         ..Table::default()
     };

@@ -141,3 +141,36 @@ fn live_advice_keeps_to_the_deny_list_and_counts_unread_partitions() {
     );
     assert!(matches!(advised.judge("/w/d.db/t/dt=6/f"), Judgement::Pass));
 }
+
+#[test]
+fn advice_keeps_the_settings_of_the_rules_that_it_replaces() {
+    let mut observed = Observed::new(100 * MIB);
+    for _ in 0..5 {
+        for table in ["hr.db/people", "ads.db/clicks", "logs.db/raw", "web.db/hits"] {
+            observed.read_whole(&format!("/w/{table}/dt=1/f"), 4 * MIB);
+        }
+    }
+    let operator = rules(
+        r#"{"allow": ["/", {"prefix": "/w/hr.db", "ttl": "1h", "quota": "30MB"},
+            {"prefix": "/w/ads.db", "ttl": "2h"}, {"prefix": "/w/logs.db/raw/dt=1", "ttl": "3h"},
+            {"prefix": "/dim", "pin": true}, {"prefix": "/dim/big", "pin": false}],
+            "warehouse": "/w", "databases": [{"name": "old", "tables":
+            [{"name": "t", "maxCachedPartitions": 7, "partitionDepth": 1, "pin": true}]}]}"#,
+    );
+    let advice = Advice::from_shadow(&observed.shadow, 100 * MIB, &operator);
+    assert_eq!(advice.chosen().count(), 4);
+    let advised = rules(&advice.to_document(&operator).to_json());
+    let tables = ["hr.db/people", "ads.db/clicks", "logs.db/raw", "web.db/hits", "old.db/t"];
+    let files = tables.map(|table| format!("/w/{table}/dt=1/f"));
+    for file in files.iter().map(String::as_str).chain(["/dim/f", "/dim/big/f"]) {
+        let settings = |set: &RuleSet| {
+            let rule = set.rule_for(file).unwrap();
+            let quota = rule.quota.map(|it| (set.rule(it.owner).prefix.clone(), it.bytes));
+            (rule.ttl, rule.pin, quota)
+        };
+        assert_eq!(settings(&advised), settings(&operator), "{file}");
+    }
+    assert!(matches!(advised.judge("/w/old.db/t/a=1/f"),
+        Judgement::IfNewest(_, keep) if (keep.partitions, keep.depth) == (7, Some(1))));
+    assert!(matches!(advised.judge("/w/web.db/unread/f"), Judgement::Pass));
+}
