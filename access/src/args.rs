@@ -12,7 +12,7 @@ use crate::tls;
 #[non_exhaustive]
 pub struct AccessArgs {
     /// Make callers prove who they are, by the tokens and keys in this file. `ringcache token`
-    /// adds to it [default: names are taken on trust]
+    /// adds to it [default: this host's users are known by their ids]
     #[arg(long, value_name = "FILE")]
     pub credentials: Option<PathBuf>,
     /// Speak TLS on every TCP port, with this PEM certificate chain
@@ -24,7 +24,7 @@ pub struct AccessArgs {
     /// Append a JSON line for each open, denial and admin request
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
-    /// Front a Kerberos cluster without --credentials, although any caller may then pose as anyone
+    /// Front a Kerberos cluster without --credentials. This host's users then read as themselves
     #[arg(long)]
     pub allow_unauthenticated: bool,
 }
@@ -39,6 +39,10 @@ pub struct CredentialArgs {
     /// Call servers and tailers over TLS, and trust the authorities in this PEM file
     #[arg(long, value_name = "FILE", env = "RINGCACHE_TLS_CA")]
     pub tls_ca: Option<PathBuf>,
+    /// Show the token to a port of this host that this user holds [default: only to root,
+    /// ringcache and the current user]
+    #[arg(long, value_name = "NAME|UID", env = "RINGCACHE_SERVER_USER")]
+    pub server_user: Option<String>,
     #[command(flatten)]
     pub zookeeper: ZookeeperArgs,
 }
@@ -78,8 +82,9 @@ impl AccessArgs {
             return Ok(());
         }
         Err(format!(
-            "{uri} uses Kerberos, but here anyone who can connect could pose as any user. Give \
-             --credentials FILE (see `ringcache token`), or --allow-unauthenticated"
+            "{uri} uses Kerberos, but here no caller would show a ticket or a token. Give \
+             --credentials FILE (see `ringcache token`), or --allow-unauthenticated to go by the \
+             user ids of this host"
         ))
     }
 
@@ -113,6 +118,7 @@ impl CredentialArgs {
         Self {
             token_file: self.token_file.or(other.token_file),
             tls_ca: self.tls_ca.or(other.tls_ca),
+            server_user: self.server_user.or(other.server_user),
             zookeeper: ZookeeperArgs { zk_secret_file },
         }
     }
@@ -121,6 +127,7 @@ impl CredentialArgs {
         let mut credentials = self.zookeeper.credentials();
         (credentials.token_file, credentials.tls_ca) =
             (self.token_file.clone(), self.tls_ca.clone());
+        credentials.server_user = self.server_user.clone();
         credentials
     }
 }

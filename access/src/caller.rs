@@ -11,8 +11,16 @@ use crate::roster::{EVERYONE, Role, TokenHash};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Peer {
+    /// On another host, or anywhere if callers must show a token.
     Tcp(SocketAddr),
-    Unix { uid: u32 },
+    /// On this host. `None` if no process was found to hold its socket.
+    LocalTcp {
+        address: SocketAddr,
+        uid: Option<u32>,
+    },
+    Unix {
+        uid: u32,
+    },
 }
 
 /// Who is asking, and how that is known.
@@ -22,11 +30,13 @@ pub struct Caller {
     pub(crate) peer: Option<Peer>,
     pub(crate) proof: Proof,
     pub(crate) role: Arc<Role>,
+    /// Whether the users that it names are others, who must get no more than on their own.
+    pub(crate) relays: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Proof {
-    /// There is no credentials file, or the server itself is asking.
+    /// The origins take names on trust, or the server itself is asking.
     NotNeeded,
     Missing,
     Token(TokenHash),
@@ -40,19 +50,34 @@ impl Caller {
         Self::trusted(None)
     }
 
-    /// Someone whose request was signed with a key of `user`, or needed no signature.
-    pub fn s3(user: &str, peer: SocketAddr) -> Self {
+    /// Someone whose request was signed with a key of `user`.
+    pub fn s3(user: &str, peer: Peer) -> Self {
         let role = Arc::new(Role { user: user.into(), ..Role::default() });
-        Self { peer: Some(Peer::Tcp(peer)), proof: Proof::S3, role }
+        Self::new(Some(peer), Proof::S3, role)
+    }
+
+    pub(crate) fn new(peer: Option<Peer>, proof: Proof, role: Arc<Role>) -> Self {
+        Self { peer, proof, role, relays: false }
     }
 
     pub(crate) fn trusted(peer: Option<Peer>) -> Self {
         let role = Role { user: String::new(), admin: true, acts_for: vec![EVERYONE.into()] };
-        Self { peer, proof: Proof::NotNeeded, role: Arc::new(role) }
+        Self::new(peer, Proof::NotNeeded, Arc::new(role))
     }
 
-    pub(crate) fn stranger(peer: Peer) -> Self {
-        Self { peer: Some(peer), proof: Proof::Missing, role: Arc::default() }
+    /// Someone with no rights.
+    pub fn stranger(peer: Peer) -> Self {
+        Self::new(Some(peer), Proof::Missing, Arc::default())
+    }
+
+    /// Says whether it passes on the requests of its host's other users, as a mount does.
+    pub fn relaying(self, relays: bool) -> Self {
+        Self { relays, ..self }
+    }
+
+    /// Empty if it has proved no name.
+    pub fn user(&self) -> &str {
+        &self.role.user
     }
 
     pub fn is_admin(&self) -> bool {
@@ -80,7 +105,10 @@ impl Caller {
 
 impl fmt::Display for Caller {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:?} (by {})", self.role.user, self.proof)
+        match self.proof {
+            Proof::Missing => out.write_str("a caller with no token"),
+            proof => write!(out, "{:?} (by {proof})", self.role.user),
+        }
     }
 }
 
@@ -99,7 +127,7 @@ impl fmt::Display for Proof {
 impl fmt::Display for Peer {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp(address) => address.fmt(out),
+            Self::Tcp(address) | Self::LocalTcp { address, .. } => address.fmt(out),
             Self::Unix { uid } => write!(out, "unix:{uid}"),
         }
     }

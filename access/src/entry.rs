@@ -29,6 +29,8 @@ pub(crate) struct Entry<'a> {
     pub kind: Kind,
     span: Range<usize>,
     values: Vec<(&'static str, Spanned<DeValue<'a>>)>,
+    /// From each key to the end of its value.
+    pairs: Vec<Range<usize>>,
 }
 
 pub(crate) fn entries(text: &str) -> Result<Vec<Entry<'_>>, Mistake> {
@@ -43,13 +45,15 @@ pub(crate) fn entries(text: &str) -> Result<Vec<Entry<'_>>, Mistake> {
             let DeValue::Table(table) = item.get_ref() else {
                 return Err(mistake(item.span(), expected));
             };
-            let mut entry = Entry { kind, span: item.span(), values: Vec::new() };
+            let mut entry =
+                Entry { kind, span: item.span(), values: Vec::new(), pairs: Vec::new() };
             for (key, value) in table {
                 let known = keys.iter().find(|known| is_spelling_of(known, key.get_ref()));
                 let known = known.filter(|known| entry.get(known).is_none()).ok_or_else(|| {
                     mistake(key.span(), format!("[[{name}]] takes {}, once each", keys.join(", ")))
                 })?;
                 entry.values.push((known, value.clone()));
+                entry.pairs.push(key.span().start..value.span().end);
             }
             entries.push(entry);
         }
@@ -70,6 +74,11 @@ impl<'a> Entry<'a> {
     pub fn flag(&self, key: &str) -> Result<bool, Mistake> {
         let flag = self.get(key).map_or(Some(false), |value| value.get_ref().as_bool());
         flag.ok_or_else(|| self.mistake(key, "must be true or false, without quotes"))
+    }
+
+    /// Where it lies in the text: its header or its braces, and its keys.
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.pairs.iter().chain([&self.span]).cloned()
     }
 
     pub fn mistake(&self, key: &str, complaint: &str) -> Mistake {

@@ -6,38 +6,47 @@ use std::path::Path;
 use std::sync::Arc;
 
 use metrics::{counter, describe_counter};
-use ringcache_protocol::{Code, Failure, Target};
+use ringcache_client::sockets;
+use ringcache_protocol::{Code, Failure, Target, status};
 use rustls::ServerConfig;
+use tokio::net::TcpStream;
 
 use crate::audit::Audit;
-use crate::caller::{Proof, user_name};
+use crate::caller::Proof;
 use crate::lobby::Lobby;
-use crate::reloaded::{Reloaded, keep_loaded};
+use crate::local::LocalUsers;
+use crate::reloaded::{Loaded, Reloaded, keep_loaded};
 use crate::roster::{EVERYONE, Role, Roster, TokenHash};
-use crate::{AccessArgs, Caller, Peer, Place, S3Key, tls};
+use crate::{AccessArgs, Caller, OriginAuth, Peer, Place, S3Key, tls};
 
 /// Anything shorter could be guessed.
 const MIN_TOKEN_BYTES: usize = 16;
 
-/// The default takes every name on trust, encrypts nothing and records nothing.
+/// The default goes by user ids, encrypts nothing and records nothing.
 #[derive(Default)]
 pub struct Gate {
     roster: Option<Reloaded<Roster>>,
     pub(crate) tls: Option<Reloaded<ServerConfig>>,
     audit: Option<Arc<Audit>>,
     lobby: Lobby,
+    local: LocalUsers,
 }
 
 impl Gate {
     /// Reads the files that `args` name, and follows their changes for as long as it lives.
-    pub fn open(args: &AccessArgs) -> Result<Self, String> {
+    pub fn open(args: &AccessArgs, origins: &[OriginAuth]) -> Result<Self, String> {
         let roster = args.credentials.clone().map(|path| {
             warn_if_exposed(&path);
-            keep_loaded("credentials", [path], |[path], texts| Roster::parse(path, &texts[0]))
+            keep_loaded(
+                "credentials",
+                [path],
+                |[path], texts| Roster::parse(path, &texts[0]),
+                Some(Roster::default),
+            )
         });
         let tls = args.tls_files()?.map(|files| {
             warn_if_exposed(&files[1]);
-            keep_loaded("certificate", files, tls::configure)
+            keep_loaded("certificate", files, tls::configure, None)
         });
         describe_counter!("ringcache_denials_total", "Callers and requests that were refused");
         counter!("ringcache_denials_total").increment(0);
@@ -46,12 +55,35 @@ impl Gate {
             tls: tls.transpose()?,
             audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
             lobby: Lobby::default(),
+            local: LocalUsers::new(origins),
         })
     }
 
-    /// False while names are taken on trust.
+    /// Whether there is a credentials file.
     pub fn authenticates(&self) -> bool {
         self.roster.is_some()
+    }
+
+    /// How the credentials file stands, if there is one.
+    pub fn status(&self) -> Option<status::Credentials> {
+        let loaded = self.roster.as_ref()?.borrow();
+        Some(status::Credentials { problem: loaded.problem.clone(), expired: loaded.expired })
+    }
+
+    /// The other end of a connection that was just accepted from `address`.
+    pub fn peer(&self, socket: &TcpStream, address: SocketAddr) -> Peer {
+        if self.authenticates() {
+            return Peer::Tcp(address);
+        }
+        let uid = match socket.local_addr() {
+            Ok(own) if !sockets::is_local(own, address) => return Peer::Tcp(address),
+            own => own.and_then(|own| sockets::peer_uid(own, address)),
+        };
+        let uid = uid.inspect_err(|error| {
+            tracing::warn!("cannot ask the kernel who is calling, which takes AF_NETLINK: {error}");
+        });
+        // Once this end is gone, another connection may have the same addresses.
+        Peer::LocalTcp { address, uid: uid.ok().flatten().filter(|_| socket.peer_addr().is_ok()) }
     }
 
     /// Waits for room for one more connection that has yet to prove itself.
@@ -65,19 +97,26 @@ impl Gate {
 
     /// `token` is empty if none was shown. On a Unix socket the peer's user id then serves.
     pub async fn identify(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
-        let Some(roster) = self.roster() else { return Ok(Caller::trusted(Some(peer))) };
+        let Some(roster) = self.roster() else {
+            let caller = self.local.identify(peer).await;
+            return caller.map_err(|cause| self.refuse("connect", peer, cause.into()));
+        };
         let refusal = match (peer, token.len()) {
             (Peer::Unix { uid }, 0) => {
-                let name = tokio::task::spawn_blocking(move || user_name(uid)).await.ok().flatten();
-                let role = local_role(&roster, uid, name.unwrap_or(uid.to_string()));
-                return Ok(Caller { peer: Some(peer), proof: Proof::Uid(uid), role });
+                let role = self.local_role(&roster, uid, self.local.name_of(uid).await);
+                return Ok(Caller::new(Some(peer), Proof::Uid(uid), role));
+            }
+            _ if self.status().is_some_and(|file| file.expired) => {
+                "the server's credentials file is missing or broken, so no token is valid: its \
+                 log says why"
+                    .into()
             }
             (_, 0) => "a token is required: give --token-file, or fs.ringcache.token.file".into(),
             (_, 1..MIN_TOKEN_BYTES) => format!("the token is shorter than {MIN_TOKEN_BYTES} bytes"),
             _ => {
                 let hash = TokenHash::of(token);
                 if let Some(role) = roster.tokens.get(&hash).cloned() {
-                    return Ok(Caller { peer: Some(peer), proof: Proof::Token(hash), role });
+                    return Ok(Caller::new(Some(peer), Proof::Token(hash), role));
                 }
                 format!("the token whose SHA-256 starts {} is unknown or revoked", hash.short())
             }
@@ -85,9 +124,11 @@ impl Gate {
         Err(self.refuse("connect", peer, refusal))
     }
 
-    /// As [`Self::identify`], where someone with no token is let in with no rights.
+    /// As [`Self::identify`], where someone who is not known is let in with no rights.
     pub async fn identify_visitor(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
-        if self.authenticates() && token.is_empty() {
+        if (self.authenticates() && token.is_empty())
+            || matches!(peer, Peer::LocalTcp { uid: None, .. })
+        {
             return Ok(Caller::stranger(peer));
         }
         self.identify(peer, token).await
@@ -97,11 +138,19 @@ impl Gate {
     pub async fn revoked(&self, caller: &Caller) -> Failure {
         let stands = |roster: &Roster| match caller.proof {
             Proof::Token(hash) => roster.tokens.get(&hash) == Some(&caller.role),
-            Proof::Uid(uid) => local_role(roster, uid, caller.role.user.clone()) == caller.role,
+            Proof::Uid(uid) => {
+                self.local_role(roster, uid, caller.role.user.clone()) == caller.role
+            }
             Proof::NotNeeded | Proof::Missing | Proof::S3 => true,
         };
+        // A user id needs no entry, but the handles that it got by a grant must end too.
+        let mut was_in_force = false;
+        let ends = |loaded: &Loaded<Roster>| {
+            was_in_force |= !loaded.expired;
+            (was_in_force && loaded.expired) || !stands(&loaded.value)
+        };
         if let Some(mut roster) = self.roster.clone()
-            && roster.wait_for(|roster| !stands(roster)).await.is_ok()
+            && roster.wait_for(ends).await.is_ok()
         {
             let message = format!("the rights of {caller} were changed or revoked");
             return Failure::new(Code::Unauthenticated, message);
@@ -111,6 +160,28 @@ impl Gate {
 
     pub fn s3_key(&self, id: &str) -> Option<S3Key> {
         self.roster()?.s3_keys.get(id).cloned()
+    }
+
+    /// Returns once the key that `in_use` then names is gone.
+    pub async fn s3_key_revoked(&self, in_use: impl Fn() -> Option<String>) {
+        let is_gone = |loaded: &Loaded<Roster>| {
+            in_use().is_some_and(|id| !loaded.value.s3_keys.contains_key(&id))
+        };
+        if let Some(mut roster) = self.roster.clone()
+            && roster.wait_for(is_gone).await.is_ok()
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
+    /// Whether the caller may ask such an origin as `user`. Grants and the origin have their say too.
+    pub fn may_read(&self, caller: &Caller, user: &str, auth: OriginAuth) -> Result<(), Failure> {
+        if self.authenticates() {
+            caller.act_as(user)
+        } else {
+            self.local.may_read(caller, user, auth)
+        }
     }
 
     /// What `user` may read where the origin checks nobody. `None` if that is everything.
@@ -132,7 +203,10 @@ impl Gate {
         target: Option<&Target>,
     ) -> Result<(), Failure> {
         let outcome = caller.is_admin().then_some(()).ok_or_else(|| {
-            let message = format!("{action} needs an admin, and {caller} is not one");
+            let mut message = format!("{action} needs an admin, and {caller} is not one");
+            if !self.authenticates() {
+                message += ": without --credentials, admins are the server's own user and root, on its host";
+            }
             Failure::new(Code::PermissionDenied, message)
         });
         self.record(caller, action, target, outcome.as_ref().err());
@@ -140,8 +214,8 @@ impl Gate {
     }
 
     /// For a proof that was checked elsewhere, and failed.
-    pub fn record_refusal(&self, action: &str, peer: SocketAddr, reason: impl Into<String>) {
-        self.refuse(action, Peer::Tcp(peer), reason.into());
+    pub fn record_refusal(&self, action: &str, peer: Peer, reason: impl Into<String>) {
+        self.refuse(action, peer, reason.into());
     }
 
     pub fn record(
@@ -176,16 +250,14 @@ impl Gate {
     }
 
     fn roster(&self) -> Option<Arc<Roster>> {
-        self.roster.as_ref().map(|roster| roster.borrow().clone())
+        self.roster.as_ref().map(|roster| roster.borrow().value.clone())
     }
-}
 
-/// Root and the server's own user are admins by default: they could delete the cache anyway.
-fn local_role(roster: &Roster, uid: u32, user: String) -> Arc<Role> {
-    roster.locals.get(&user).cloned().unwrap_or_else(|| {
-        let admin = uid == 0 || uid == nix::unistd::geteuid().as_raw();
-        Arc::new(Role { user, admin, acts_for: Vec::new() })
-    })
+    fn local_role(&self, roster: &Roster, uid: u32, user: String) -> Arc<Role> {
+        roster.locals.get(&user).cloned().unwrap_or_else(|| {
+            Arc::new(Role { user, admin: self.local.is_privileged(uid), acts_for: Vec::new() })
+        })
+    }
 }
 
 fn warn_if_exposed(path: &Path) {

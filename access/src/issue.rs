@@ -61,6 +61,7 @@ impl TokenArgs {
             entries += &format!("\n[[grant]]\nuser = {user}\nread = {read}\n");
         }
 
+        let _lock = crate::file::lock(path)?;
         let before = if path.exists() { read_secret_file(path)? } else { String::new() };
         let entries = if before.is_empty() { entries } else { format!("\n{entries}") };
         Roster::parse(path, &format!("{before}{entries}"))

@@ -54,7 +54,7 @@ impl Gate {
         mut socket: TcpStream,
         refusal: &[u8],
     ) -> io::Result<Box<dyn Stream>> {
-        let Some(config) = self.tls.as_ref().map(|config| config.borrow().clone()) else {
+        let Some(config) = self.tls.as_ref().map(|config| config.borrow().value.clone()) else {
             return Ok(Box::new(socket));
         };
         let mut first = [0];

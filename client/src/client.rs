@@ -29,8 +29,8 @@ impl Client {
 
     pub async fn connect_with(servers: Servers, options: Options) -> Result<Self> {
         let user = options.user.as_str().into();
-        let link = Arc::new(Link::new(servers.clone(), options.clone()).await?);
-        Ok(Self { cluster: Cluster::of(&link, servers, options).await?, link, user })
+        let link = Arc::new(Link::new(servers.clone(), options).await?);
+        Ok(Self { cluster: Cluster::of(&link, servers).await?, link, user })
     }
 
     /// Acts for another user on the same connection.

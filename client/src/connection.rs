@@ -74,7 +74,8 @@ impl Connection {
         let features = ringcache_protocol::FEATURE_RULES
             | ringcache_protocol::FEATURE_WATCH
             | ringcache_protocol::FEATURE_LOANS
-            | ringcache_protocol::cluster::FEATURE_CLUSTER;
+            | ringcache_protocol::cluster::FEATURE_CLUSTER
+            | if options.relays { ringcache_protocol::FEATURE_RELAY } else { 0 };
         let hello = Hello { features, credentials: token.into(), ..hello };
         let versions = hello.min_version..=hello.max_version;
         match connection.call(Request::Hello(hello)).await {
@@ -82,6 +83,13 @@ impl Connection {
                 if options.node_id.as_ref().is_some_and(|expected| *expected != node_id) =>
             {
                 Err(Unreachable(format!("it is now node {node_id:?}")))
+            }
+            Ok(Reply::Welcome(ref welcome))
+                if let Some((expected, found)) =
+                    options.first_origin.as_ref().zip(welcome.info.origins.first())
+                    && expected != found =>
+            {
+                Err(Unreachable(format!("it now has another origin: {found}, not {expected}")))
             }
             Ok(Reply::Welcome(welcome)) if versions.contains(&welcome.version) => {
                 Ok((connection, welcome))

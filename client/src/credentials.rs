@@ -6,10 +6,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytes;
+use nix::unistd::{User, geteuid};
 
 /// A token from `ringcache token` is this, its user's name, a dot and the secret.
 #[doc(hidden)]
 pub const TOKEN_PREFIX: &str = "ringcache.";
+/// The account that the packages run a server as.
+const SERVICE_USER: &str = "ringcache";
 const MAX_SECRET_BYTES: usize = 1024;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -23,6 +26,9 @@ pub struct Credentials {
     pub tls_ca: Option<PathBuf>,
     /// Holds `NAME:PASSWORD`, for ZooKeeper's digest scheme.
     pub zookeeper_secret_file: Option<PathBuf>,
+    /// A name or user id. Without TLS, a port of this host is shown the token only if this user,
+    /// the current one, `ringcache` or root holds it.
+    pub server_user: Option<String>,
 }
 
 impl Credentials {
@@ -41,6 +47,14 @@ impl Credentials {
 
     pub(crate) fn token(&self) -> Result<Option<String>, String> {
         self.token_file.as_deref().map(|path| only_line(path, "the token")).transpose()
+    }
+
+    pub(crate) fn trusts(&self, uid: u32) -> bool {
+        let uid_of = |name: &str| {
+            name.parse().ok().or_else(|| Some(User::from_name(name).ok()??.uid.as_raw()))
+        };
+        let mut names = self.server_user.as_deref().into_iter().chain([SERVICE_USER]);
+        [0, geteuid().as_raw()].contains(&uid) || names.any(|name| uid_of(name) == Some(uid))
     }
 
     pub(crate) fn zookeeper_secret(&self) -> Result<Option<String>, String> {

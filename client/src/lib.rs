@@ -32,6 +32,8 @@ mod inbox;
 mod link;
 mod options;
 mod rules;
+#[doc(hidden)]
+pub mod sockets;
 mod tls;
 mod transport;
 mod watch;
@@ -49,7 +51,8 @@ pub use options::{OpenOptions, Options};
 pub use ringcache_protocol::cluster::{DrainAction, DrainProgress, Member, MemberState, Ring};
 pub use ringcache_protocol::status::Status;
 pub use ringcache_protocol::{
-    ByteRange, Code, Entry, Failure, HdfsVersion, Purged, Source, VersionId, Warmed, Welcome,
+    ByteRange, Code, Entry, Failure, HdfsVersion, OriginInfo, Purged, ServerInfo, Source,
+    VersionId, Warmed, Welcome,
 };
 pub use ringcache_protocol::{Event, EventKind, Resync, TxId};
 pub use watch::{Heartbeat, Notice, Prefixes, WatchOptions, Watcher};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::{Reply, Request, Welcome};
 use tokio::time::Instant;
 
@@ -25,9 +26,18 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub async fn new(servers: Servers, options: Options) -> Result<Self> {
-        let current = Mutex::new(first_to_answer(&servers, &options).await?);
+    pub async fn new(servers: Servers, mut options: Options) -> Result<Self> {
+        let (connection, welcome) = first_to_answer(&servers, &options).await?;
+        if !options.direct && welcome.features & FEATURE_CLUSTER != 0 {
+            options.first_origin = options.first_origin.or(welcome.info.origins.first().cloned());
+        }
+        let current = Mutex::new((connection, welcome));
         Ok(Self { servers, options, current, redial: Default::default() })
+    }
+
+    /// In a cluster, they demand the first server's origin of every other.
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     pub fn welcome(&self) -> Welcome {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ringcache_protocol::VersionId;
+use ringcache_protocol::{OriginInfo, VersionId};
 
 use crate::Credentials;
 
@@ -24,6 +24,11 @@ pub struct Options {
     pub direct: bool,
     /// Who must answer, since a member's address may have passed to another server.
     pub(crate) node_id: Option<String>,
+    /// What plain paths must lie under there, for the same reason.
+    pub(crate) first_origin: Option<OriginInfo>,
+    /// The users that it names are this host's, and must get no more than on their own connections.
+    #[doc(hidden)]
+    pub relays: bool,
 }
 
 impl Default for Options {
@@ -37,6 +42,8 @@ impl Default for Options {
             failover_timeout: Duration::from_secs(3),
             direct: false,
             node_id: None,
+            first_origin: None,
+            relays: false,
         }
     }
 }

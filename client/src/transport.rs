@@ -9,10 +9,10 @@ use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::Credentials;
 use crate::address::Address;
 use crate::connection::NotConnected;
 use crate::tls::{self, TlsStream};
+use crate::{Credentials, sockets};
 
 pub(crate) enum Transport {
     /// Tokio's own streams cannot read into two buffers with one call.
@@ -25,6 +25,9 @@ impl Transport {
         let socket = address.dial().await?;
         if let (Address::Tcp(name), Some(ca)) = (address, &credentials.tls_ca) {
             return Ok(Self::Tls(Box::new(Box::pin(tls::connect(socket, name, ca)).await?)));
+        }
+        if credentials.token_file.is_some() {
+            check_holder(&socket, credentials)?;
         }
         #[allow(unsafe_code)]
         // SAFETY: a `Socket` owns its descriptor, and nothing here replaces it.
@@ -87,4 +90,25 @@ impl Transport {
             }
         }
     }
+}
+
+/// Any user of this host can take a port while its server is down, and would get the token.
+fn check_holder(socket: &Socket, credentials: &Credentials) -> Result<(), NotConnected> {
+    let ends = socket.local_addr()?.as_socket().zip(socket.peer_addr()?.as_socket());
+    let Some((own, server)) = ends.filter(|(own, server)| sockets::is_local(*own, *server)) else {
+        return Ok(());
+    };
+    // Until it is accepted, a connection is its listener's. With neither, root has redirected it.
+    let holder = sockets::listener_uid(server)
+        .and_then(|listener| Ok(sockets::peer_uid(own, server)?.or(listener)));
+    let refusal = match holder {
+        Ok(Some(uid)) if !credentials.trusts(uid) => {
+            format!("uid {uid} holds this port. If that is the server's, give --server-user {uid}")
+        }
+        Ok(_) => return Ok(()),
+        Err(error) => {
+            format!("cannot tell who holds this port ({error}). Use TLS or a Unix socket")
+        }
+    };
+    Err(NotConnected::Untrusted(format!("the token was not sent: {refusal}")))
 }

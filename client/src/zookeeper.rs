@@ -95,6 +95,18 @@ impl Session {
         Ok(())
     }
 
+    pub fn has_secret(&self) -> bool {
+        self.has_secret
+    }
+
+    /// Whether someone with no secret may do more with the node than `readers` allows.
+    pub async fn is_open(&self, path: &str, readers: Readers) -> Result<bool, Error> {
+        let allowed = if readers == Readers::Anyone { Permission::READ } else { Permission::NONE };
+        let is_open =
+            |acl: &Acl| matches!(acl.scheme(), "world" | "ip") && !allowed.has(acl.permission());
+        Ok(self.get_acl(path).await?.0.iter().any(is_open))
+    }
+
     pub fn acls(&self, readers: Readers) -> Vec<Acl> {
         let owner = if self.has_secret { AuthId::authed() } else { AuthId::anyone() };
         let mut acls = vec![Acl::new(Permission::ALL, owner)];

@@ -5,7 +5,8 @@
 #     -v /etc/ringcache:/etc/ringcache:ro -v /etc/hadoop/conf:/etc/hadoop/conf:ro \
 #     -v /mnt/nvme/ringcache:/var/cache/ringcache ringcache
 #
-# The cache directory must belong to user 7460.
+# The cache directory must belong to user 7460. Clients on the host that show a token without TLS
+# need --server-user 7460.
 #
 # Docker's and containerd's default seccomp profiles deny io_uring. The node then serves the same
 # bytes from a slower thread pool, and warns. To allow it, add its three calls to a copy of the

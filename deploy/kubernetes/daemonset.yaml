@@ -1,6 +1,10 @@
 # A node on each host that has the label ringcache=enabled. An engine's pod reaches the one on its
-# own host: give it the label ringcache-client=true and fs.ringcache.servers=ringcache:7460.
+# own host: give it the label ringcache-client=true, fs.ringcache.servers=ringcache:7460, and in
+# fs.ringcache.token.file the token from the secret ringcache-engine.
 #
+#   ringcache token engine --acts-for '*' --credentials credentials.toml > token
+#   kubectl create secret generic ringcache-credentials --from-file=credentials.toml
+#   kubectl create secret generic ringcache-engine --from-file=token
 #   kubectl create configmap hadoop-conf --from-file=/etc/hadoop/conf
 #   kubectl label node HOST ringcache=enabled
 #   kubectl apply -f daemonset.yaml     # after setting the image, the origin and the disk
@@ -16,9 +20,8 @@ data:
     cores = 4
     listen = "0.0.0.0:7460"
     http = "0.0.0.0:7461"
-    # Callers' names are taken on trust, so only the NetworkPolicy below keeps strangers out.
-    # Where policies are not enforced, set `credentials` instead.
-    allow-remote = true
+    # A change to the secret needs no restart, but takes the kubelet a minute or two to deliver.
+    credentials = "/etc/ringcache-credentials/credentials.toml"
     log-format = "json"
 ---
 apiVersion: apps/v1
@@ -39,6 +42,7 @@ spec:
       securityContext:
         runAsUser: 7460
         runAsGroup: 7460
+        fsGroup: 7460
         # This profile denies io_uring, so a slower thread pool stands in. To allow it, put the
         # profile that the Dockerfile describes in /var/lib/kubelet/seccomp on each host, and use
         #   {type: Localhost, localhostProfile: io_uring.json}
@@ -83,6 +87,7 @@ spec:
           volumeMounts:
             - {name: cache, mountPath: /var/cache/ringcache}
             - {name: settings, mountPath: /etc/ringcache, readOnly: true}
+            - {name: credentials, mountPath: /etc/ringcache-credentials, readOnly: true}
             - {name: hadoop, mountPath: /etc/hadoop/conf, readOnly: true}
       volumes:
         # On the host, so that the cache stays warm when its pod is replaced.
@@ -90,6 +95,8 @@ spec:
           hostPath: {path: /mnt/nvme/ringcache, type: DirectoryOrCreate}
         - name: settings
           configMap: {name: ringcache}
+        - name: credentials
+          secret: {secretName: ringcache-credentials, defaultMode: 0440}
         - name: hadoop
           configMap: {name: hadoop-conf}
 ---

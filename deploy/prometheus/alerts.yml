@@ -53,11 +53,11 @@ groups:
           description: Their source is unreachable or invalid. `ringcache rules check` says which.
       - alert: RingcacheSecretsNotReloaded
         expr: ringcache_secrets_healthy == 0
-        for: 10m
+        for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use its changed {{ $labels.file }} file"
-          description: The change, which may be a revocation, is not in force. The log names the mistake.
+          description: Unusable credentials grant nothing after 30 s; the last good certificate stays. The log names the mistake.
       - alert: RingcacheRingFrozen
         expr: ringcache_cluster_frozen == 1
         for: 10m

@@ -22,6 +22,11 @@ pub trait Origin: Send + Sync {
     /// The URI is literal text, with no percent-decoding.
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>>;
 
+    /// What lies behind the URI, where the same one can mean other files on another host. No I/O.
+    fn backends(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether it demands Kerberos of its own clients. No I/O.
     fn uses_kerberos(&self) -> bool {
         false

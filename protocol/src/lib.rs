@@ -19,7 +19,8 @@ mod wire;
 pub use failure::{Code, Failure};
 pub use frame::{HEADER_BYTES, Header, RequestId};
 pub use reply::{
-    DataHead, Entry, HdfsVersion, Listing, Opened, Purged, Reply, Source, Warmed, Welcome,
+    DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, Purged, Reply, ServerInfo, Source,
+    Warmed, Welcome,
 };
 pub use request::{
     ByteRange, Fallbacks, Handle, Hello, List, Open, Read, Report, Request, Target, VersionId,
@@ -46,3 +47,7 @@ pub const MAX_RANGES: usize = 4096;
 /// after each frame that has at least [`MIN_LOAN_BYTES`] of a file.
 pub const FEATURE_LOANS: u64 = 16;
 pub const MIN_LOAN_BYTES: usize = 64 << 10;
+
+/// The users that this connection names are other users of the client's host, as on a shared
+/// mount. The server gives each no more than it would on a connection of their own.
+pub const FEATURE_RELAY: u64 = 256;

@@ -43,6 +43,24 @@ records! {
         pub page_bytes: u32,
         pub node_id: String,
         pub server: String,
+    } appended {
+        pub info: ServerInfo,
+    }
+
+    /// Empty from a tailer, and from a release that does not tell.
+    #[derive(Default)]
+    pub struct ServerInfo {
+        /// That of plain paths, then the rest in order. Servers with equal lists serve the same files.
+        pub origins: Vec<OriginInfo>,
+        /// How old the answer to an open may be. 0 without a tailer.
+        pub max_staleness_ms: u32,
+    }
+
+    #[derive(PartialOrd, Ord)]
+    pub struct OriginInfo {
+        pub uri: String,
+        /// What lies behind the URI, in order. For HDFS, each NameNode's `host:port`.
+        pub backends: Vec<String>,
     }
 
     pub struct Opened {
@@ -103,6 +121,15 @@ records! {
     pub struct Purged {
         pub disk_bytes: u64,
         pub memory_bytes: u64,
+    }
+}
+
+impl std::fmt::Display for OriginInfo {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.backends[..] {
+            [] => out.write_str(&self.uri),
+            backends => write!(out, "{} ({})", self.uri, backends.join(", ")),
+        }
     }
 }
 

@@ -33,6 +33,25 @@ pub struct Status {
     pub tables: Vec<Table>,
     /// `None` on a node that stands alone.
     pub cluster: Option<Cluster>,
+    /// `None` on a node without a credentials file.
+    pub credentials: Option<Credentials>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Credentials {
+    /// Why the file cannot be used.
+    pub problem: Option<String>,
+    /// Whether the last good copy has ceased to stand in for it, so that it grants nothing.
+    pub expired: bool,
+}
+
+impl Credentials {
+    /// The problem and what follows from it.
+    pub fn warning(&self) -> Option<String> {
+        let effect = if self.expired { "grants nothing" } else { "is about to grant nothing" };
+        Some(format!("the credentials file is unusable, and {effect}: {}", self.problem.as_ref()?))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +59,7 @@ pub struct Status {
 pub struct Cluster {
     /// Where its members come from.
     pub source: String,
-    /// Why the ring is frozen, or this node is not on it.
+    /// Why the ring is frozen, or a node is not on it.
     pub problem: Option<String>,
     pub stripe_bytes: u64,
     pub replicas: u16,

@@ -79,7 +79,11 @@ fn replies() -> Vec<(&'static str, Reply)> {
         page_bytes: 1 << 20,
         node_id: "n1".into(),
         server: "0.1.0".into(),
+        info: Default::default(),
     };
+    let backends = vec!["a:8020".into(), "b:8020".into()];
+    let origins = vec![ringcache_protocol::OriginInfo { uri: "hdfs://lake".into(), backends }];
+    let info = ringcache_protocol::ServerInfo { origins, max_staleness_ms: 5000 };
     let hdfs = Some(HdfsVersion {
         block_pool: "BP-1".into(),
         last_block_id: (1 << 63) + 16,
@@ -139,6 +143,7 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("ring", Reply::Ring(view)),
         ("load", Reply::Load(Load { bytes_per_second: 5_000_000_000, hot: vec![Position(7)] })),
         ("drain-progress", Reply::DrainProgress(progress)),
+        ("welcome-origins", Reply::Welcome(Welcome { info, ..welcome.clone() })),
         ("welcome", Reply::Welcome(welcome)),
         ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
         ("done", Reply::Done),

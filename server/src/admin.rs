@@ -47,12 +47,7 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
     tokio::join!(crate::http::serve(listener, routes, service.gate.clone()), upkeep, sampling);
 }
 
-/// Serves `/metrics` alone, for a process that is not a cache node.
-pub async fn serve_metrics(listener: TcpListener) {
-    serve_metrics_behind(listener, Arc::default()).await;
-}
-
-/// The same, with the gate's TLS.
+/// Serves `/metrics` alone, with the gate's TLS, for a process that is not a cache node.
 pub async fn serve_metrics_behind(listener: TcpListener, gate: Arc<Gate>) {
     let metrics = async || ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::install().render());
     crate::http::serve(listener, Router::new().route("/metrics", get(metrics)), gate).await;

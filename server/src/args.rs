@@ -37,7 +37,8 @@ pub struct ServeArgs {
     /// Where to serve the status page, /ready and /metrics [default: 127.0.0.1:7461]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub http: Option<SocketAddr>,
-    /// Listen beyond loopback without --credentials, although names are then taken on trust
+    /// Listen beyond loopback without --credentials. Other hosts then read only HDFS without
+    /// Kerberos, as any user
     #[arg(long)]
     pub allow_remote: bool,
     /// Memory for buffers and hot pages [default: 1GiB]

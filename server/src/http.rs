@@ -27,7 +27,7 @@ pub(crate) fn limits() -> http1::Builder {
 }
 
 /// At the limit the oldest connection makes way, so that idle ones cannot shut out a health check.
-/// Each request carries its peer's address and the gate as extensions.
+/// Each request carries its peer and the gate as extensions.
 pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>) {
     let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
@@ -47,7 +47,7 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>
             oldest.abort();
             connections.join_next().await;
         }
-        let (routes, gate) = (routes.clone(), gate.clone());
+        let (peer, routes, gate) = (gate.peer(&stream, peer), routes.clone(), gate.clone());
         let connection = async move {
             let stream = TokioIo::new(gate.secure_http(stream).await.ok()?);
             let routes = routes.layer((Extension(peer), Extension(gate)));

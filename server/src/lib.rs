@@ -38,7 +38,7 @@ mod telemetry;
 mod upstream_args;
 
 pub use access::AccessSettings;
-pub use admin::{serve_metrics, serve_metrics_behind};
+pub use admin::serve_metrics_behind;
 pub use args::{LogFormat, ServeArgs, parse_address};
 pub use cluster::ClusterArgs;
 pub use error::Error;

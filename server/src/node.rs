@@ -102,8 +102,8 @@ impl Node {
             gate.clone(),
             handle,
         );
-        let root = &service.status().origins[0];
-        service.cluster = Cluster::new(settings, &service.node_id, listeners.address, root)?;
+        let origins = service.info().origins;
+        service.cluster = Cluster::new(settings, &service.node_id, listeners.address, origins)?;
         let service = Arc::new(service);
         let status = service.status();
         tracing::info!(

@@ -7,7 +7,7 @@ use ringcache_engine::{Config, IoMode};
 use ringcache_origin::{Options, Origin};
 
 use crate::args::Io;
-use crate::{Error, ServeArgs};
+use crate::{Error, RulesSource, ServeArgs};
 
 const MAX_ORIGINS: usize = 64;
 const MAX_NODE_ID_BYTES: usize = 256;
@@ -77,7 +77,7 @@ impl TryFrom<ServeArgs> for Settings {
                 args.access.protects(address) || args.allow_remote,
                 format!(
                     "{flag} {address} reaches beyond loopback, where anyone who can connect may \
-                     read as any user. Give --credentials, or --allow-remote if you trust that network"
+                     read HDFS as any user. Give --credentials, or --allow-remote if you trust that network"
                 ),
             )?;
         }
@@ -86,8 +86,21 @@ impl TryFrom<ServeArgs> for Settings {
         let freshness = args.freshness.settle(&args.origin, &own).map_err(Error::Usage)?;
         let mut policy = args.policy;
         policy.rules = policy.rules.map(|source| source.with_credentials(&own));
+        let cluster = args.cluster.settle(engine.page_bytes).map_err(Error::Usage)?;
+        let mut uses_zookeeper = cluster.as_ref().is_some_and(|it| it.uses_zookeeper());
+        if let Some(RulesSource::ZooKeeper(node)) = &mut policy.rules {
+            node.guard(args.access.credentials.is_some());
+            uses_zookeeper = true;
+        }
+        require(
+            !uses_zookeeper
+                || args.access.credentials.is_none()
+                || own.zookeeper_secret_file.is_some(),
+            "with --credentials, zk:// needs --zk-secret-file: otherwise anyone who can reach \
+             ZooKeeper could change the rules, or join the ring and be sent clients' tokens",
+        )?;
         Ok(Self {
-            cluster: args.cluster.settle(engine.page_bytes).map_err(Error::Usage)?,
+            cluster,
             engine,
             origins: args.origin,
             origin_deadline,

@@ -61,6 +61,7 @@ async fn admit(hello: &Hello, gate: &Gate, peer: Peer) -> Result<(Caller, Welcom
         page_bytes: 0,
         node_id: String::new(),
         server: env!("CARGO_PKG_VERSION").into(),
+        info: Default::default(),
     };
     Ok((caller, welcome))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use ringcache_access::{Gate, Peer, Place, Stream};
+use ringcache_access::{Gate, Place, Stream};
 use ringcache_protocol::{
     Code, DecodeError, Events, Failure, Header, MAX_REQUEST_BYTES, Reply, Request, RequestId,
     Watch, Watching,
@@ -52,7 +52,7 @@ impl Session {
     pub async fn run(mut self, socket: TcpStream, gate: Arc<Gate>, place: Place) {
         let serve = async {
             socket.set_nodelay(true)?;
-            let (peer, mut input) = (Peer::Tcp(socket.peer_addr()?), BytesMut::new());
+            let (peer, mut input) = (gate.peer(&socket, socket.peer_addr()?), BytesMut::new());
             let mut socket = gate.secure(socket, &place).await?;
             let greeting = place.within(greet(&mut socket, &mut input, &gate, peer)).await;
             let caller = greeting.ok_or(io::ErrorKind::TimedOut)??;

@@ -63,7 +63,7 @@ impl Tailer {
         Ok(Self { origins, limits, tasks })
     }
 
-    /// Serves watchers for ever.
+    /// Serves root and this process's user, for ever.
     pub async fn serve(self, listener: TcpListener) {
         self.serve_behind(listener, Arc::default()).await;
     }
@@ -74,26 +74,27 @@ impl Tailer {
         let mut sessions = JoinSet::new();
         loop {
             gauge!("ringcache_tailer_watchers").set(sessions.len() as f64);
-            tokio::select! {
-                            Some(_) = sessions.join_next() => {}
-                            // A feed ends only by a panic. Watchers do better at another tailer.
-                            Some(Err(ended)) = self.tasks.join_next() => panic!("a feed failed: {ended}"),
-                            accepted = listener.accept() => match accepted {
-                                Ok((socket, _)) if sessions.len() >= self.limits.watchers => {
-                                    if !gate.encrypts() {
-            session::turn_away(socket, self.limits.watchers);
+            let accepted = tokio::select! {
+                Some(_) = sessions.join_next() => continue,
+                // A feed ends only by a panic. Watchers do better at another tailer.
+                Some(Err(ended)) = self.tasks.join_next() => panic!("a feed failed: {ended}"),
+                accepted = listener.accept() => accepted,
+            };
+            match accepted {
+                Ok((socket, _)) if sessions.len() >= self.limits.watchers => {
+                    if !gate.encrypts() {
+                        session::turn_away(socket, self.limits.watchers);
+                    }
+                }
+                Ok((socket, _)) => {
+                    let session = Session::new(self.origins.clone(), path_room.clone());
+                    sessions.spawn(session.run(socket, gate.clone(), gate.place().await));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a watcher: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
             }
-                                }
-                                Ok((socket, _)) => {
-                                    let session = Session::new(self.origins.clone(), path_room.clone());
-                                    sessions.spawn(session.run(socket, gate.clone(), gate.place().await));
-                                }
-                                Err(error) => {
-                                    tracing::warn!("cannot accept a watcher: {error}");
-                                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                                }
-                            },
-                        }
         }
     }
 }

@@ -7,7 +7,13 @@ use std::process::{Command, Stdio};
 pub fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     let credentials = ["RINGCACHE_TOKEN_FILE", "RINGCACHE_TLS_CA", "RINGCACHE_ZK_SECRET_FILE"];
-    let settings = ["RINGCACHE_SERVER", "HADOOP_USER_NAME", "HADOOP_CONF_DIR", "RUST_LOG"];
+    let settings = [
+        "RINGCACHE_SERVER",
+        "RINGCACHE_SERVER_USER",
+        "HADOOP_USER_NAME",
+        "HADOOP_CONF_DIR",
+        "RUST_LOG",
+    ];
     for name in settings.into_iter().chain(credentials) {
         command.env_remove(name);
     }

@@ -44,13 +44,10 @@ impl ClientArgs {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        self.connect_patiently(Options::default().reconnect_window).await
+        self.connect_with(self.options()).await
     }
 
-    /// Its calls wait this long for a server that has gone away.
-    pub async fn connect_patiently(&self, reconnect_window: Duration) -> Result<Client> {
-        let mut options = self.options();
-        options.reconnect_window = reconnect_window;
+    pub async fn connect_with(&self, options: Options) -> Result<Client> {
         let outcome = Client::connect_with(self.server.clone(), options.clone()).await;
         let Some(remembered) = Remembered::under(&self.server) else { return Ok(outcome?) };
         Ok(match (outcome, remembered.servers()) {
@@ -61,7 +58,7 @@ impl ClientArgs {
         })
     }
 
-    fn options(&self) -> Options {
+    pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.direct = self.direct;
         (options.user, options.credentials) = (self.user(), self.proof.credentials());

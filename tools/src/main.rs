@@ -69,8 +69,8 @@ enum Command {
     Tail(tail::Args),
     /// Print the changes under some paths as JSON lines
     Watch(watch::Args),
-    /// Make a token or an S3 key for a user, add it to a credentials file, and print it
-    Token(ringcache_access::TokenArgs),
+    /// Make a token or an S3 key for a user, add it to a credentials file, and print it; or revoke one
+    Token(token::Args),
     /// Play a trace through the cache's policy, with no disk and no origin
     Replay(replay::Args),
     /// Check every page of a stopped cache directory, and report what is in it

@@ -52,6 +52,7 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
     ];
     fields.extend(status.disks.iter().map(|each| ("disk", disk(each))));
     fields.extend(status.origins.iter().map(|origin| ("origin", origin.clone())));
+    fields.extend(status.credentials.iter().filter_map(|it| Some(("PROBLEM", it.warning()?))));
     fields.extend(policy(status));
     fields
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use ringcache_access::{AccessArgs, Gate};
+use ringcache_access::{AccessArgs, Gate, OriginAuth};
 use ringcache_origin::ErrorKind;
 use ringcache_server::{
     LogFormat, notify_ready, parse_address, prepare_process, serve_metrics_behind,
@@ -30,7 +30,8 @@ pub struct Args {
     /// Serve /metrics here
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     http: Option<SocketAddr>,
-    /// Listen beyond loopback without --credentials, although a watcher sees every name
+    /// Listen beyond loopback without --credentials. Other hosts then see every name, unless HDFS
+    /// uses Kerberos
     #[arg(long)]
     allow_remote: bool,
     /// An HDFS superuser; with Kerberos, the principal stands in [default: the current user]
@@ -67,7 +68,8 @@ pub fn run(args: Args) -> Result<()> {
     }
     args.kerberos.log_in(logs.iter().any(|log| log.uses_kerberos()))?;
     prepare_process();
-    let gate = Arc::new(Gate::open(&args.access).map_err(usage)?);
+    let auth = logs.iter().map(|log| OriginAuth::of(log.file_system(), log.uses_kerberos()));
+    let gate = Arc::new(Gate::open(&args.access, &auth.collect::<Vec<_>>()).map_err(usage)?);
     tokio::runtime::Runtime::new()?.block_on(async {
         let listener = bind("--listen", args.listen).await?;
         let mut addresses = format!("listening on {}", listener.local_addr()?);

@@ -1,5 +1,6 @@
 //! A `zk://` address stands for the members that are registered there.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use ringcache_protocol::cluster::Registration;
@@ -24,10 +25,18 @@ pub(crate) async fn discover(
             listed => listed,
         }
     });
-    let mut members = Registration::parse_all(&children.await?);
+    let children = children.await?;
+    let mut members = Registration::parse_all(&children);
     if members.is_empty() {
         return Err("no node is registered there; give the servers' --cluster".into());
     }
+    let digests = Registration::parse_origins(&children);
+    let digest = |member: &Registration| digests.get(member.0.id.as_str()).copied();
+    let live: HashSet<_> = members.iter().filter(|it| it.0.up).filter_map(digest).collect();
+    if live.len() > 1 {
+        return Err("the nodes there have different origins: give the address of one".into());
+    }
+    members.retain(|member| live.is_empty() || digest(member).is_none_or(|it| live.contains(it)));
     fastrand::shuffle(&mut members);
     members.sort_by_key(|member| !member.0.up);
     Ok(members.into_iter().take(MAX_SEEDS).map(|member| Address::Tcp(member.0.address)).collect())

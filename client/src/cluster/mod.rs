@@ -49,11 +49,8 @@ struct Topology {
 
 impl Cluster {
     /// `None` for a server that stands alone, which is asked nothing.
-    pub async fn of(
-        link: &Arc<Link>,
-        seeds: Servers,
-        options: Options,
-    ) -> Result<Option<Arc<Self>>> {
+    pub async fn of(link: &Arc<Link>, seeds: Servers) -> Result<Option<Arc<Self>>> {
+        let options = link.options().clone();
         if options.direct || link.welcome().features & FEATURE_CLUSTER == 0 {
             return Ok(None);
         }

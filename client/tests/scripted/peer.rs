@@ -66,6 +66,7 @@ impl Listener {
             page_bytes: PAGE_BYTES as u32,
             node_id: "scripted".into(),
             server: "test".into(),
+            info: Default::default(),
         };
         peer.reply(id, Reply::Welcome(welcome)).await;
         peer

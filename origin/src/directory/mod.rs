@@ -76,6 +76,10 @@ impl Origin for DirectoryOrigin {
         self.tree.uri()
     }
 
+    fn backends(&self) -> Vec<String> {
+        vec![self.tree.identity.clone()]
+    }
+
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
         self.tree.locate(Uri::split(uri).filter(Uri::is_local_file)?.path)
     }

@@ -22,6 +22,8 @@ pub(super) struct Tree {
     /// As the operator wrote it.
     alias: Option<OriginPath>,
     uri: String,
+    /// The same on hosts that share the directory, whose device numbers differ.
+    pub identity: String,
     refuses_links: AtomicBool,
     digests: Digests,
 }
@@ -33,11 +35,17 @@ impl Tree {
         if !real.is_dir() {
             return Err(refuse("it is not a directory"));
         }
+        let found = real.metadata().map_err(|error| refuse(&error.to_string()))?;
+        let made =
+            found.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
+        let made = made.map(|at| format!(", made at {}", at.as_secs())).unwrap_or_default();
+        let identity = format!("inode {}{made}", found.ino());
         let parse = |path: PathBuf| OriginPath::parse(path.to_str()?).ok();
         let root = parse(real).ok_or_else(|| refuse("its real path is not UTF-8"))?;
         let alias = std::path::absolute(directory).ok().and_then(parse);
         Ok(Self {
             uri: format!("file://{}", root.as_prefix()),
+            identity,
             root,
             alias,
             refuses_links: false.into(),

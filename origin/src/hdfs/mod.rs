@@ -91,6 +91,10 @@ impl Origin for HdfsOrigin {
             .then(|| self.root.locate(uri.path))?
     }
 
+    fn backends(&self) -> Vec<String> {
+        self.cluster.name_nodes.clone()
+    }
+
     fn uses_kerberos(&self) -> bool {
         self.shared.metadata.name_nodes.use_kerberos()
     }

@@ -48,6 +48,10 @@ impl Bucket {
         Ok(Self { store, cloud, name, root, uri, deadline })
     }
 
+    pub(super) fn endpoint(&self) -> Option<String> {
+        self.cloud.endpoint()
+    }
+
     /// Canonical, with no trailing slash.
     pub fn uri(&self) -> &str {
         &self.uri

@@ -80,6 +80,10 @@ impl Origin for ObjectOrigin {
         self.0.uri()
     }
 
+    fn backends(&self) -> Vec<String> {
+        Vec::from_iter(self.0.endpoint())
+    }
+
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {
         self.0.locate(uri)
     }

@@ -46,6 +46,19 @@ impl Cloud {
         }
     }
 
+    /// The host and port of a store other than the cloud's own.
+    pub(super) fn endpoint(self) -> Option<String> {
+        fn value<Key: FromStr + PartialEq>(prefix: &str, wanted: Key) -> Option<String> {
+            environment::<Key>(prefix).filter(|(key, _)| *key == wanted).last().map(|it| it.1)
+        }
+        let endpoint = match self {
+            Self::S3 => value("AWS_", S3Key::S3Endpoint).or(value("AWS_", S3Key::Endpoint)),
+            Self::Gcs => value("GOOGLE_", GcsKey::BaseUrl),
+        };
+        let url = reqwest::Url::parse(&endpoint?).ok()?;
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+    }
+
     pub(super) fn store(
         self,
         bucket: &str,

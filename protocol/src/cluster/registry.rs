@@ -3,10 +3,11 @@
 //!
 //! ```text
 //! member1,ID,ADDRESS,CAPACITY,STRIPE,REPLICAS,STATE    persistent: its place on the ring
+//! origins1,ID,DIGEST                                   persistent: a hash of what it caches
 //! live1,ID                                             ephemeral: it is up
 //! ```
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Member, MemberState};
 
@@ -26,6 +27,15 @@ impl Registration {
 
     pub fn live_name(&self) -> String {
         format!("live1,{}", self.0.id)
+    }
+
+    pub fn origins_name(&self, digest: &str) -> String {
+        format!("origins1,{},{digest}", self.0.id)
+    }
+
+    /// The digest of each member's origins, by its id.
+    pub fn parse_origins(children: &[String]) -> HashMap<&str, &str> {
+        children.iter().filter_map(|it| it.strip_prefix("origins1,")?.split_once(',')).collect()
     }
 
     /// In the order of their ids. Names of any other form are ignored.

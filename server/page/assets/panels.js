@@ -78,7 +78,9 @@ function members({ cluster, node_id }) {
   return [table(["Member", "Capacity", "State"], rows)];
 }
 
-function signIn() {
+/** @param {Status} status */
+function signIn({ credentials }) {
+  if (!credentials) return empty("Only root and the server's own user see paths, on its host.");
   const link = element("a", "", "Sign in");
   link.setAttribute("href", "login");
   return empty("Only admins see paths. ", link, " with a token as the password.");
@@ -87,8 +89,8 @@ function signIn() {
 /** @param {Status} status @param {boolean} isAdmin */
 export function showPanels(status, isAdmin) {
   for (const [id, panel] of Object.entries({ disks, memory, origins, members })) show(id, ...panel(status));
-  for (const [id, panel] of Object.entries({ tables, rules })) show(id, ...(isAdmin ? panel(status) : [signIn()]));
-  if (!isAdmin) show("advice", signIn());
+  for (const [id, panel] of Object.entries({ tables, rules })) show(id, ...(isAdmin ? panel(status) : [signIn(status)]));
+  if (!isAdmin) show("advice", signIn(status));
 }
 
 /** @param {Advice} advice */

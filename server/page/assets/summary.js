@@ -10,7 +10,11 @@ import { ENOUGH_SAMPLES } from "./graphs.js";
 const WORTH_SAYING = 0.1;
 
 /** @param {Status} status @returns {Generator<Finding>} */
-function* faults({ disks, rules, tailers, checksum_failures, io, cluster }) {
+function* faults({ disks, rules, tailers, checksum_failures, io, cluster, credentials }) {
+  if (credentials?.problem) {
+    const effect = credentials.expired ? "grants nothing" : "is about to grant nothing";
+    yield ["bad", `The credentials file is unusable, and ${effect}: ${credentials.problem}`];
+  }
   for (const { directory, healthy, problem, direct_io } of disks) {
     if (!healthy) yield ["bad", `The disk ${directory} is out: ${problem}. Its reads go to the origin.`];
     else if (!direct_io) yield ["warn", `${directory} has no O_DIRECT, so reads cost more. Use ext4 or XFS.`];
@@ -22,7 +26,7 @@ function* faults({ disks, rules, tailers, checksum_failures, io, cluster }) {
   for (const { origin } of tailers.filter((tailer) => !tailer.current)) {
     yield ["warn", `No tailer is current for ${origin}, so each open asks the NameNode.`];
   }
-  if (cluster?.problem) yield ["warn", `The ring is frozen as it last was: ${cluster.problem}`];
+  if (cluster?.problem) yield ["warn", `In the cluster, ${cluster.problem}`];
   const down = cluster?.members.filter(({ up, state }) => !up && state !== "drained") ?? [];
   if (down.length > 0) yield ["warn", `Down: ${down.map(({ id }) => id).join(", ")}. Other members take those reads.`];
   if (io !== "io_uring") yield ["warn", "A slower thread pool stands in for io_uring. See ", code("ringcache doctor"), "."];

@@ -58,6 +58,7 @@ interface Status {
     problem: string | null;
     members: { id: string; address: string; capacity_bytes: number; up: boolean; state: string }[];
   } | null;
+  credentials: { problem: string | null; expired: boolean } | null;
   read_latency: Latency | null;
   segments: { bytes: number; in_use: number; free: number }[];
   tailers: { origin: string; current: boolean; lag_seconds: number | null }[];

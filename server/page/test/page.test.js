@@ -106,4 +106,7 @@ test("only an admin sees the names of tables", async (t) => {
   await page.click("#tables a");
   await shows("#tables", "salaries");
   await shows("#advice", "salaries");
+
+  await node.write("users.toml", "[[");
+  await shows("#findings", "The credentials file is unusable");
 });

@@ -8,7 +8,7 @@
 mod grants;
 mod visitor;
 
-use ringcache_access::{AccessArgs, Gate};
+use ringcache_access::{AccessArgs, Gate, OriginAuth};
 use ringcache_client::Credentials;
 use ringcache_origin::Origin;
 
@@ -38,10 +38,15 @@ impl AccessSettings {
             self.callers.may_front_kerberos(origin.uri()).map_err(Error::Usage)?;
         }
         self.own.check().map_err(Error::Usage)?;
-        let gate = Gate::open(&self.callers).map_err(Error::Usage)?;
+        let auth: Vec<_> = origins.iter().map(|origin| auth_of(&**origin)).collect();
+        let gate = Gate::open(&self.callers, &auth).map_err(Error::Usage)?;
         if gate.authenticates() {
             origins.iter().for_each(|origin| origin.refuse_links());
         }
         Ok(gate)
     }
+}
+
+pub(crate) fn auth_of(origin: &dyn Origin) -> OriginAuth {
+    OriginAuth::of(origin.uri(), origin.uses_kerberos())
 }

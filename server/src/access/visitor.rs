@@ -1,18 +1,19 @@
 //! Scripts send their token as `Bearer`. A browser sends it as the password of `Basic`.
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, HOST, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
+use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ringcache_access::{Caller, Gate, Peer};
 
-/// Someone with no token is a stranger with no rights. A wrong token is refused.
+/// Someone who is not known is a stranger with no rights. A wrong token is refused.
 pub(crate) struct Visitor(pub Caller);
 
 impl<S: Sync> FromRequestParts<S> for Visitor {
@@ -20,9 +21,19 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Response> {
         let gate: &Arc<Gate> = request.extensions.get().expect("http::serve to add the gate");
-        let peer: &SocketAddr = request.extensions.get().expect("http::serve to add the peer");
+        let peer: Peer = *request.extensions.get().expect("http::serve to add the peer");
+        if !gate.authenticates() && !request.headers.get(HOST).is_none_or(is_own_name) {
+            return match peer {
+                Peer::LocalTcp { address, .. } if address.ip().to_canonical().is_loopback() => {
+                    let advice = "the Host is not this server's: use localhost or its address\n";
+                    Err((StatusCode::FORBIDDEN, advice).into_response())
+                }
+                // Monitoring knows a node by names that the node does not.
+                _ => Ok(Self(Caller::stranger(peer))),
+            };
+        }
         let token = request.headers.get(AUTHORIZATION).and_then(token_in).unwrap_or_default();
-        let caller = gate.identify_visitor(Peer::Tcp(*peer), &token).await;
+        let caller = gate.identify_visitor(peer, &token).await;
         caller.map(Self).map_err(|failure| challenge(&failure.message))
     }
 }
@@ -34,6 +45,16 @@ pub(crate) async fn login(Visitor(caller): Visitor) -> Response {
     } else {
         challenge("sign in with any name, and an admin's token as the password")
     }
+}
+
+/// A web page can point its own name at this port, and so ask with the rights of the browser's user.
+fn is_own_name(host: &HeaderValue) -> bool {
+    Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
+        let name = authority.host().trim_end_matches('.');
+        name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || name.eq_ignore_ascii_case("localhost")
+            || whoami::hostname().is_ok_and(|own| own.eq_ignore_ascii_case(name))
+    })
 }
 
 fn challenge(reason: &str) -> Response {

@@ -8,8 +8,8 @@ use ringcache_access::{Peer, Place};
 use ringcache_engine::Core;
 use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::{
-    Code, DecodeError, Failure, HEADER_BYTES, Header, Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION,
-    MIN_VERSION, Reply, Request, RequestId, Welcome,
+    Code, DecodeError, FEATURE_RELAY, Failure, HEADER_BYTES, Header, Hello, MAGIC,
+    MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Welcome,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
@@ -108,7 +108,7 @@ async fn greet(
         (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
             let refused = |failure| End::Refused(call.id, failure);
             let caller = gate.identify(peer, &hello.credentials).await.map_err(refused)?;
-            session.identity.get_or_init(|| caller);
+            session.identity.get_or_init(|| caller.relaying(hello.features & FEATURE_RELAY != 0));
             let welcome = welcome(session, &hello).map_err(refused)?;
             session.finish(call, Ok(Reply::Welcome(welcome)));
             Ok(())
@@ -153,11 +153,12 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let cluster = if service.cluster.is_some() { FEATURE_CLUSTER } else { 0 };
     Ok(Welcome {
         version,
-        features: (hello.features & (ringcache_protocol::FEATURE_RULES | cluster))
+        features: (hello.features & (ringcache_protocol::FEATURE_RULES | FEATURE_RELAY | cluster))
             | session.agree_loans(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),
+        info: service.info(),
     })
 }
 

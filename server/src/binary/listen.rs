@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fs, net, os::unix};
 
 use bytes::BytesMut;
-use ringcache_access::{Peer, Place};
+use ringcache_access::{Gate, Peer, Place};
 use ringcache_protocol::{Code, Failure, Reply, RequestId};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
@@ -43,7 +43,7 @@ impl Drop for SocketFile {
 
 /// Outside any runtime, on its way from one to another.
 enum Accepted {
-    Tcp(net::TcpStream),
+    Tcp(net::TcpStream, Peer),
     Unix(unix::net::UnixStream),
 }
 
@@ -59,16 +59,18 @@ impl Listeners {
 
     pub async fn accept_forever(self, front: Arc<Front>) {
         loop {
-            match self.accept().await {
+            match self.accept(&front.gate).await {
                 Ok(accepted) => front.hand_over(accepted, front.gate.place().await),
                 Err(error) => pause_after(error).await,
             }
         }
     }
 
-    async fn accept(&self) -> io::Result<Accepted> {
+    async fn accept(&self, gate: &Gate) -> io::Result<Accepted> {
         tokio::select! {
-            accepted = accept_tcp(&self.tcp) => Ok(Accepted::Tcp(accepted?.0)),
+            accepted = accept_tcp(&self.tcp, gate) => {
+                accepted.map(|(stream, peer)| Accepted::Tcp(stream, peer))
+            }
             Some(accepted) = async { Some(self.unix.as_ref()?.0.accept().await) } => {
                 let stream = accepted?.0;
                 // The default holds a fifth of a page. The kernel caps what is asked for.
@@ -85,9 +87,8 @@ impl Front {
         let gate = self.gate.clone();
         drop(self.engine.spawn(number, async move |core| {
             match accepted {
-                Accepted::Tcp(stream) => {
+                Accepted::Tcp(stream, peer) => {
                     let stream = TcpStream::from_std(stream).ok()?;
-                    let peer = Peer::Tcp(stream.peer_addr().ok()?);
                     if gate.encrypts() {
                         let halves = tokio::io::split(gate.secure(stream, &place).await.ok()?);
                         connection::serve(core, seat, (peer, place), halves).await;
@@ -112,19 +113,23 @@ impl Front {
         Reply::Failure(Failure::new(Code::LimitExceeded, message)).encode(RequestId(0), &mut frame);
         // A new socket has room for this, and the refusal stands whether or not it arrives.
         let _ = match accepted {
-            Accepted::Tcp(_) if self.gate.encrypts() => Ok(()),
-            Accepted::Tcp(mut stream) => stream.write_all(&frame),
+            Accepted::Tcp(..) if self.gate.encrypts() => Ok(()),
+            Accepted::Tcp(mut stream, _) => stream.write_all(&frame),
             Accepted::Unix(mut stream) => stream.write_all(&frame),
         };
     }
 }
 
 /// The stream is outside any runtime, ready for a core.
-pub(crate) async fn accept_tcp(listener: &TcpListener) -> io::Result<(net::TcpStream, SocketAddr)> {
+pub(crate) async fn accept_tcp(
+    listener: &TcpListener,
+    gate: &Gate,
+) -> io::Result<(net::TcpStream, Peer)> {
     let (stream, peer) = listener.accept().await?;
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
     prefer_reno_on_loopback(SockRef::from(&stream), peer);
+    let peer = gate.peer(&stream, peer);
     Ok((stream.into_std()?, peer))
 }
 

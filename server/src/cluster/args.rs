@@ -86,6 +86,10 @@ impl ClusterArgs {
 }
 
 impl ClusterSettings {
+    pub fn uses_zookeeper(&self) -> bool {
+        matches!(self.source, Source::ZooKeeper(_))
+    }
+
     pub fn address(&self, listening: SocketAddr) -> String {
         match &self.advertise {
             Some((host, port)) => format!("{host}:{}", port.unwrap_or(listening.port())),

@@ -1,10 +1,10 @@
 //! This node's part in a cluster. Nodes share nothing: each works the ring out from the same list
-//! of members, tells it to clients, and serves whatever it is asked for.
+//! of members that have its origins, tells it to clients, and serves whatever it is asked for.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `args`, `identity` | The flags; the id that is kept with the volumes |
-//! | `zookeeper`, `list` | The two sources of members |
+//! | `zookeeper`, `registry`, `list` | The two sources of members |
 //! | `load` | The hot stripes that clients spread |
 //! | `peers`, `replicate`, `drain` | Having other nodes load pages: for a rule, and before leaving |
 
@@ -14,6 +14,7 @@ mod identity;
 mod list;
 mod load;
 mod peers;
+mod registry;
 mod replicate;
 mod zookeeper;
 
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use ringcache_access::Caller;
 use ringcache_protocol::cluster::{Member, MemberState, Ring, View};
-use ringcache_protocol::{ByteRange, Code, Failure, Reply, Request, status};
+use ringcache_protocol::{ByteRange, Code, Failure, OriginInfo, Reply, Request, status};
 use tokio::sync::watch;
 
 pub use self::args::ClusterArgs;
@@ -42,6 +43,8 @@ pub(crate) struct Cluster {
     settings: ClusterSettings,
     /// This node, as it wants to be listed.
     own: watch::Sender<Member>,
+    /// What it caches. Only nodes that cache the same share a ring.
+    origins: Vec<OriginInfo>,
     ring: RwLock<Arc<Ring>>,
     problem: Mutex<Option<String>>,
     /// Whether the source has been tried once.
@@ -53,12 +56,12 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    /// `None` for a node that stands alone. `root` is its first origin.
+    /// `None` for a node that stands alone.
     pub fn new(
         node: &Settings,
         id: &str,
         listening: SocketAddr,
-        root: &str,
+        origins: Vec<OriginInfo>,
     ) -> Result<Option<Self>, Error> {
         let Some(settings) = node.cluster.clone() else { return Ok(None) };
         if !is_plain(id) {
@@ -75,9 +78,11 @@ impl Cluster {
             stripe_bytes: settings.stripe_bytes,
             replicas: settings.replicas,
         };
+        let root = origins[0].uri.clone();
         Ok(Some(Self {
             settings,
-            ring: Arc::new(Ring::new(view_of(vec![own.clone()], root.into(), true))).into(),
+            origins,
+            ring: Arc::new(Ring::new(view_of(vec![own.clone()], root, true))).into(),
             own: watch::Sender::new(own),
             problem: Mutex::new(None),
             tried: watch::Sender::new(false),
@@ -201,6 +206,10 @@ fn view_of(mut members: Vec<Member>, root: String, frozen: bool) -> View {
     let mut view = View { tag: 0, frozen, stripe_bytes, replicas, root, members };
     view.tag = xxhash_rust::xxh3::xxh3_64(format!("{view:?}").as_bytes()).max(1);
     view
+}
+
+fn describe(origins: &[OriginInfo]) -> String {
+    origins.iter().map(OriginInfo::to_string).collect::<Vec<_>>().join(" and ")
 }
 
 /// The earliest wins a tie.

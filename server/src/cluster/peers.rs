@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use ringcache_client::{Client, Error, OpenOptions, Options, Result, VersionId};
-use ringcache_protocol::Target;
 use ringcache_protocol::cluster::Member;
+use ringcache_protocol::{OriginInfo, Target};
 
 use crate::Settings;
 
@@ -32,9 +32,13 @@ impl Peers {
         self.by_address.lock().retain(|address, _| is_up(address));
     }
 
-    pub async fn member_at(&self, address: &str) -> Result<Member> {
+    /// The node there, and its origins if it tells them.
+    pub async fn member_at(&self, address: &str) -> Result<(Member, Vec<OriginInfo>)> {
         let after = self.options.failover_timeout;
-        let asking = tokio::time::timeout(after, async { self.at(address).await?.member().await });
+        let asking = tokio::time::timeout(after, async {
+            let client = self.at(address).await?;
+            Ok((client.member().await?, client.server().info.origins))
+        });
         asking.await.unwrap_or_else(|_| Err(Error::TimedOut { server: address.into(), after }))
     }
 

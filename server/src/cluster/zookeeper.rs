@@ -6,11 +6,12 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use ringcache_client::zookeeper::{Location, Readers, Session, timed};
+use ringcache_client::zookeeper::{Location, Session, timed};
 use ringcache_protocol::cluster::{MAX_MEMBERS, Member, Registration};
-use zookeeper_client::{Acls, CreateMode, Error};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Cluster;
+use super::registry::Registry;
+use super::{Cluster, describe};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Well under the session timeout, so that a node is back before its old session is missed.
@@ -30,7 +31,9 @@ pub(super) async fn follow(cluster: &Cluster, location: &Location) {
 async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infallible, String> {
     let credentials = &cluster.peers.options.credentials;
     let session = Session::connect(&location.hosts, SESSION_TIMEOUT, credentials).await?;
-    let registry = Registry { session, path: &location.path };
+    let ours = describe(&cluster.origins);
+    let digest = format!("{:016x}", xxh3_64(ours.as_bytes()));
+    let registry = Registry { session, path: &location.path, digest };
     let (mut states, mut own) = (registry.session.state_watcher(), cluster.own.subscribe());
     let (mut absent_since, mut registered) = (HashMap::new(), false);
     timed(registry.create()).await?;
@@ -40,21 +43,39 @@ async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infall
     let mut spared: HashSet<_> = was_up.map(|it| it.id).collect();
     let spared_until = tokio::time::Instant::now() + SESSION_TIMEOUT;
     loop {
+        if !registered {
+            registry.close().await?;
+        }
         let wanted = Registration(own.borrow_and_update().clone());
         let (names, changed) =
             timed(registry.session.list_and_watch_children(registry.path)).await?;
         let listed = Registration::parse_all(&names);
         let found = listed.iter().find(|it| it.0.id == wanted.0.id);
-        let mut problem = None;
+        let digests = Registration::parse_origins(&names);
+        let is_foreign =
+            |it: &Member| digests.get(&*it.id).is_some_and(|it| *it != registry.digest);
+        let mut others = listed.iter().map(|it| &it.0).filter(|it| it.id != wanted.0.id);
+        let foreign = others.find(|it| it.up && is_foreign(it));
+        let mut problem = foreign.map(|Member { id, address, .. }| {
+            format!("this node shares no ring with {id} at {address}, which has other origins than {ours}")
+        });
+        let mut members: Vec<_> =
+            listed.iter().map(|it| it.0.clone()).filter(|it| !is_foreign(it)).collect();
         if !registered || found != Some(&wanted) {
-            problem = obstacle(cluster, &wanted.0, found, listed.len()).await;
+            // Unregistered, it cannot be handed to the clients that look for the others here.
+            if problem.is_none() {
+                problem = obstacle(cluster, &wanted.0, found, listed.len()).await;
+            }
             if problem.is_none() {
                 registered = timed(registry.register(&wanted, found, &names)).await?;
                 continue;
             }
+            if foreign.is_some() || members.is_empty() {
+                members = vec![wanted.0.clone()];
+            }
         }
-        let spare = |it: &Member| Member { up: it.up || spared.contains(&it.id), ..it.clone() };
-        cluster.publish(listed.iter().map(|it| spare(&it.0)).collect(), problem.clone());
+        members.iter_mut().for_each(|it| it.up |= spared.contains(&it.id));
+        cluster.publish(members, problem.clone());
 
         let absent = listed.iter().filter(|it| !it.0.up);
         let since = |id| absent_since.get(id).copied().unwrap_or_else(Instant::now);
@@ -65,7 +86,7 @@ async fn follow_session(cluster: &Cluster, location: &Location) -> Result<Infall
                 let is_overdue =
                     |it: &&Registration| absent_since[&it.0.id].elapsed() >= cluster.settings.grace;
                 if let Some(overdue) = absent.clone().find(is_overdue) {
-                    return timed(registry.remove(overdue)).await;
+                    return timed(registry.remove(overdue, &names)).await;
                 }
             }
         };
@@ -97,68 +118,8 @@ async fn obstacle(
             .peers
             .member_at(address)
             .await
-            .is_ok_and(|it| it.id == *id && it.address == *address);
+            .is_ok_and(|(it, _)| it.id == *id && it.address == *address);
     has_twin.then(|| {
         format!("this node is not on the ring: {address} is {id:?} too. Give it another --node-id")
     })
-}
-
-struct Registry<'a> {
-    session: Session,
-    path: &'a str,
-}
-
-impl Registry<'_> {
-    async fn create(&self) -> Result<(), Error> {
-        if self.session.check_stat(self.path).await?.is_some() {
-            return Ok(());
-        }
-        let creating =
-            self.session.create_node(self.path, b"", CreateMode::Persistent, Readers::Anyone);
-        unless_raced(creating.await).map(drop)
-    }
-
-    /// In one step, so that nobody sees the node missing. False if another change came first.
-    async fn register(
-        &self,
-        wanted: &Registration,
-        found: Option<&Registration>,
-        names: &[String],
-    ) -> Result<bool, Error> {
-        let mut writer = self.session.new_multi_writer();
-        let (live, acls) = (wanted.live_name(), self.session.acls(Readers::Anyone));
-        let stale = found.map(Registration::member_name);
-        for name in stale.iter().chain(names.iter().find(|name| **name == live)) {
-            writer.add_delete(&self.child(name), None)?;
-        }
-        for (name, mode) in
-            [(wanted.member_name(), CreateMode::Persistent), (live, CreateMode::Ephemeral)]
-        {
-            writer.add_create(&self.child(&name), b"", &mode.with_acls(Acls::new(&acls)))?;
-        }
-        unless_raced(writer.commit().await.map_err(Error::from))
-    }
-
-    /// Making and deleting its sign of life in the same step fails if it has just come back.
-    async fn remove(&self, overdue: &Registration) -> Result<(), Error> {
-        let (mut writer, live) =
-            (self.session.new_multi_writer(), self.child(&overdue.live_name()));
-        let acls = self.session.acls(Readers::Anyone);
-        let options = CreateMode::Ephemeral.with_acls(Acls::new(&acls));
-        writer.add_create(&live, b"", &options)?;
-        writer.add_delete(&live, None)?;
-        writer.add_delete(&self.child(&overdue.member_name()), None)?;
-        unless_raced(writer.commit().await.map_err(Error::from)).map(drop)
-    }
-
-    fn child(&self, name: &str) -> String {
-        format!("{}/{name}", self.path)
-    }
-}
-
-fn unless_raced<T>(outcome: Result<T, Error>) -> Result<bool, Error> {
-    match outcome {
-        Err(Error::NodeExists | Error::NoNode) => Ok(false),
-        outcome => outcome.map(|_| true),
-    }
 }

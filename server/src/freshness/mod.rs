@@ -47,6 +47,11 @@ impl Freshness {
         Self(hdfs.iter().map(track).map(Arc::new).collect())
     }
 
+    /// Zero without a tailer.
+    pub fn max_staleness(&self) -> std::time::Duration {
+        self.0.first().map(|tracker| tracker.settings.max_staleness).unwrap_or_default()
+    }
+
     pub fn tracker(&self, origin: &dyn Origin) -> Option<&Arc<Tracker>> {
         self.0.iter().find(|tracker| tracker.origin.uri() == origin.uri())
     }

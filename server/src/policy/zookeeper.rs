@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ringcache_client::Credentials;
 use ringcache_client::zookeeper::{Location, Readers, Session, timed};
-use zookeeper_client::{Client, CreateMode, Error};
+use zookeeper_client::{CreateMode, Error};
 
 use super::source::Fetched;
 
@@ -24,6 +24,15 @@ pub struct RulesNode {
     hosts: String,
     path: String,
     credentials: Credentials,
+    if_open: IfOpen,
+}
+
+/// What a holder of the secret does with a set that anyone could have written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum IfOpen {
+    Read,
+    Close,
+    Refuse,
 }
 
 impl FromStr for RulesNode {
@@ -32,7 +41,7 @@ impl FromStr for RulesNode {
     fn from_str(text: &str) -> Result<Self, String> {
         let form = "write zk://HOST:PORT[,HOST:PORT…]/PATH/ID";
         let Location { hosts, path } = Location::parse(text, DEFAULT_NODE).ok_or(form)?;
-        Ok(Self { hosts, path, credentials: Credentials::default() })
+        Ok(Self { hosts, path, credentials: Credentials::default(), if_open: IfOpen::Read })
     }
 }
 
@@ -48,8 +57,13 @@ impl RulesNode {
         Self { credentials: credentials.clone(), ..self }
     }
 
+    /// For a server, which leaves no set open.
+    pub(crate) fn guard(&mut self, has_credentials: bool) {
+        self.if_open = if has_credentials { IfOpen::Refuse } else { IfOpen::Close };
+    }
+
     pub(super) async fn read(&self) -> Fetched {
-        self.fetch(&*self.connect().await?).await?
+        self.fetch(&self.connect().await?).await?
     }
 
     /// Stores `text`, or `packed` if that is too large. Returns the node's new version.
@@ -103,7 +117,7 @@ impl RulesNode {
     }
 
     /// The outer error is the connection's, and the inner one the node's.
-    async fn fetch(&self, client: &Client) -> Result<Fetched, String> {
+    async fn fetch(&self, client: &Session) -> Result<Fetched, String> {
         timed(async {
             let (data, stat) = match client.get_data(&self.path).await {
                 Err(Error::NoNode) => {
@@ -114,6 +128,20 @@ impl RulesNode {
                 found => found?,
             };
             if !data.is_empty() || stat.num_children == 0 {
+                // At each read, since whoever may change the directory above can replace the set.
+                if self.if_open != IfOpen::Read
+                    && client.has_secret()
+                    && client.is_open(&self.path, Readers::Holders).await?
+                {
+                    if self.if_open == IfOpen::Refuse {
+                        return Ok(Err(
+                            "the set is open to everyone, which --credentials forbids: \
+                                       run `ringcache rules push` with --zk-secret-file"
+                                .into(),
+                        ));
+                    }
+                    client.protect(&self.path, Readers::Holders).await?;
+                }
                 return Ok(Ok(data));
             }
             let mut ids = client.list_children(&self.path).await?;

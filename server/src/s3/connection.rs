@@ -81,7 +81,11 @@ impl S3Port {
         for status in [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE] {
             responses(status).increment(0);
         }
-        let guard = Guard { gate: service.gate.clone(), unsigned_user: unsigned_user.into() };
+        let guard = Guard {
+            gate: service.gate.clone(),
+            unsigned_user: unsigned_user.into(),
+            origin: service.first_origin_auth(),
+        };
         let mut s3 = S3ServiceBuilder::new(Buckets::new(service.clone()));
         s3.set_route(Objects::new(service.clone()));
         s3.set_auth(guard.clone());
@@ -91,7 +95,7 @@ impl S3Port {
         let lookahead = Lookahead::new(&service);
         let shared = Arc::new(Shared { service, s3: s3.build(), hosts, lookahead });
         loop {
-            let (stream, peer) = match accept_tcp(&listener).await {
+            let (stream, peer) = match accept_tcp(&listener, &guard.gate).await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     pause_after(error).await;
@@ -118,12 +122,14 @@ impl S3Port {
 impl Connection {
     async fn serve(&self, stream: TcpStream, place: Place) -> Option<()> {
         let stream = place.within(self.shared.service.gate.secure_http(stream)).await?.ok()?;
+        place.within(self.visitor.identify()).await?;
         let answers = service_fn(|request| self.answer(request));
         tokio::select! {
             biased;
             ended = http::limits().serve_connection(TokioIo::new(stream), answers) => ended.ok(),
             () = self.progress.stalled(|| self.seat.others_wait()) => None,
             () = self.visitor.stays_unknown(place) => None,
+            () = self.visitor.revoked() => None,
         }
     }
 

@@ -1,16 +1,16 @@
 //! Who is asking, and what must never reach s3s: writes, bodies, the old signature, and
 //! `x-amz-` headers that the signature does not cover.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use hyper::header::{ALLOW, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
-use ringcache_access::{Caller, Gate, Place};
-use ringcache_protocol::Target;
+use parking_lot::Mutex;
+use ringcache_access::{Caller, Gate, OriginAuth, Peer, Place};
+use ringcache_protocol::{Failure, Target};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{S3Auth, SecretKey};
 use s3s::{S3Error, S3ErrorCode, S3Request, S3Result, s3_error};
@@ -30,7 +30,11 @@ pub(super) struct Asker {
 /// The other end of one connection. Each of its requests carries it as an extension.
 pub(super) struct Visitor {
     guard: Guard,
-    peer: SocketAddr,
+    peer: Peer,
+    /// Who it is, where there is no credentials file.
+    unsigned: OnceLock<Result<Caller, Failure>>,
+    /// The access key of its latest request.
+    key: Mutex<Option<String>>,
     /// Whether the request in progress has proved its user.
     proved: AtomicBool,
     known: Notify,
@@ -40,20 +44,24 @@ pub(super) struct Visitor {
 pub(super) struct Guard {
     pub gate: Arc<Gate>,
     pub unsigned_user: Arc<str>,
+    pub origin: OriginAuth,
 }
 
 impl Asker {
     pub fn of<T>(request: &S3Request<T>) -> S3Result<Self> {
         let visitor = request.extensions.get::<Arc<Visitor>>().ok_or(S3ErrorCode::InternalError)?;
-        let Visitor { guard, peer, proved, known } = &**visitor;
-        let user = match &request.credentials {
-            Some(signed) => guard.gate.s3_key(&signed.access_key).ok_or_else(unknown_key)?.user,
-            None if !guard.gate.authenticates() => guard.unsigned_user.to_string(),
-            None => return Err(unsigned()),
+        let asker = match (&request.credentials, visitor.unsigned.get()) {
+            (Some(signed), _) => {
+                *visitor.key.lock() = Some(signed.access_key.clone());
+                let key = visitor.guard.gate.s3_key(&signed.access_key).ok_or_else(unknown_key)?;
+                Ok(Self { caller: Caller::s3(&key.user, visitor.peer), user: key.user })
+            }
+            (None, Some(caller)) => caller.clone().and_then(|it| visitor.guard.unsigned_asker(it)),
+            (None, None) => return Err(unsigned()),
         };
-        proved.store(true, Relaxed);
-        known.notify_one();
-        Ok(Self { caller: Caller::s3(&user, *peer), user })
+        visitor.proved.store(true, Relaxed);
+        visitor.known.notify_one();
+        asker.map_err(|failure| S3Error::with_message(S3ErrorCode::AccessDenied, failure.message))
     }
 
     pub fn target(&self, bucket: &str, key: &str) -> Target {
@@ -61,9 +69,35 @@ impl Asker {
     }
 }
 
+impl Guard {
+    /// Judged here, since a listing in progress is resumed without a question to the service.
+    fn unsigned_asker(&self, caller: Caller) -> Result<Asker, Failure> {
+        let is_itself = self.origin == OriginAuth::Kerberos && !caller.is_admin();
+        let user = if is_itself { caller.user() } else { &self.unsigned_user }.to_owned();
+        let allowed = self.gate.may_read(&caller, &user, self.origin);
+        allowed.inspect_err(|denial| self.gate.record(&caller, "s3", None, Some(denial)))?;
+        Ok(Asker { caller, user })
+    }
+}
+
 impl Visitor {
-    pub fn new(guard: Guard, peer: SocketAddr) -> Arc<Self> {
-        Arc::new(Self { guard, peer, proved: AtomicBool::new(false), known: Notify::new() })
+    pub fn new(guard: Guard, peer: Peer) -> Arc<Self> {
+        let (unsigned, key, proved, known) = Default::default();
+        Arc::new(Self { guard, peer, unsigned, key, proved, known })
+    }
+
+    /// Call it before the first request.
+    pub async fn identify(&self) {
+        if !self.guard.gate.authenticates() {
+            let caller = self.guard.gate.identify(self.peer, b"").await;
+            self.unsigned.get_or_init(|| caller);
+        }
+    }
+
+    /// Returns once its key is gone, which must also end a download in progress.
+    pub async fn revoked(&self) {
+        self.guard.gate.s3_key_revoked(|| self.key.lock().clone()).await;
+        telemetry::count_cut_off("revoked");
     }
 
     pub fn admit(self: &Arc<Self>, request: &mut Parts) -> S3Result {

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ringcache_access::Caller;
+use ringcache_access::{Caller, OriginAuth};
 use ringcache_origin::{Listing, OriginPath};
-use ringcache_protocol::status::{Rules, Status};
+use ringcache_protocol::status::{Credentials, Rules, Status};
 use ringcache_protocol::{Code, Failure, Reply, Request, Target};
 
 use super::{IntoFailure, Service, Upstream, User};
-use crate::access::Reach;
+use crate::access::{Reach, auth_of};
 
 const LISTING_ENTRIES: usize = 1000;
 
@@ -25,9 +25,10 @@ pub(super) struct Cleared {
 impl Service {
     pub(super) fn clear(&self, caller: &Caller, target: &Target) -> Result<Cleared, Failure> {
         let user = self.users.get(&target.user, &self.store)?;
-        caller.act_as(&user.name)?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
-        let checks_users = upstream.origin.uri().starts_with("hdfs://");
+        let auth = auth_of(&*upstream.origin);
+        self.gate.may_read(caller, &user.name, auth)?;
+        let checks_users = auth != OriginAuth::ServerOnly;
         let Some(grants) = (!checks_users).then(|| self.gate.grants(&user.name)).flatten() else {
             return Ok(Cleared { user, upstream, path, ways: None });
         };
@@ -39,6 +40,11 @@ impl Service {
             Reach::Above(ways) => Ok(Cleared { user, upstream, path, ways: Some(ways) }),
             Reach::Outside => Err(not_granted(target)),
         }
+    }
+
+    pub fn first_origin_auth(&self) -> OriginAuth {
+        let first = self.origins.resolve("/");
+        first.map_or(OriginAuth::ServerOnly, |(first, _)| auth_of(&*first.origin))
     }
 
     /// Lists a directory as if it held only `ways`.
@@ -119,5 +125,9 @@ pub(crate) fn without_names_unless_admin(caller: &Caller, status: Status) -> Sta
     }
     let problem = status.rules.problem.map(|_| "an admin can see why".into());
     let rules = Rules { source: None, problem, quotas: Vec::new(), ..status.rules };
-    Status { rules, tables: Vec::new(), ..status }
+    let credentials = status.credentials.map(|file| Credentials {
+        problem: file.problem.map(|_| "the server's log says why".into()),
+        ..file
+    });
+    Status { rules, credentials, tables: Vec::new(), ..status }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ringcache_origin::{Error, ErrorKind, Origin, OriginPath};
-use ringcache_protocol::{Code, Failure};
+use ringcache_protocol::{Code, Failure, OriginInfo};
 use tokio::sync::Semaphore;
 
 use super::IntoFailure;
@@ -37,6 +37,18 @@ impl Origins {
 
     pub fn uris(&self) -> Vec<String> {
         self.0.iter().map(|upstream| upstream.origin.uri().to_owned()).collect()
+    }
+
+    /// Equal on nodes where every path means the same file. Only the first one's place matters.
+    pub fn describe(&self) -> Vec<OriginInfo> {
+        let describe = |origin: &dyn Origin| {
+            let mut backends = origin.backends();
+            backends.sort();
+            OriginInfo { uri: origin.uri().into(), backends }
+        };
+        let mut described: Vec<_> = self.0.iter().map(|it| describe(&*it.origin)).collect();
+        described[1..].sort();
+        described
     }
 
     pub fn resolve(&self, text: &str) -> Result<(Arc<Upstream>, OriginPath), Failure> {

@@ -5,7 +5,7 @@ use ringcache_access::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::status::{Disk, Memory, Status};
 use ringcache_protocol::vitals::Vitals;
-use ringcache_protocol::{Failure, Reply, Source};
+use ringcache_protocol::{Failure, Reply, ServerInfo, Source};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Service;
@@ -21,6 +21,11 @@ struct Document {
 impl Service {
     pub fn status(&self) -> Status {
         self.status_from(&self.store.stats())
+    }
+
+    pub fn info(&self) -> ServerInfo {
+        let max_staleness_ms = self.freshness.max_staleness().as_millis() as u32;
+        ServerInfo { origins: self.origins.describe(), max_staleness_ms }
     }
 
     pub fn status_json(&self, caller: &Caller) -> String {
@@ -64,6 +69,7 @@ impl Service {
             },
             disks: stats.disks.iter().map(disk).collect(),
             cluster: self.cluster.as_ref().map(|cluster| cluster.status()),
+            credentials: self.gate.status(),
             ..self.policy.status()
         }
     }

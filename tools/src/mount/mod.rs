@@ -76,7 +76,9 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 async fn serve(args: &Args, threads: usize) -> Result<()> {
-    let client = args.client.connect_patiently(args.reconnect).await?;
+    let mut options = args.client.options();
+    options.reconnect_window = args.reconnect;
+    let client = args.client.connect_with(options.clone()).await?;
     let root = client.stat(&args.path).await.map_err(about(&args.path))?;
     if !root.is_directory {
         bail!("{:?} is a file: --path takes a directory", args.path);
@@ -90,7 +92,9 @@ async fn serve(args: &Args, threads: usize) -> Result<()> {
         MountOption::FSName("ringcache".into()),
         MountOption::Subtype("ringcache".into()),
     ];
-    let view = View::new(client, &args.path, root, args.entry_timeout);
+    options.relays = true;
+    let relay = if shared { args.client.connect_with(options).await? } else { client.clone() };
+    let view = View::new(client, relay, &args.path, root, args.entry_timeout);
     let kernel = Kernel::new(view, shared, !args.no_page_cache);
 
     let (mut terminate, mut interrupt, mut hang_up) = (

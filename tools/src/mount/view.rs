@@ -24,6 +24,8 @@ pub struct View {
     pub accounts: Accounts,
     pub inodes: Mutex<Inodes>,
     client: Client,
+    /// For other users, whom the server must not take for whoever mounted it.
+    relay: Client,
     /// Whoever mounted it, and so is the client's own user.
     own_uid: u32,
     entries: Memo<(u32, String), Entry>,
@@ -40,11 +42,18 @@ pub struct Described {
 }
 
 impl View {
-    pub fn new(client: Client, path: &str, root: Entry, entry_timeout: Duration) -> Self {
+    pub fn new(
+        client: Client,
+        relay: Client,
+        path: &str,
+        root: Entry,
+        entry_timeout: Duration,
+    ) -> Self {
         Self {
             accounts: Accounts::new(),
             inodes: Mutex::new(Inodes::new(path, root)),
             client,
+            relay,
             own_uid: rustix::process::getuid().as_raw(),
             entries: Memo::new(entry_timeout),
             handovers: Memo::new(HANDOVER_WAITS),
@@ -54,7 +63,7 @@ impl View {
     pub fn client(&self, caller: Caller) -> Client {
         match caller.uid {
             uid if uid == self.own_uid => self.client.clone(),
-            uid => self.client.as_user(&self.accounts.name_of(uid)),
+            uid => self.relay.as_user(&self.accounts.name_of(uid)),
         }
     }
 

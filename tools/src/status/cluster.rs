@@ -92,7 +92,12 @@ fn problems(node: &Status) -> impl Iterator<Item = String> {
     let disks = disks.map(|disk| format!("disk {} is out", disk.directory));
     let ring = node.cluster.as_ref().and_then(|cluster| cluster.problem.clone());
     let rules = node.rules.problem.as_ref().map(|problem| format!("rules not reloaded: {problem}"));
-    disks.chain(ring).chain(rules).map(|problem| format!("{}: {problem}", node.node_id))
+    let credentials = node.credentials.as_ref().and_then(|file| file.warning());
+    disks
+        .chain(ring)
+        .chain(rules)
+        .chain(credentials)
+        .map(|problem| format!("{}: {problem}", node.node_id))
 }
 
 fn print_table(rows: &[Vec<String>]) -> io::Result<()> {

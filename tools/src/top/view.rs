@@ -76,7 +76,11 @@ fn summary(readings: &Readings) -> Vec<Line<'static>> {
     };
     let silent = readings.problem.iter().map(|cause| format!("NO ANSWER: {cause}"));
     let rules = status.rules.problem.iter().map(|cause| format!("RULES NOT RELOADED: {cause}"));
-    let problems = silent.chain(rules).map(|problem| Line::from(printable(&problem)).red().bold());
+    let credentials = status.credentials.as_ref().and_then(|file| file.warning());
+    let problems = silent
+        .chain(rules)
+        .chain(credentials)
+        .map(|problem| Line::from(printable(&problem)).red().bold());
     problems.chain(fields.into_iter().map(field)).collect()
 }
 

@@ -41,7 +41,7 @@ fn a_mistake_is_named_by_its_line_and_never_quoted() {
 }
 
 #[test]
-fn files_work_as_editors_save_them_and_a_broken_one_leaves_the_last_good() {
+fn files_work_as_editors_save_them_and_a_broken_one_is_reported_until_it_is_mended() {
     let site = Site::new();
     site.file("/f", 10);
     let alice = site.token("alice", &["--read", "/"]);
@@ -57,10 +57,11 @@ fn files_work_as_editors_save_them_and_a_broken_one_leaves_the_last_good() {
     fs::write(&alice, format!("\u{feff} {} \r\n\r\n", token_in(&alice))).unwrap();
     let server = site.guarded(site.serve()).start();
     run_with(&server, &bob, &["cat", "/f"]).bytes();
+    run_with(&server, &alice, &["cat", "/f"]).bytes();
 
     site.edit_credentials(|text| text + "[[token");
     wait_for("the alarm", || (server.metric("ringcache_secrets_healthy") == 0).then_some(()));
-    run_with(&server, &alice, &["cat", "/f"]).bytes();
+    assert!(server.get("/").1.contains("the server's log says why"));
     site.edit_credentials(|_| saved);
     wait_for("the repair", || (server.metric("ringcache_secrets_healthy") == 1).then_some(()));
     run_with(&server, &bob, &["cat", "/f"]).assert_fails(1, &["revoked"]);
@@ -94,4 +95,14 @@ fn rules_in_zookeeper_are_closed_to_those_without_its_secret() {
     let status = serve.set("--zk-secret-file", &secret).start().status();
     assert!(status["rules"]["summary"].to_string().contains("1 denied"), "{status}");
     assert!(!status.to_string().contains(SECRET));
+
+    rules(&["push", &file, &node("/open")], None).text();
+    let (admin, serve) =
+        (site.token("ops", &["--admin"]), site.serve().set("--rules", node("/open")));
+    site.guarded(serve.clone()).refusal().assert_fails(2, &["--zk-secret-file"]);
+    let serve = serve.set("--zk-secret-file", &secret);
+    let status = run_with(&site.guarded(serve.clone()).start(), &admin, &["status"]).text();
+    assert!(status.contains("open to everyone") && !status.contains("1 denied"), "{status}");
+    assert!(serve.start().run(&["status"]).text().contains("1 denied"));
+    rules(&["push", &file, &node("/open")], None).assert_fails(1, &["--zk-secret-file"]);
 }

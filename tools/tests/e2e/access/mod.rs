@@ -4,6 +4,8 @@ mod files;
 mod grants;
 mod identities;
 mod interfaces;
+mod local;
+mod revocation;
 mod tls;
 
 use std::fs;

@@ -3,6 +3,7 @@
 mod commands;
 mod faults;
 mod identity;
+mod membership;
 mod reading;
 
 use std::collections::BTreeMap;
