@@ -115,6 +115,7 @@ fn what_the_cluster_refuses_or_lacks_is_named() {
     for (key, value, cause) in [
         ("hadoop.rpc.protection", "privacy", "offers authentication"),
         ("dfs.namenode.kerberos.principal", "nn/_HOST@RINGCACHE.TEST", "it is hdfs/localhost"),
+        ("dfs.namenode.kerberos.principal.pattern", "nn/*@*", "it is hdfs/localhost"),
     ] {
         let serve = log_in(site.serve(), &hdfs, "ringcache");
         let server = serve.env("HADOOP_CONF_DIR", settings_with(&site, &hdfs, key, value)).start();

@@ -8,6 +8,7 @@ pub(super) mod inotify;
 pub(super) mod messages;
 mod name_nodes;
 mod pool;
+mod principal;
 mod sasl;
 mod wire;
 

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::connection::Socket;
+use super::principal::Principal;
 use super::wire::{self, ClientId};
 use crate::hdfs::retry::Failure;
 use crate::hdfs::settings::Settings;
@@ -34,7 +35,6 @@ const PRIVACY: u8 = 4;
 const LEVELS: [(u8, &str); 3] =
     [(AUTHENTICATION, "authentication"), (2, "integrity"), (PRIVACY, "privacy")];
 const PROTECTION_KEY: &str = "hadoop.rpc.protection";
-const PRINCIPAL_KEY: &str = "dfs.namenode.kerberos.principal";
 
 #[derive(Message)]
 pub(super) struct Sasl {
@@ -62,7 +62,7 @@ struct Method {
 pub(crate) struct Kerberos {
     pub login: Arc<Login>,
     weakest_level: (u8, &'static str),
-    name_node_principal: Option<String>,
+    name_node_principal: Principal,
 }
 
 impl Kerberos {
@@ -86,7 +86,6 @@ impl Kerberos {
                 unknown(PROTECTION_KEY, name, "authentication, integrity or privacy")
             })
         });
-        let has_pattern = settings.get(&format!("{PRINCIPAL_KEY}.pattern")).is_some();
         Ok(Some(Self {
             login: Arc::new(Login::new(credentials)),
             weakest_level: levels
@@ -94,10 +93,7 @@ impl Kerberos {
                 .into_iter()
                 .min()
                 .unwrap_or(LEVELS[0]),
-            name_node_principal: settings
-                .get(PRINCIPAL_KEY)
-                .filter(|_| !has_pattern)
-                .map(Into::into),
+            name_node_principal: Principal::of(settings)?,
         }))
     }
 
@@ -116,7 +112,7 @@ impl Kerberos {
         let method = method.ok_or_else(|| {
             misconfigured("it does not use Kerberos, although HADOOP_CONF_DIR says so".into())
         })?;
-        self.check_principal(method.service(), method.host())?;
+        self.name_node_principal.check(method.service(), method.host()).map_err(misconfigured)?;
         let (mut context, ticket) = self.login.approach(method.service(), method.host()).await?;
         let proof = exchange(INITIATE, Some(ticket), vec![method]).await?.expect(CHALLENGE)?;
         let token = context.finish(&proof)?;
@@ -127,16 +123,6 @@ impl Kerberos {
         let choice = context.wrap(&[level, most, most, most], false)?;
         exchange(RESPONSE, Some(choice), Vec::new()).await?.expect(SUCCESS)?;
         Ok((level != AUTHENTICATION).then_some(Protection { context, encrypt: level == PRIVACY }))
-    }
-
-    /// Otherwise anyone with a key in the realm could pose as the NameNode.
-    fn check_principal(&self, service: &str, host: &str) -> Result<(), Failure> {
-        let Some(expected) = &self.name_node_principal else { return Ok(()) };
-        let name = expected.split('@').next().unwrap_or_default();
-        if name.replace("_HOST", host).eq_ignore_ascii_case(&format!("{service}/{host}")) {
-            return Ok(());
-        }
-        Err(misconfigured(format!("it is {service}/{host}, but {PRINCIPAL_KEY} is {expected}")))
     }
 
     /// The strongest, as `hdfs-native` chooses.
