@@ -40,12 +40,18 @@ impl RevokeArgs {
             return Err(format!("nothing was revoked: {path:?} has no such token or S3 key"));
         }
         let rest = without(&text, revoked.iter().flat_map(|entry| entry.spans()));
-        if !entries(&rest).is_ok_and(|left| left.iter().map(name).eq(kept.into_iter().map(name))) {
+        if !entries(&rest)
+            .is_ok_and(|left| left.iter().map(name).eq(kept.iter().copied().map(name)))
+        {
             return Err(format!("nothing was revoked: delete the entry from {path:?} by hand"));
         }
         file::replace(path, &rest).map_err(|error| format!("cannot write {path:?}: {error}"))?;
 
         let mut lines: Vec<_> = revoked.iter().map(|it| format!("revoked {}", name(it))).collect();
+        let user = self.user.as_ref().filter(|_| self.id.is_none()).map(|user| user.to_lowercase());
+        let alike = kept.iter().filter(|it| matches!(it.kind, Kind::Token | Kind::S3Key));
+        let alike = alike.filter(|it| it.text("user").ok().map(|name| name.to_lowercase()) == user);
+        lines.extend(alike.map(|it| format!("kept {}, as names differ by case", name(it))));
         if let (Some(user), None) = (&self.user, &self.id)
             && (roster.grants.contains_key(user) || roster.locals.contains_key(user))
         {

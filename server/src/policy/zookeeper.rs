@@ -63,7 +63,9 @@ impl RulesNode {
     }
 
     pub(super) async fn read(&self) -> Fetched {
-        self.fetch(&self.connect().await?).await?
+        // A look, as `doctor` takes, changes nothing.
+        let if_open = if self.if_open == IfOpen::Close { IfOpen::Read } else { self.if_open };
+        self.fetch(&self.connect().await?, if_open).await?
     }
 
     /// Stores `text`, or `packed` if that is too large. Returns the node's new version.
@@ -108,7 +110,7 @@ impl RulesNode {
         let mut states = client.state_watcher();
         loop {
             let (_, watcher) = timed(client.check_and_watch_stat(&self.path)).await?;
-            deliver(self.fetch(&client).await?);
+            deliver(self.fetch(&client, self.if_open).await?);
             tokio::select! {
                 _ = watcher.changed() => {}
                 state = states.changed() => return Err(format!("the ZooKeeper session is {state:?}")),
@@ -117,7 +119,7 @@ impl RulesNode {
     }
 
     /// The outer error is the connection's, and the inner one the node's.
-    async fn fetch(&self, client: &Session) -> Result<Fetched, String> {
+    async fn fetch(&self, client: &Session, if_open: IfOpen) -> Result<Fetched, String> {
         timed(async {
             let (data, stat) = match client.get_data(&self.path).await {
                 Err(Error::NoNode) => {
@@ -129,11 +131,11 @@ impl RulesNode {
             };
             if !data.is_empty() || stat.num_children == 0 {
                 // At each read, since whoever may change the directory above can replace the set.
-                if self.if_open != IfOpen::Read
+                if if_open != IfOpen::Read
                     && client.has_secret()
                     && client.is_open(&self.path, Readers::Holders).await?
                 {
-                    if self.if_open == IfOpen::Refuse {
+                    if if_open == IfOpen::Refuse {
                         return Ok(Err(
                             "the set is open to everyone, which --credentials forbids: \
                                        run `ringcache rules push` with --zk-secret-file"

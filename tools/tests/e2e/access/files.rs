@@ -103,6 +103,10 @@ fn rules_in_zookeeper_are_closed_to_those_without_its_secret() {
     let serve = serve.set("--zk-secret-file", &secret);
     let status = run_with(&site.guarded(serve.clone()).start(), &admin, &["status"]).text();
     assert!(status.contains("open to everyone") && !status.contains("1 denied"), "{status}");
-    assert!(serve.start().run(&["status"]).text().contains("1 denied"));
+    let server = serve.start();
+    assert!(server.run(&["status"]).text().contains("1 denied"));
+    wait_for("the set to be closed", || {
+        rules(&["show", &node("/open")], None).code.filter(|it| *it == 1)
+    });
     rules(&["push", &file, &node("/open")], None).assert_fails(1, &["--zk-secret-file"]);
 }

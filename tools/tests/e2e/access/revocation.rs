@@ -1,14 +1,16 @@
 //! Taking rights away, by command and by accident.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::process::Stdio;
 
 use ringcache_client::Code;
 use ringcache_testkit::faults::is_root;
-use ringcache_testkit::{S3, wait_for};
+use ringcache_testkit::{S3, command, wait_for};
 
 use super::{connect, run_with};
-use crate::site::{Site, ringcache};
+use crate::site::{MIB, Site, ringcache};
 
 #[tokio::test]
 async fn a_broken_deleted_or_hanging_file_soon_grants_nothing() {
@@ -85,6 +87,40 @@ fn revoke_ends_a_user_s_tokens_and_keeps_the_file_s_owner_mode_and_link() {
 }
 
 #[test]
+fn revoking_an_s3_key_ends_its_download() {
+    let site = Site::new();
+    site.write("/b/f", &vec![7; 48 * MIB]);
+    let path = site.named("credentials");
+    let key = ringcache(&["token", "alice", "--s3", "--read=/", "--credentials", &path]).text();
+    let server = site.guarded(site.serve()).set("--s3", "127.0.0.1:0").start();
+    let secret: Vec<_> = key.lines().filter_map(|line| Some(line.split_once('=')?.1)).collect();
+    let mut curl = command("curl");
+    curl.args([
+        "-qs",
+        "--noproxy",
+        "*",
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+        "-u",
+        &secret.join(":"),
+    ]);
+    curl.args([
+        "-H",
+        "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        &format!("{}/b/f", S3::of(&server).url),
+    ]);
+    let mut download = curl.stdout(Stdio::piped()).spawn().unwrap();
+    let mut first = [0];
+    download.stdout.as_mut().unwrap().read_exact(&mut first).unwrap();
+    assert_eq!(first, [7]);
+
+    ringcache(&["token", "revoke", "alice", "--credentials", &path]).text();
+    wait_for("the cut", || server.get("/metrics").1.contains("reason=\"revoked\"").then_some(()));
+    let rest = download.wait_with_output().unwrap();
+    assert!(!rest.status.success() && rest.stdout.len() < 48 * MIB - 1);
+}
+
+#[test]
 fn revoke_cuts_out_only_the_entries_that_it_names() {
     let site = Site::new();
     let path = site.named("credentials");
@@ -108,6 +144,8 @@ fn revoke_cuts_out_only_the_entries_that_it_names() {
         outcome.text();
         assert_eq!(left, expected, "{text}");
     }
+    let said = revoke(&format!("{old}{}", new.replace("'a'", "'A'")), &["a"]).0.text();
+    assert!(said.contains("kept token bbbbbbbb of \"A\""), "{said}");
     for (text, args, cause) in [
         (old.clone(), &["--id", "aaa"][..], "no such token"),
         (old.clone(), &["b", "--id", "aaaaaaaa"], "no such token"),
