@@ -1,7 +1,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use ringcache_protocol::{Opened, Read, Reply, Request};
+use ringcache_protocol::{Open, Opened, Read, Reply, Request};
 
 use crate::buffer::cut;
 use crate::cluster::Striped;
@@ -11,7 +11,8 @@ use crate::{
     Buffer, ByteRange, Chunks, Client, Error, HdfsVersion, OpenOptions, Result, VersionId, Warmed,
 };
 
-/// One version of a file. Reads give that version's bytes or fail with `FileChanged`.
+/// One version of a file. Reads give that version's bytes or fail with `FileChanged`; only a block
+/// that HDFS truncates and refills meanwhile can give its new bytes, as in HDFS's own stream.
 /// Clones share the handle, and the last to go closes it.
 ///
 /// Every range is cut at the end of the file; one that starts at or past the end is empty.
@@ -30,7 +31,7 @@ pub(crate) struct NodeFile {
     pub client: Client,
     pub path: String,
     pub opened: Opened,
-    pub reopen_with: OpenOptions,
+    options: OpenOptions,
     lease: parking_lot::Mutex<Arc<Lease>>,
     reopening: tokio::sync::Mutex<()>,
 }
@@ -106,15 +107,27 @@ impl File {
 
 impl NodeFile {
     pub async fn open(client: Client, path: &str, options: OpenOptions) -> Result<Arc<Self>> {
+        // They tell a later open whether the file has only grown.
+        let options = OpenOptions { flags: options.flags | Open::LOCATIONS, ..options };
         let lease = retry(|| client.lease(path, options)).await?;
-        Ok(Arc::new(Self {
-            client,
-            path: path.into(),
-            opened: lease.opened.clone(),
-            reopen_with: options.version(lease.opened.version),
-            lease: Arc::new(lease).into(),
-            reopening: Default::default(),
-        }))
+        Ok(Self::new(client, path, options, lease.opened.clone(), lease))
+    }
+
+    /// The same stream on another server.
+    pub async fn on(&self, client: Client) -> Result<Arc<Self>> {
+        let lease = retry(|| client.resume(&self.path, self.options, &self.opened)).await?;
+        Ok(Self::new(client, &self.path, self.options, self.opened.clone(), lease))
+    }
+
+    fn new(
+        client: Client,
+        path: &str,
+        options: OpenOptions,
+        opened: Opened,
+        lease: Lease,
+    ) -> Arc<Self> {
+        let (path, lease) = (path.into(), Arc::new(lease).into());
+        Arc::new(Self { client, path, opened, options, lease, reopening: Default::default() })
     }
 
     pub async fn read(&self, ranges: &[ByteRange], mut buffer: Buffer) -> Result<Buffer> {
@@ -161,7 +174,7 @@ impl NodeFile {
         if let Some(lease) = self.live_lease() {
             return Ok(lease);
         }
-        let lease = Arc::new(self.client.lease(&self.path, self.reopen_with).await?);
+        let lease = Arc::new(self.client.resume(&self.path, self.options, &self.opened).await?);
         *self.lease.lock() = lease.clone();
         Ok(lease)
     }

@@ -31,6 +31,7 @@ mod huge_pages;
 mod inbox;
 mod link;
 mod options;
+mod resume;
 mod rules;
 #[doc(hidden)]
 pub mod sockets;

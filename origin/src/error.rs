@@ -8,7 +8,6 @@ pub enum ErrorKind {
     InvalidPath,
     /// The bound version can no longer be read.
     Changed,
-    BeingWritten,
     /// An encryption-zone file, a device, a pipe.
     Unsupported,
     /// Down, late or cut short. The only kind that is worth a retry.

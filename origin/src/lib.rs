@@ -11,6 +11,7 @@ mod objects;
 mod origin;
 mod path;
 mod uri;
+mod version;
 
 pub use connect::{Options, connect, connect_with};
 pub use credentials::Credentials;
@@ -18,11 +19,9 @@ pub use edits::{Edit, EditKind, EditLog, Edits};
 pub use error::{Error, ErrorKind};
 pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log, edit_log_with};
 pub use objects::Bucket;
-pub use origin::{
-    Entry, EntryKind, FileVersion, HdfsVersion, Listing, LocatedBlocks, Origin, Reader,
-    Uncacheable, Versions,
-};
+pub use origin::{Entry, EntryKind, Listing, Origin, Reader, Versions};
 pub use path::OriginPath;
+pub use version::{FileVersion, HdfsVersion, Inode, LocatedBlocks, Uncacheable};
 
 /// Counts one metadata call to an origin.
 fn count_call(op: &'static str) {

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::{StreamExt, stream};
 
-use crate::{Error, ErrorKind, OriginPath};
+use crate::{Error, FileVersion, OriginPath};
 
 /// The most entries in one [`Listing`].
 pub(crate) const LISTING_ENTRIES: usize = 1000;
@@ -35,10 +34,28 @@ pub trait Origin: Send + Sync {
     /// From now on, follows no symbolic link: one could lead out of a prefix that a user was granted.
     fn refuse_links(&self) {}
 
-    /// The file's current version, if `user` may read it. One call to the origin.
+    /// The file's current version, if `user` may read it. One call to the origin, as a rule.
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error>;
 
-    /// A reader bound to `version`, or [`ErrorKind::Changed`].
+    /// For a file that is being written: the same version with all that its writer has flushed.
+    async fn readable(
+        &self,
+        _user: &str,
+        _path: &OriginPath,
+        version: FileVersion,
+    ) -> Result<FileVersion, Error> {
+        Ok(version)
+    }
+
+    /// Makes this NameNode the first to be asked, if it is one of the origin's.
+    fn prefer_name_node(&self, _address: &str) {}
+
+    /// Whether this is one of the origin's NameNodes, and the last answer came from another.
+    fn passes_over_name_node(&self, _address: &str) -> bool {
+        false
+    }
+
+    /// A reader bound to `version`, which is this user's answer for this path.
     async fn reader(
         &self,
         user: &str,
@@ -79,77 +96,18 @@ pub trait Origin: Send + Sync {
 /// Reads one version of one file. Calls may overlap.
 #[async_trait]
 pub trait Reader: Send + Sync {
-    /// Fills all of `into` with bytes of the bound version, or fails.
+    /// Fills all of `into` with the bytes that the origin's own client would give, or fails.
     async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
-}
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileVersion {
-    /// Changes whenever the content does, and differs between origins.
-    pub id: [u8; 16],
-    pub length: u64,
-    pub hdfs: Option<HdfsVersion>,
-    pub uncacheable: Option<Uncacheable>,
-}
-
-impl FileVersion {
-    /// Pages on disk are keyed by this, so changing it makes every cache start cold.
-    pub(crate) fn id_of(names: &[&str], numbers: &[u64]) -> [u8; 16] {
-        let mut hash = xxhash_rust::xxh3::Xxh3::new();
-        for name in names {
-            hash.update(name.as_bytes());
-            hash.update(&[0]);
-        }
-        for number in numbers {
-            hash.update(&number.to_le_bytes());
-        }
-        hash.digest128().to_le_bytes()
+    /// Whether a read may give bytes of a later version, so that they need [`Self::confirm`].
+    fn needs_confirmation(&self) -> bool {
+        false
     }
 
-    pub(crate) fn check_range(&self, name: &str, offset: u64, bytes: usize) -> Result<(), Error> {
-        let length = self.length;
-        if offset.checked_add(bytes as u64).is_some_and(|end| end <= length) {
-            return Ok(());
-        }
-        let message = format!("{name}: {bytes} bytes at {offset} lie past its end at {length}");
-        Err(Error::new(ErrorKind::Unsupported, message))
+    /// Succeeds only if every read that had ended before the call gave the bound version's bytes.
+    async fn confirm(&self) -> Result<(), Error> {
+        Ok(())
     }
-}
-
-/// What a client that falls back to HDFS compares to stay on the same version.
-/// An empty file has no block: its fields are empty and zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HdfsVersion {
-    pub block_pool: String,
-    pub last_block_id: u64,
-    pub generation_stamp: u64,
-    pub located_blocks: LocatedBlocks,
-}
-
-/// The NameNode's `LocatedBlocksProto` as it came, with one user's block tokens. Replicas and tokens
-/// are no part of a version, so any two are equal.
-#[derive(Clone, Default)]
-pub struct LocatedBlocks(pub Bytes);
-
-impl PartialEq for LocatedBlocks {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for LocatedBlocks {}
-
-impl std::fmt::Debug for LocatedBlocks {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{} bytes", self.0.len())
-    }
-}
-
-/// Why a readable file's bytes must not be kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Uncacheable {
-    /// A local file with a writer, or one that changed within this tick of its clock.
-    Changing { inode: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +128,8 @@ pub struct Entry {
     pub group: String,
     /// The inode number.
     pub file_id: u64,
+    /// Its length may grow, and no edit log will tell.
+    pub being_written: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -178,5 +138,5 @@ pub struct Listing {
     pub more: bool,
 }
 
-/// Each file's [`FileVersion::id`], by its name in a [`Listing`]. One that is not served has none.
+/// Each file's [`FileVersion::tag`], by its name in a [`Listing`]. One that is not served has none.
 pub type Versions = HashMap<String, [u8; 16]>;

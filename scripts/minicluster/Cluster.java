@@ -12,11 +12,13 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.crypto.key.KeyProvider;
 import org.apache.hadoop.crypto.key.KeyProviderFactory;
 import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.SafeModeAction;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
+import org.apache.hadoop.hdfs.protocol.HdfsConstants.RollingUpgradeAction;
 import org.apache.hadoop.hdfs.qjournal.MiniJournalCluster;
 import org.apache.hadoop.hdfs.server.blockmanagement.BlockManager;
 import org.apache.hadoop.hdfs.server.blockmanagement.BlockManagerTestUtil;
@@ -214,6 +216,28 @@ final class Cluster {
       nodes.getNamesystem(1 - active).getEditLogTailer().doTailEdits();
     }
     nodes.getNameNode(active).getFSImage().getEditLog().purgeLogsOlderThan(segment);
+  }
+
+  /** Begins a rolling upgrade, on a cluster with one NameNode. */
+  synchronized void prepareUpgrade() throws IOException {
+    fileSystem.setSafeMode(SafeModeAction.ENTER);
+    fileSystem.rollingUpgrade(RollingUpgradeAction.PREPARE);
+    fileSystem.setSafeMode(SafeModeAction.LEAVE);
+  }
+
+  /** Goes back to before the upgrade, on a cluster with one DataNode that was empty then. */
+  synchronized void rollBack() throws Exception {
+    MiniDFSCluster.DataNodeProperties node = nodes.stopDataNode(0);
+    nodes.restartNameNode("-rollingUpgrade", "rollback");
+    node.setDnArgs("-rollback");
+    nodes.restartDataNode(node, true);
+    nodes.waitActive();
+    // Their ids cannot be written again until the DataNode has dropped the forgotten blocks.
+    String pool = nodes.getNamesystem().getBlockPoolId();
+    while (!nodes.getDataNodes().get(0).getFSDataset().getFinalizedBlocks(pool).isEmpty()) {
+      nodes.triggerBlockReports();
+      dropDeletedBlocks();
+    }
   }
 
   /** Hands out pending block recoveries now, not at the next heartbeat. */

@@ -47,6 +47,12 @@ final class Operations {
       case "protect":
         Security.protect(request.required("level").asText());
         return null;
+      case "prepareUpgrade":
+        cluster.prepareUpgrade();
+        return null;
+      case "rollBack":
+        cluster.rollBack();
+        return null;
       case "purgeEdits":
         cluster.purgeEdits();
         return null;

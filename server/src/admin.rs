@@ -33,7 +33,6 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
         loop {
             tokio::time::sleep(UPKEEP).await;
             telemetry::install().run_upkeep();
-            service.tidy();
         }
     };
     let sampling = async {

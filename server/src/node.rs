@@ -60,6 +60,7 @@ pub struct Node {
     gate: Arc<Gate>,
     l2: Option<Arc<L2>>,
     /// These two are `None` only while it stops.
+    service: std::sync::Weak<Service>,
     front: Option<Arc<Front>>,
     runtime: Option<Runtime>,
 }
@@ -127,7 +128,7 @@ impl Node {
         if let Some(cluster) = &service.cluster {
             runtime.block_on(cluster.wait_for_first_try());
         }
-        tasks.spawn(admin::serve(http_listener, service));
+        tasks.spawn(admin::serve(http_listener, service.clone()));
         tasks.spawn(policy.clone().keep_up());
         drop(context);
         Ok(Self {
@@ -135,6 +136,7 @@ impl Node {
             http,
             s3,
             listeners: tasks,
+            service: Arc::downgrade(&service),
             policy,
             gate,
             l2,
@@ -154,6 +156,9 @@ impl Drop for Node {
         runtime.block_on(async {
             self.listeners.shutdown().await;
             let _ = tokio::time::timeout(GRACE, front.drain()).await;
+            if let Some(service) = self.service.upgrade() {
+                let _ = tokio::time::timeout(GRACE, service.settle()).await;
+            }
             if let Some(l2) = &self.l2 {
                 let _ = tokio::time::timeout(GRACE, l2.drain()).await;
             }

@@ -37,6 +37,25 @@ pub struct Hdfs {
     root: String,
     exclusive: bool,
     _lock: File,
+    _own_cluster: Option<OwnCluster>,
+}
+
+/// Stops the cluster in its directory when it is dropped.
+struct OwnCluster(tempfile::TempDir);
+
+impl OwnCluster {
+    fn script(&self) -> Command {
+        let mut script =
+            Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../scripts/hdfs"));
+        script.env("RINGCACHE_HDFS_DIR", self.0.path());
+        script
+    }
+}
+
+impl Drop for OwnCluster {
+    fn drop(&mut self) {
+        let _ = self.script().arg("stop").status();
+    }
 }
 
 impl Hdfs {
@@ -48,6 +67,16 @@ impl Hdfs {
     /// Has the cluster alone, in all processes: to fail over, stop DataNodes or read counters.
     pub fn exclusive() -> Self {
         Self::attach("", true)
+    }
+
+    /// Starts a cluster of one NameNode and one DataNode for this test, with `KEY=VALUE` settings.
+    pub fn own(settings: &[&str]) -> Self {
+        let cluster = OwnCluster(tempfile::tempdir().expect("a directory for the cluster"));
+        Outcome::of(cluster.script().arg("start").args(settings.iter().flat_map(|it| ["-D", it])))
+            .text();
+        let mut hdfs = Self::attach_in(cluster.0.path().into(), true);
+        hdfs._own_cluster = Some(cluster);
+        hdfs
     }
 
     /// Shares the Kerberos cluster, which has one NameNode and one DataNode.
@@ -94,7 +123,10 @@ impl Hdfs {
     fn attach(suffix: &str, exclusive: bool) -> Self {
         let mut state = std::env::var_os("RINGCACHE_HDFS_DIR").unwrap_or("target/hdfs".into());
         state.push(suffix);
-        let state = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(state);
+        Self::attach_in(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(state), exclusive)
+    }
+
+    fn attach_in(state: PathBuf, exclusive: bool) -> Self {
         connect(&state);
         let open = |name| File::create(state.join(name)).expect("a lock file for the cluster");
         // Whoever waits holds the gate, so that sharers cannot starve an exclusive test.
@@ -103,7 +135,7 @@ impl Hdfs {
         if exclusive { lock.lock() } else { lock.lock_shared() }.expect("the cluster's lock");
         drop(gate);
         let root = format!("/tests/{}-{:08x}", std::process::id(), fastrand::u32(..));
-        let hdfs = Self { state, root, exclusive, _lock: lock };
+        let hdfs = Self { state, root, exclusive, _lock: lock, _own_cluster: None };
         hdfs.mkdirs("/");
         hdfs
     }
@@ -238,6 +270,16 @@ impl Hdfs {
 
     pub fn failover(&self) {
         self.call_alone(json!({"op": "failover"}))
+    }
+
+    /// Begins a rolling upgrade of an [`Hdfs::own`] cluster that has no blocks yet.
+    pub fn prepare_upgrade(&self) {
+        self.call_alone(json!({"op": "prepareUpgrade"}))
+    }
+
+    /// Undoes all since [`Hdfs::prepare_upgrade`], so that the same ids are issued again.
+    pub fn roll_back(&self) {
+        self.call_alone(json!({"op": "rollBack"}))
     }
 
     /// Makes every edit so far unreadable, as retention does in time.

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use ringcache_client::{Client, Code, Error, MemberState, Warmed};
+use ringcache_client::{Client, Code, Error, MemberState, OpenOptions, Warmed};
 use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
 
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<()> {
             failures: 0,
             pace: args.rate.map(|rate| Pace::new(rate.0)).map(Rc::new),
             tolerant: args.trace.is_some(),
-            left_out: 0,
+            left_out: 0, being_written: 0, roots: Vec::new(),
         };
         ensure!(job.capacity_bytes > 0, "the server has no working disk: see `ringcache status`");
         let what = match (&args.path, &rules, &args.trace) {
@@ -111,6 +111,9 @@ pub fn run(args: Args) -> Result<()> {
                 job.left_out
             )?;
         }
+        if job.being_written > 0 {
+            writeln!(io::stdout(), "left out {} still being written", job.being_written)?;
+        }
         ensure!(job.failures == 0, "{} could not be warmed: see above", job.failures);
         // A node that was lost on the way counts too.
         let missing = match job.client.ring() {
@@ -137,6 +140,9 @@ struct Job {
     /// A trace also names files that have gone since, or that the rules never cached.
     tolerant: bool,
     left_out: u64,
+    being_written: u64,
+    /// As the user named them.
+    roots: Vec<String>,
 }
 
 struct Wanted {
@@ -149,6 +155,7 @@ struct Wanted {
 impl Job {
     async fn find(&mut self, root: &str, wanted: impl Fn(&str) -> bool) -> Result<()> {
         let bar = progress::bytes("listing", None);
+        self.roots.push(root.into());
         let mut walk = Walk::new(&self.client, root).await?;
         while let Some(found) = walk.next().await {
             match found {
@@ -189,6 +196,12 @@ impl Job {
                 Ok(warmed) => {
                     total = add(total, warmed);
                     self.files.push(file);
+                }
+                Err(error)
+                    if error.code() == Some(Code::BeingWritten)
+                        && !self.roots.contains(&file.path) =>
+                {
+                    self.being_written += 1
                 }
                 Err(error)
                     if self.tolerant
@@ -240,7 +253,12 @@ async fn load_file(
     pace: Option<&Pace>,
     bar: &ProgressBar,
 ) -> Result<Warmed, Error> {
-    let file = client.open(&wanted.path).await?;
+    let file = client.open_with(&wanted.path, OpenOptions::default().only_if_cached()).await;
+    // The server's refusal to warm says more than that of the open.
+    let file = match file {
+        Err(error) if error.code() == Some(Code::NotCached) => client.open(&wanted.path).await?,
+        file => file?,
+    };
     let page_bytes = u64::from(client.server().page_bytes).max(1);
     let step = pace.map_or(REQUEST_BYTES, |pace| {
         (pace.request_bytes() / page_bytes * page_bytes)

@@ -113,7 +113,18 @@ impl Striped {
         });
         match reading.await {
             // The path has moved on, but the first handle may still reach the version.
-            Err(error) if matches!(error.code(), Some(Code::NotFound | Code::FileChanged)) => {
+            Err(error)
+                if matches!(
+                    error.code(),
+                    Some(
+                        Code::NotFound
+                            | Code::FileChanged
+                            | Code::PermissionDenied
+                            | Code::IsDirectory
+                            | Code::NotDirectory
+                    )
+                ) =>
+            {
                 self.first.read(ranges, Buffer::new()).await.or(Err(error))
             }
             outcome => outcome,
@@ -121,8 +132,7 @@ impl Striped {
     }
 
     async fn file_on(&self, node: &Arc<Node>, link: Arc<Link>) -> Result<Arc<NodeFile>> {
-        let NodeFile { client, path, reopen_with, .. } = &*self.first;
-        let open = || Box::pin(NodeFile::open(client.on(link), path, *reopen_with));
+        let open = || Box::pin(self.first.on(self.first.client.on(link)));
         self.slot(node).get_or_try_init(open).await.cloned()
     }
 

@@ -169,6 +169,7 @@ fn entry(name: &str, metadata: &Metadata) -> Option<Entry> {
         owner: metadata.uid().to_string(),
         group: metadata.gid().to_string(),
         file_id: metadata.ino(),
+        being_written: false,
     })
 }
 

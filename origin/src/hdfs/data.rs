@@ -1,10 +1,10 @@
 //! Blocks that are erasure-coded or need a token, through `hdfs-native`. Nothing else calls that
 //! crate's clients.
 //!
-//! Each of its clients is pointed at the one NameNode that is known to be active, and makes no
-//! retries. So it never asks an observer, and failover and deadlines stay in one place.
+//! Its one client talks to no NameNode but a [`Loopback`], and makes no retries. So it reads the
+//! blocks that it is given, and failover and deadlines stay in one place.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,30 +13,28 @@ use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
 use hdfs_native::file::FileReader;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 
+use super::layout::Layout;
 use super::retry::Failure;
-use super::rpc::from_exception;
+use super::rpc::{Loopback, NameNodes};
 use super::settings::Settings;
-use crate::kerberos::Login;
-use crate::{ErrorKind, count_call};
+use crate::ErrorKind;
 
-/// Each holds one NameNode connection.
-const MAX_CLIENTS: usize = 64;
 const SOCKET_TIMEOUT_KEY: &str = "dfs.client.socket-timeout";
 
-pub(super) struct Clients {
+pub(super) struct Library {
     settings: HashMap<String, String>,
-    login: Option<Arc<Login>>,
+    name_nodes: Arc<NameNodes>,
     /// How long one node may stay silent, leaving time to try another.
     patience: Duration,
     pub socket_timeout: Duration,
-    /// By NameNode and user, the most recently used last.
-    recent: Mutex<VecDeque<((String, String), Client)>>,
+    /// Made when it is first needed.
+    client: Mutex<Option<Arc<(Client, Loopback)>>>,
 }
 
-impl Clients {
-    pub fn new(settings: &Settings, deadline: Duration, login: Option<Arc<Login>>) -> Self {
+impl Library {
+    pub fn new(settings: &Settings, deadline: Duration, name_nodes: Arc<NameNodes>) -> Self {
         let patience = deadline / 3;
         let configured = settings.get(SOCKET_TIMEOUT_KEY).and_then(|millis| millis.parse().ok());
         let timeout_ms = configured.filter(|&millis| millis > 0).unwrap_or(u128::MAX);
@@ -45,56 +43,41 @@ impl Clients {
         settings.insert(SOCKET_TIMEOUT_KEY.into(), timeout_ms.to_string());
         settings.insert("dfs.client.failover.max.attempts".into(), "0".into());
         // It takes anything but "simple", in lower case, for Kerberos.
-        let method = if login.is_some() { "kerberos" } else { "simple" };
+        let method = if name_nodes.use_kerberos() { "kerberos" } else { "simple" };
         settings.insert("hadoop.security.authentication".into(), method.into());
         let socket_timeout = Duration::from_millis(timeout_ms as u64);
-        Self { settings, login, patience, socket_timeout, recent: Mutex::default() }
+        Self { settings, name_nodes, patience, socket_timeout, client: Mutex::default() }
     }
 
-    /// Takes the file's block locations and tokens as they are now.
-    pub async fn open(&self, name_node: &str, user: &str, path: &str) -> Result<Blocks, Failure> {
-        let key = (name_node.to_owned(), user.to_owned());
-        let builder = match &self.login {
-            Some(login) => login.client_for(user).await?,
-            None => ClientBuilder::new().with_user(user),
-        };
-        let client = self.client(&key, builder)?;
-        count_call("getBlockLocations");
-        let opened = match tokio::time::timeout(self.patience, client.read(path)).await {
+    pub async fn open(&self, user: &str, layout: &Layout) -> Result<Blocks, Failure> {
+        let (client, located_blocks) = (self.client().await?, Arc::new(layout.encode()));
+        let path = client.1.offer(user, &located_blocks);
+        let opened = match tokio::time::timeout(self.patience, client.0.read(&path)).await {
             Ok(opened) => opened.map(Blocks).map_err(failure),
-            Err(_) => Err(Failure::passing(format!("NameNode {name_node}: no reply"))),
+            Err(_) => Err(Failure::passing("the NameNode holds up the DataNode client")),
         };
-        if opened.as_ref().is_err_and(|failure| failure.kind == ErrorKind::Unavailable) {
-            // It would keep using a connection that hangs.
-            self.recent.lock().retain(|(other, _)| *other != key);
+        if opened.is_err() {
+            // Its connection may hang or be gone, and it can make no other.
+            self.client.lock().await.take_if(|current| Arc::ptr_eq(current, &client));
         }
         opened
     }
 
-    fn client(&self, key: &(String, String), builder: ClientBuilder) -> Result<Client, Failure> {
-        let mut recent = self.recent.lock();
-        let index = recent.iter().position(|(other, _)| other == key);
-        let client = match index.and_then(|index| recent.remove(index)) {
-            Some((_, client)) => client,
-            None => self.build(&key.0, builder)?,
-        };
-        if recent.len() == MAX_CLIENTS {
-            recent.pop_front();
+    async fn client(&self) -> Result<Arc<(Client, Loopback)>, Failure> {
+        let mut current = self.client.lock().await;
+        if let Some(client) = &*current {
+            return Ok(client.clone());
         }
-        recent.push_back((key.clone(), client.clone()));
-        Ok(client)
-    }
-
-    fn build(&self, name_node: &str, builder: ClientBuilder) -> Result<Client, Failure> {
-        // A client asks for these once, unseen, before its first DataNode connection.
-        count_call("getServerDefaults");
-        builder
-            .with_url(format!("hdfs://{name_node}"))
+        let loopback = Loopback::listen(self.name_nodes.clone()).await?;
+        let client = ClientBuilder::new()
+            .with_url(format!("hdfs://{}", loopback.address))
+            .with_user(&loopback.secret)
             // With no directory, it would read the one in the environment.
             .with_config_dir("/dev/null")
             .with_config(&self.settings)
             .build()
-            .map_err(|error| Failure::new(ErrorKind::Misconfigured, error.to_string()))
+            .map_err(|error| Failure::new(ErrorKind::Misconfigured, error.to_string()))?;
+        Ok(current.insert(Arc::new((client, loopback))).clone())
     }
 }
 
@@ -138,11 +121,6 @@ impl Blocks {
 
 fn failure(error: HdfsError) -> Failure {
     match error {
-        HdfsError::RPCError(class, text) | HdfsError::FatalRPCError(class, text) => {
-            from_exception(&class, &text)
-        }
-        HdfsError::GSSAPIError(_, _, text) => Failure::unavailable(format!("Kerberos: {text}")),
-        HdfsError::FileNotFound(_) => Failure::new(ErrorKind::NotFound, error.to_string()),
         HdfsError::UnsupportedFeature(_) => Failure::new(ErrorKind::Unsupported, error.to_string()),
         HdfsError::UnsupportedErasureCodingPolicy(codec) => {
             Failure::unavailable(format!("a block is missing and cannot be rebuilt ({codec})"))

@@ -1,138 +1,175 @@
 //! What the NameNode knows of files, in the origin's terms. Paths here are absolute in HDFS.
 
-use super::direct::Replicas;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::inodes::Inodes;
+use super::layout::decode;
 use super::retry::Failure;
 use super::rpc::NameNodes;
 use super::rpc::messages::{
-    DIRECTORY_TYPE, FileStatus, GetBlockLocations, GetFileInfo, GetListing, LocatedBlocks,
-    StripingPolicy,
+    DIRECTORY_TYPE, FileStatus, GetBlockLocations, GetFileInfo, GetListing, GetLocatedFileInfo,
+    LocatedBlocks,
 };
+use super::settings::Settings;
 use crate::origin::LISTING_ENTRIES;
-use crate::{Entry, EntryKind, ErrorKind, FileVersion, HdfsVersion, Listing, Versions};
+use crate::{
+    Entry, EntryKind, ErrorKind, FileVersion, HdfsVersion, Inode, Listing, Uncacheable, Versions,
+};
+
+const DEFAULT_BLOCK_BYTES: u64 = 128 << 20;
+/// As HDFS's own client.
+const PREFETCHED_BLOCKS: u64 = 10;
 
 pub(super) struct Metadata {
-    pub name_nodes: NameNodes,
+    pub name_nodes: Arc<NameNodes>,
     /// Part of every version id.
     pub origin_uri: String,
-}
-
-/// A closed, unencrypted file.
-pub(super) struct Content {
-    pub version: FileVersion,
-    /// The data in one row of cells, if the file is erasure-coded.
-    pub stripe_bytes: Option<u64>,
+    /// How much of a file an open locates.
+    prefetch_bytes: u64,
+    inodes: Inodes,
+    is_hadoop_2: AtomicBool,
 }
 
 impl Metadata {
-    /// Checks that `user` may read the file.
-    pub async fn content(&self, user: &str, path: &str) -> Result<Content, Failure> {
-        let call = GetBlockLocations { path: path.into(), offset: 0, length: 10 * (128 << 20) };
-        let encoded = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
-        let mut content = self.describe(decode(&encoded)?)?;
-        content.version.hdfs.get_or_insert_default().located_blocks.0 = encoded.into();
-        Ok(content)
-    }
-
-    /// As [`content`](Self::content), with the blocks of that very version if they can be read
-    /// directly.
-    pub async fn replicas(
-        &self,
-        user: &str,
-        path: &str,
-        length: u64,
-    ) -> Result<(Content, Option<Replicas>), Failure> {
-        let call = GetBlockLocations { path: path.into(), offset: 0, length };
-        let blocks = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
-        let blocks = decode(&blocks)?;
-        let replicas = Replicas::of(&blocks);
-        Ok((self.describe(blocks)?, replicas))
-    }
-
-    /// The file's inode id and version at one instant. Checks no read permission.
-    pub async fn identify(&self, user: &str, path: &str) -> Result<(u64, FileVersion), Failure> {
-        // Unlike getLocatedFileInfo, which gives the same, a listing works on Hadoop 2.
-        let call = GetListing { path: path.into(), after: Vec::new(), with_blocks: true };
-        let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
-        match listing.entries.into_iter().find(|entry| entry.name.is_empty()) {
-            Some(FileStatus { file_id, blocks: Some(blocks), .. }) => {
-                Ok((file_id.unwrap_or(0), self.describe(blocks)?.version))
-            }
-            _ => Err(Failure::new(ErrorKind::IsDirectory, "is a directory")),
+    pub fn new(name_nodes: Arc<NameNodes>, origin_uri: String, settings: &Settings) -> Self {
+        let setting = |key| settings.get(key).and_then(parse_bytes).unwrap_or(0);
+        let block_bytes = setting("dfs.blocksize").max(DEFAULT_BLOCK_BYTES);
+        let prefetch_bytes = setting("dfs.client.read.prefetch.size")
+            .max(block_bytes.saturating_mul(PREFETCHED_BLOCKS));
+        // The NameNode takes it as signed.
+        let prefetch_bytes = prefetch_bytes.min(i64::MAX as u64);
+        Self {
+            name_nodes,
+            origin_uri,
+            prefetch_bytes,
+            inodes: Inodes::default(),
+            is_hadoop_2: false.into(),
         }
     }
 
-    pub async fn status(&self, user: &str, path: &str) -> Result<Entry, Failure> {
-        let reply = self.name_nodes.call(user, &GetFileInfo { path: path.into() }).await?;
-        reply.status.map(entry).ok_or_else(missing)
+    /// The version for an open, with its first blocks. Checks that `user` may read the file.
+    pub async fn version(&self, user: &str, path: &str) -> Result<FileVersion, Failure> {
+        let mut version = self.locate(user, path, self.prefetch_bytes).await?;
+        if version.length > 0 && version.uncacheable.is_none() {
+            let inode = self.inode(user, path, version.id).await?;
+            version.hdfs.get_or_insert_default().inode = inode;
+            version.uncacheable = inode.is_none().then_some(Uncacheable::Unidentified);
+        }
+        Ok(version)
     }
 
-    /// Versions come only `with_blocks`, which costs the NameNode more and makes pages shorter.
+    /// The version, with its last block and those under its first `bytes`, but with no inode.
+    /// Checks that `user` may read the file.
+    pub async fn locate(&self, user: &str, path: &str, bytes: u64) -> Result<FileVersion, Failure> {
+        let call = GetBlockLocations { path: path.into(), offset: 0, length: bytes };
+        let encoded = self.name_nodes.call(user, &call).await?.blocks.ok_or_else(missing)?;
+        let blocks: LocatedBlocks = decode(&encoded)?;
+        let mut length = blocks.length;
+        // A file may be closed once its last block's length is settled, before any replica reports it.
+        if !blocks.under_construction && !blocks.last_is_complete {
+            length = length.saturating_add(blocks.last_block()?.bytes());
+        }
+        let mut version = self.describe(&blocks, length)?;
+        version.hdfs.get_or_insert_default().located_blocks.0 = encoded.into();
+        Ok(version)
+    }
+
+    /// `None` if the path has another version by now.
+    async fn inode(&self, user: &str, path: &str, id: [u8; 16]) -> Result<Option<Inode>, Failure> {
+        if let Some(known) = self.inodes.get(id, self.name_nodes.up_since()) {
+            return Ok(Some(known));
+        }
+        let asked = Instant::now();
+        let status = match self.located_status(user, path).await {
+            Err(failure) if failure.kind != ErrorKind::Unavailable => return Ok(None),
+            status => status?,
+        };
+        let inode = Inode { id: status.file_id(), modified_ms: status.modified_ms };
+        let is_same = self.version_in(&status).is_some_and(|found| found.id == id);
+        Ok(is_same.then(|| self.inodes.insert(id, inode, asked)))
+    }
+
+    pub async fn status(&self, user: &str, path: &str) -> Result<Entry, Failure> {
+        self.located_status(user, path).await.map(entry)
+    }
+
+    /// Checks no read permission.
+    async fn located_status(&self, user: &str, path: &str) -> Result<FileStatus, Failure> {
+        if !self.is_hadoop_2.load(Relaxed) {
+            match self.name_nodes.call(user, &GetLocatedFileInfo { path: path.into() }).await {
+                // Among these is a method that the NameNode does not know.
+                Err(failure) if failure.kind == ErrorKind::Misconfigured => {}
+                reply => return reply?.status.ok_or_else(missing),
+            }
+        }
+        let reply = self.name_nodes.call(user, &GetFileInfo { path: path.into() }).await?;
+        self.is_hadoop_2.store(true, Relaxed);
+        let status = reply.status.ok_or_else(missing)?;
+        if status.file_type == DIRECTORY_TYPE {
+            return Ok(status);
+        }
+        let call = GetListing { path: path.into(), after: Vec::new(), with_blocks: true };
+        let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
+        listing.entries.into_iter().find(|entry| entry.name.is_empty()).ok_or_else(missing)
+    }
+
+    /// A file that is being written has the NameNode's length, and no version.
     pub async fn list(
         &self,
         user: &str,
         path: &str,
         after: &str,
-        with_blocks: bool,
     ) -> Result<(Listing, Versions), Failure> {
-        let call = GetListing { path: path.into(), after: after.into(), with_blocks };
+        // Only its blocks tell that a file is being written.
+        let call = GetListing { path: path.into(), after: after.into(), with_blocks: true };
         let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
         if listing.entries.first().is_some_and(|first| first.name.is_empty()) {
             return Err(Failure::new(ErrorKind::NotDirectory, "not a directory"));
         }
         let more = listing.remaining > 0 || listing.entries.len() > LISTING_ENTRIES;
         let (mut entries, mut versions) = (Vec::new(), Versions::new());
-        for mut status in listing.entries.into_iter().take(LISTING_ENTRIES) {
-            let content = status.blocks.take().and_then(|blocks| self.describe(blocks).ok());
+        for status in listing.entries.into_iter().take(LISTING_ENTRIES) {
+            let version = self.version_in(&status).filter(|it| !it.is_being_written());
             let entry = entry(status);
-            versions.extend(content.map(|content| (entry.name.clone(), content.version.id)));
+            let tag = version.map(|it| it.tag(entry.file_id, entry.modified_ms));
+            versions.extend(tag.map(|tag| (entry.name.clone(), tag)));
             entries.push(entry);
         }
         Ok((Listing { entries, more }, versions))
     }
 
-    fn describe(&self, blocks: LocatedBlocks) -> Result<Content, Failure> {
+    fn version_in(&self, status: &FileStatus) -> Option<FileVersion> {
+        self.describe(status.blocks.as_ref()?, status.length).ok()
+    }
+
+    pub fn describe(&self, blocks: &LocatedBlocks, length: u64) -> Result<FileVersion, Failure> {
         if blocks.encryption.is_some() {
             let cause = "files in encryption zones are not served: read it from HDFS directly";
             return Err(Failure::new(ErrorKind::Unsupported, cause));
         }
-        if blocks.under_construction {
-            let cause = "it is still being written: wait until it is closed, or read it from \
-                         HDFS directly";
-            return Err(Failure::new(ErrorKind::BeingWritten, cause));
-        }
-        let last = blocks.last.map(|last| last.block).unwrap_or_default();
-        let id = FileVersion::id_of(
-            &[&self.origin_uri, &last.pool],
-            &[last.id, last.generation_stamp, blocks.length],
-        );
+        let last = blocks.last_block()?;
+        let mut numbers = vec![last.id, last.generation_stamp, length];
+        // An open file never has the id of a closed one.
+        numbers.extend(blocks.under_construction.then_some(1));
+        let id = FileVersion::id_of(&[&self.origin_uri, &last.pool], &numbers);
         let hdfs = Some(HdfsVersion {
             block_pool: last.pool,
             last_block_id: last.id,
             generation_stamp: last.generation_stamp,
-            located_blocks: Default::default(),
+            ..Default::default()
         });
-        Ok(Content {
-            version: FileVersion { id, length: blocks.length, hdfs, uncacheable: None },
-            stripe_bytes: blocks.striping.as_ref().and_then(stripe_bytes),
-        })
+        let uncacheable = blocks.under_construction.then_some(Uncacheable::BeingWritten);
+        Ok(FileVersion { id, length, hdfs, uncacheable })
     }
 }
 
-fn decode(encoded: &[u8]) -> Result<LocatedBlocks, Failure> {
-    prost::Message::decode(encoded).map_err(|_| Failure::unavailable("its reply is malformed"))
-}
-
-fn stripe_bytes(policy: &StripingPolicy) -> Option<u64> {
-    const BUILT_IN_CELL_BYTES: u32 = 1 << 20;
-    let (data_units, cell_bytes) = match (&policy.schema, policy.id) {
-        (Some(schema), _) => (schema.data_units, policy.cell_bytes()),
-        (None, 1 | 3) => (6, BUILT_IN_CELL_BYTES),
-        (None, 2) => (3, BUILT_IN_CELL_BYTES),
-        (None, 4) => (2, BUILT_IN_CELL_BYTES),
-        (None, 5) => (10, BUILT_IN_CELL_BYTES),
-        (None, _) => return None,
-    };
-    Some(u64::from(data_units) * u64::from(cell_bytes)).filter(|&bytes| bytes > 0)
+/// A size as Hadoop writes it: `134217728` or `128m`.
+fn parse_bytes(text: &str) -> Option<u64> {
+    let unit = "kmgtpe".find(text.chars().last()?.to_ascii_lowercase());
+    let digits = if unit.is_some() { &text[..text.len() - 1] } else { text };
+    digits.parse::<u64>().ok()?.checked_mul(1 << unit.map_or(0, |unit| 10 * (unit + 1)))
 }
 
 fn entry(status: FileStatus) -> Entry {
@@ -147,6 +184,7 @@ fn entry(status: FileStatus) -> Entry {
         file_id: status.file_id(),
         owner: status.owner,
         group: status.group,
+        being_written: status.blocks.is_some_and(|blocks| blocks.under_construction),
     }
 }
 

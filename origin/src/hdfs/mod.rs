@@ -4,6 +4,9 @@ mod cluster;
 mod data;
 mod direct;
 mod edit_log;
+mod growing;
+mod inodes;
+mod layout;
 mod metadata;
 mod reader;
 mod retry;
@@ -15,13 +18,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 
 use self::cluster::Cluster;
-use self::data::Clients;
+use self::data::Library;
 use self::direct::DataNodes;
 pub use self::edit_log::{edit_log, edit_log_with};
 use self::metadata::Metadata;
-use self::reader::Target;
+use self::reader::FileReader;
 use self::retry::retry;
 use self::rpc::{Kerberos, NameNodes};
 pub use self::rpc::{check_namenode_reply, decode_edits_reply};
@@ -41,7 +45,7 @@ pub(crate) struct HdfsOrigin {
 /// What an origin and its readers have in common.
 struct Shared {
     metadata: Metadata,
-    clients: Clients,
+    library: Library,
     data_nodes: DataNodes,
     stripes: Stripes,
     deadline: Duration,
@@ -51,18 +55,16 @@ impl HdfsOrigin {
     pub fn new(uri: &Uri, options: &Options, credentials: &Credentials) -> Result<Self, Error> {
         let settings = Settings::load(options.hadoop_conf_dir.as_deref())?;
         let kerberos = Kerberos::of(&settings, credentials)?;
-        let login = kerberos.as_ref().map(|kerberos| kerberos.login.clone());
         let cluster = Cluster::resolve(uri.authority, &settings)?;
         let root = OriginPath::parse(&format!("/{}", uri.path))?;
         let deadline = options.deadline;
-        let metadata = Metadata {
-            name_nodes: NameNodes::new(cluster.name_nodes.clone(), deadline, kerberos),
-            origin_uri: format!("hdfs://{}{}", cluster.authority, root.as_prefix()),
-        };
-        let clients = Clients::new(&settings, deadline, login);
+        let name_nodes = Arc::new(NameNodes::new(cluster.name_nodes.clone(), deadline, kerberos));
+        let origin_uri = format!("hdfs://{}{}", cluster.authority, root.as_prefix());
+        let metadata = Metadata::new(name_nodes.clone(), origin_uri, &settings);
+        let library = Library::new(&settings, deadline, name_nodes);
         let (data_nodes, stripes) =
-            (DataNodes::new(&settings, clients.socket_timeout), Stripes::new());
-        let shared = Arc::new(Shared { metadata, clients, data_nodes, stripes, deadline });
+            (DataNodes::new(&settings, library.socket_timeout), Stripes::new());
+        let shared = Arc::new(Shared { metadata, library, data_nodes, stripes, deadline });
         Ok(Self { cluster, root, shared })
     }
 
@@ -102,7 +104,38 @@ impl Origin for HdfsOrigin {
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
         let (name, full) = self.resolve(path)?;
         let Shared { metadata, deadline, .. } = &*self.shared;
-        Ok(retry(&name, *deadline, || metadata.content(user, &full)).await?.version)
+        retry(&name, *deadline, || metadata.version(user, &full)).await
+    }
+
+    async fn readable(
+        &self,
+        user: &str,
+        path: &OriginPath,
+        version: FileVersion,
+    ) -> Result<FileVersion, Error> {
+        let ((name, full), shared) = (self.resolve(path)?, &self.shared);
+        let first = Mutex::new(Some(version));
+        retry(&name, shared.deadline, || async {
+            // After a failure the writer may have other DataNodes, or be done.
+            let held = first.lock().take();
+            let version = match held {
+                Some(version) => version,
+                None => shared.metadata.version(user, &full).await?,
+            };
+            match version.is_being_written() {
+                true => shared.readable(user, &version).await,
+                false => Ok(version),
+            }
+        })
+        .await
+    }
+
+    fn prefer_name_node(&self, address: &str) {
+        self.shared.metadata.name_nodes.prefer(address);
+    }
+
+    fn passes_over_name_node(&self, address: &str) -> bool {
+        self.shared.metadata.name_nodes.pass_over(address)
     }
 
     async fn reader(
@@ -112,22 +145,22 @@ impl Origin for HdfsOrigin {
         version: &FileVersion,
     ) -> Result<Arc<dyn Reader>, Error> {
         let (name, path) = self.resolve(path)?;
-        let shared = self.shared.clone();
-        let target = Target { shared, user: user.into(), path, version: version.clone() };
-        retry(&name, self.shared.deadline, || target.bind(&name)).await
+        Ok(Arc::new(
+            FileReader::new(self.shared.clone(), &name, user, &path, version)
+                .map_err(|it| it.of(&name))?,
+        ))
     }
 
     async fn status(&self, user: &str, path: &OriginPath) -> Result<Entry, Error> {
         let (name, full) = self.resolve(path)?;
         let Shared { metadata, deadline, .. } = &*self.shared;
-        let entry = retry(&name, *deadline, || metadata.status(user, &full)).await?;
+        let mut entry = retry(&name, *deadline, || metadata.status(user, &full)).await?;
+        self.shared.measure(user, std::slice::from_mut(&mut entry), |_| full.clone()).await;
         Ok(Entry { name: path.name().into(), ..entry })
     }
 
     async fn list(&self, user: &str, path: &OriginPath, after: &str) -> Result<Listing, Error> {
-        let (name, full) = self.resolve(path)?;
-        let Shared { metadata, deadline, .. } = &*self.shared;
-        Ok(retry(&name, *deadline, || metadata.list(user, &full, after, false)).await?.0)
+        Ok(self.list_versions(user, path, after).await?.0)
     }
 
     fn sorts_bytes_as_signed(&self) -> bool {
@@ -142,6 +175,10 @@ impl Origin for HdfsOrigin {
     ) -> Result<(Listing, crate::Versions), Error> {
         let (name, full) = self.resolve(path)?;
         let Shared { metadata, deadline, .. } = &*self.shared;
-        retry(&name, *deadline, || metadata.list(user, &full, after, true)).await
+        let (mut listing, mut versions) =
+            retry(&name, *deadline, || metadata.list(user, &full, after)).await?;
+        let path_of = |entry: &Entry| format!("{}/{}", full.trim_end_matches('/'), entry.name);
+        versions.extend(self.shared.measure(user, &mut listing.entries, path_of).await);
+        Ok((listing, versions))
     }
 }

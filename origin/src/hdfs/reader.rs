@@ -1,222 +1,204 @@
-//! A reader bound to one version of an HDFS file.
+//! One stream of an HDFS file. Like HDFS's own it reads the blocks that its open located, so nothing
+//! that happens to the file's path or permissions ends it.
 //!
-//! The file is opened by inode id, which no rename can redirect. `hdfs-native` does not say which
-//! blocks it located, so it opens the file between two looks at that inode's version.
-//!
-//! That is not enough for ever. Truncate and append rewrite a block in place, and a DataNode
-//! serves the new bytes to a reader that asks with the old generation stamp. So a read counts
-//! only if the version was seen no more than [`TRUSTED_FOR`] before the read ended.
+//! Truncate and append rewrite a block in place, and a DataNode serves the new bytes to a reader that
+//! asks with the old generation stamp. The NameNode has a new version before that can happen, so
+//! bytes are the version's if the NameNode still has it after they were read.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use tokio::sync::Mutex;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::Shared;
 use super::data::Blocks;
 use super::direct::Replicas;
-use super::retry::{Failure, Retries};
+use super::layout::{Layout, decode};
+use super::retry::{Failure, Retries, retry};
+use super::rpc::messages::LocatedBlocks;
 use super::stripes::ReaderId;
 use crate::{Error, ErrorKind, FileVersion, Reader};
 
-/// To rewrite a block takes a truncate, a DataNode heartbeat (every 3 s), a block recovery and a
-/// new write pipeline. Asking after every read would cost the NameNode a call per page.
-const TRUSTED_FOR: Duration = Duration::from_millis(100);
 /// However many reads fail, blocks are not located again sooner than this.
 const RELOCATE_AFTER: Duration = Duration::from_millis(500);
 
-/// One version of a file, as one user reaches it.
-pub(super) struct Target {
-    pub shared: Arc<Shared>,
-    pub user: String,
-    /// Absolute in HDFS.
-    pub path: String,
-    pub version: FileVersion,
-}
-
-struct Located {
-    source: Source,
-    at: Instant,
-}
-
-enum Source {
-    Direct(Replicas),
-    Library(Blocks),
-    /// With the data in one row of cells.
-    Striped(Blocks, u64),
-}
-
-impl Target {
-    fn expect(&self, found: &FileVersion) -> Result<(), Failure> {
-        if found.id == self.version.id { Ok(()) } else { Err(Failure::changed()) }
-    }
-
-    async fn inode(&self) -> Result<u64, Failure> {
-        let found = self.shared.metadata.identify(&self.user, &self.path).await;
-        let (inode, version) = found.map_err(gone_is_changed)?;
-        self.expect(&version).map(|()| inode)
-    }
-
-    /// Checks the version and the user's permission. Gives the file's stripe size.
-    async fn check(&self) -> Result<Option<u64>, Failure> {
-        let found = self.shared.metadata.content(&self.user, &self.path).await;
-        let content = found.map_err(gone_is_changed)?;
-        self.expect(&content.version).map(|()| content.stripe_bytes)
-    }
-
-    async fn locate(&self) -> Result<Located, Failure> {
-        let Shared { clients, metadata, .. } = &*self.shared;
-        if !metadata.name_nodes.use_kerberos() {
-            let at = Instant::now();
-            let found = metadata.replicas(&self.user, &self.path, self.version.length).await;
-            let (content, replicas) = found.map_err(gone_is_changed)?;
-            self.expect(&content.version)?;
-            if let Some(replicas) = replicas {
-                return Ok(Located { source: Source::Direct(replicas), at });
-            }
-        }
-        let opened = clients.open(metadata.name_nodes.active(), &self.user, &self.path).await;
-        let at = Instant::now();
-        // Also after a failure: it finds the active NameNode, and knows the cause better.
-        let stripe_bytes = self.check().await?;
-        let blocks = opened.map_err(gone_is_changed)?;
-        // While a file is open for append, its last block is left out.
-        if blocks.length() != self.version.length {
-            return Err(Failure::changed());
-        }
-        let source = match stripe_bytes {
-            Some(bytes) => Source::Striped(blocks, bytes),
-            None => Source::Library(blocks),
-        };
-        Ok(Located { source, at })
-    }
-
-    fn at(&self, path: String) -> Self {
-        let (shared, user) = (self.shared.clone(), self.user.clone());
-        Self { shared, user, path, version: self.version.clone() }
-    }
-
-    /// The path by which to reach the file from now on, and its blocks.
-    async fn pin(&self) -> Result<(Self, Located), Failure> {
-        // A snapshot's file has the live file's inode id, but its path cannot be renamed over.
-        if !self.path.contains("/.snapshot/") {
-            let inode = self.inode().await?;
-            let by_inode = self.at(format!("/.reserved/.inodes/{inode}"));
-            match by_inode.locate().await {
-                Ok(located) => return Ok((by_inode, located)),
-                Err(failure) if failure.kind == ErrorKind::Unavailable => return Err(failure),
-                Err(failure) if self.inode().await? != inode => return Err(failure),
-                // The file is still there, so it may be inode paths that fail, as on a router.
-                Err(_) => {}
-            }
-        }
-        Ok((self.at(self.path.clone()), self.locate().await?))
-    }
-
-    pub async fn bind(&self, name: &str) -> Result<Arc<dyn Reader>, Failure> {
-        static READERS: AtomicU64 = AtomicU64::new(0);
-        let (target, located) = if self.version.length == 0 {
-            (self.at(self.path.clone()), None)
-        } else {
-            self.pin().await.map(|(target, located)| (target, Some(Arc::new(located))))?
-        };
-        Ok(Arc::new(FileReader {
-            id: ReaderId(READERS.fetch_add(1, Relaxed)),
-            name: name.into(),
-            target,
-            seen: Mutex::new(located.as_ref().map(|located| located.at)),
-            located: Mutex::new(located),
-        }))
-    }
-}
-
-fn gone_is_changed(failure: Failure) -> Failure {
-    use ErrorKind::{BeingWritten, IsDirectory, NotDirectory, NotFound};
-    match failure.kind {
-        NotFound | IsDirectory | NotDirectory | BeingWritten => Failure::changed(),
-        _ => failure,
-    }
-}
-
-struct FileReader {
+pub(super) struct FileReader {
     id: ReaderId,
+    shared: Arc<Shared>,
+    /// What messages call the file.
     name: String,
-    target: Target,
-    /// Both locks are held across NameNode calls, so that concurrent reads share them.
-    located: Mutex<Option<Arc<Located>>>,
-    /// When the last successful check of the version began.
-    seen: Mutex<Option<Instant>>,
+    user: String,
+    /// Absolute in HDFS.
+    path: String,
+    version: FileVersion,
+    source: Mutex<Arc<Source>>,
+    /// When the blocks were last located again. Held meanwhile, so that reads share the call.
+    relocated: tokio::sync::Mutex<Option<Instant>>,
+}
+
+/// Blocks, and what has been learnt of their DataNodes.
+struct Source {
+    layout: Arc<Layout>,
+    direct: Replicas,
+    library: OnceCell<Blocks>,
+}
+
+impl Source {
+    fn new(layout: Arc<Layout>) -> Arc<Self> {
+        Arc::new(Self { layout, direct: Replicas::default(), library: OnceCell::new() })
+    }
 }
 
 impl FileReader {
+    /// Sends nothing.
+    pub fn new(
+        shared: Arc<Shared>,
+        name: &str,
+        user: &str,
+        path: &str,
+        version: &FileVersion,
+    ) -> Result<Self, Failure> {
+        static READERS: AtomicU64 = AtomicU64::new(0);
+        let layout = Layout::new(blocks_of(version)?, version.length)?;
+        Ok(Self {
+            id: ReaderId(READERS.fetch_add(1, Relaxed)),
+            shared,
+            name: name.into(),
+            user: user.into(),
+            path: path.into(),
+            version: version.clone(),
+            source: Mutex::new(Source::new(layout.into())),
+            relocated: Default::default(),
+        })
+    }
+
     async fn attempt(&self, offset: u64, into: &mut [u8]) -> Result<(), Failure> {
-        let located = self.located().await?;
-        let (Located { source, at }, shared) = (&*located, &self.target.shared);
-        let read = match source {
-            Source::Direct(replicas) => replicas.read(&shared.data_nodes, offset, into).await,
-            Source::Striped(blocks, bytes) => {
-                shared.stripes.read(self.id, blocks, *bytes, offset, into).await
-            }
-            Source::Library(blocks) => {
-                let length = into.len();
-                let copy = |at: usize, piece: bytes::Bytes| {
-                    into[at..at + piece.len()].copy_from_slice(&piece);
-                };
-                blocks.read(offset, length, copy).await
-            }
+        let mut source = self.source.lock().clone();
+        let end = offset + into.len() as u64;
+        if source.layout.covered_bytes < end {
+            source = self.relocate(&source, Duration::ZERO).await?;
+        }
+        if source.layout.covered_bytes < end {
+            return Err(Failure::unavailable("the NameNode does not list all of its blocks"));
+        }
+        let read = self.read_from(&source, offset, into).await;
+        if read.is_err() {
+            // Replicas move and tokens expire.
+            self.relocate(&source, RELOCATE_AFTER).await?;
+        }
+        read
+    }
+
+    async fn read_from(
+        &self,
+        source: &Source,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Result<(), Failure> {
+        let (Shared { data_nodes, library, stripes, .. }, layout) = (&*self.shared, &source.layout);
+        if layout.is_plain() {
+            return source.direct.read(data_nodes, &layout.blocks, offset, into).await;
+        }
+        let blocks = source.library.get_or_try_init(|| library.open(&self.user, layout)).await?;
+        if let Some(stripe_bytes) = layout.stripe_bytes {
+            return stripes.read(self.id, blocks, stripe_bytes, offset, into).await;
+        }
+        let length = into.len();
+        let copy =
+            |at: usize, piece: bytes::Bytes| into[at..at + piece.len()].copy_from_slice(&piece);
+        blocks.read(offset, length, copy).await
+    }
+
+    /// Replaces `stale` with all of the version's blocks, unless that was tried within `pause`.
+    async fn relocate(&self, stale: &Arc<Source>, pause: Duration) -> Result<Arc<Source>, Failure> {
+        let mut relocated = self.relocated.lock().await;
+        let current = self.source.lock().clone();
+        let is_shorter = current.layout.covered_bytes < self.version.length;
+        let is_replaced = !Arc::ptr_eq(&current, stale) && !is_shorter;
+        if is_replaced || relocated.is_some_and(|at| at.elapsed() < pause) {
+            return Ok(current);
+        }
+        // Whatever the NameNode says, the blocks that are held may still be readable.
+        *self.source.lock() = Source::new(current.layout.clone());
+        let (length, own) = (self.version.length, blocks_of(&self.version)?);
+        let layout = self.find(length + 1, |found| {
+            let blocks = blocks_of(found).ok()?;
+            let is_open = blocks.under_construction && !blocks.last_is_complete;
+            let has_grown = blocks.grew_from(&own) && (is_open || found.length >= length);
+            has_grown.then(|| Layout::new(blocks, length))
+        });
+        let source = Source::new(layout.await??.into());
+        (*self.source.lock(), *relocated) = (source.clone(), Some(Instant::now()));
+        Ok(source)
+    }
+
+    /// Looks for a version that `accept` takes: at the path, and then wherever the inode has gone.
+    async fn find<T>(
+        &self,
+        bytes: u64,
+        accept: impl Fn(&FileVersion) -> Option<T>,
+    ) -> Result<T, Failure> {
+        let metadata = &self.shared.metadata;
+        let judge = |found: Result<FileVersion, Failure>| {
+            accept(&found.map_err(gone_is_changed)?).ok_or_else(Failure::changed)
         };
-        // Replicas move and tokens expire.
-        if read.is_err() && at.elapsed() >= RELOCATE_AFTER {
-            self.located.lock().await.take_if(|current| Arc::ptr_eq(current, &located));
-        }
-        self.confirm(Instant::now()).await.and(read)
+        let failure = match judge(metadata.locate(&self.user, &self.path, bytes).await) {
+            Err(failure) if failure.kind != ErrorKind::Unavailable => failure,
+            outcome => return outcome,
+        };
+        let Some(inode) = self.version.inode() else { return Err(failure) };
+        let by_inode = format!("/.reserved/.inodes/{}", inode.id);
+        // A Router may know no such paths.
+        judge(metadata.locate(&self.user, &by_inode, bytes).await)
+            .map_err(|it| if it.passing { it } else { failure })
     }
+}
 
-    async fn located(&self) -> Result<Arc<Located>, Failure> {
-        let mut current = self.located.lock().await;
-        if let Some(located) = &*current {
-            return Ok(located.clone());
-        }
-        Ok(current.insert(Arc::new(self.target.locate().await?)).clone())
-    }
+fn blocks_of(version: &FileVersion) -> Result<LocatedBlocks, Failure> {
+    decode(version.hdfs.as_ref().map_or(&[], |hdfs| &hdfs.located_blocks.0))
+}
 
-    async fn confirm(&self, read_ended: Instant) -> Result<(), Failure> {
-        let mut seen = self.seen.lock().await;
-        if seen.is_none_or(|seen| read_ended > seen + TRUSTED_FOR) {
-            let asked = Instant::now();
-            self.target.check().await?;
-            *seen = Some(asked);
-        }
-        Ok(())
+fn gone_is_changed(failure: Failure) -> Failure {
+    use ErrorKind::{IsDirectory, NotDirectory, NotFound, Unsupported};
+    match failure.kind {
+        NotFound | IsDirectory | NotDirectory | Unsupported => Failure::changed(),
+        _ => failure,
     }
 }
 
 #[async_trait]
 impl Reader for FileReader {
     async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        self.target.version.check_range(&self.name, offset, into.len())?;
+        self.version.check_range(&self.name, offset, into.len())?;
         if into.is_empty() {
             return Ok(());
         }
-        let mut retries = Retries::new(&self.name, self.target.shared.deadline);
+        let mut retries = Retries::new(&self.name, self.shared.deadline);
         loop {
-            match retries.attempt(self.attempt(offset, into)).await {
-                None => {}
-                // It was moved to a trash folder, say. Or this reader is shared, and another
-                // user, who may still read the file, needs to be told to open it again.
-                Some(Err(error)) if error.kind == ErrorKind::PermissionDenied => {
-                    return Err(Error::changed(&self.name));
-                }
-                Some(result) => return result,
+            if let Some(result) = retries.attempt(self.attempt(offset, into)).await {
+                return result;
             }
         }
+    }
+
+    fn needs_confirmation(&self) -> bool {
+        true
+    }
+
+    async fn confirm(&self) -> Result<(), Error> {
+        let is_same = |found: &FileVersion| {
+            (found.id == self.version.id && !found.is_being_written()).then_some(())
+        };
+        // The last block comes with any range, so ask for the smallest.
+        retry(&self.name, self.shared.deadline, || self.find(1, is_same)).await
     }
 }
 
 impl Drop for FileReader {
     fn drop(&mut self) {
-        self.target.shared.stripes.forget(self.id);
+        self.shared.stripes.forget(self.id);
     }
 }

@@ -40,6 +40,10 @@ impl Failure {
     pub fn changed() -> Self {
         Self::new(ErrorKind::Changed, "")
     }
+
+    pub fn of(self, name: &str) -> Error {
+        Error::new(self.kind, format!("{name}: {}", self.cause))
+    }
 }
 
 /// The state of one call, for attempts that borrow a buffer and so cannot go through [`retry`].
@@ -77,8 +81,7 @@ impl<'a> Retries<'a> {
             self.patience_ends = now + BRIEF_PATIENCE;
         }
         if failure.kind != ErrorKind::Unavailable || now > self.patience_ends {
-            let message = format!("{}: {}", self.name, failure.cause);
-            return Some(Err(Error::new(failure.kind, message)));
+            return Some(Err(failure.of(self.name)));
         }
         tracing::debug!(file = self.name, cause = failure.cause, "retrying");
         self.last_cause = Some(failure.cause);

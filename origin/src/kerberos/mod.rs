@@ -1,6 +1,6 @@
 //! This process's Kerberos login.
 //!
-//! Tickets from a keytab are kept in memory, in one cache that `hdfs-native` uses too. Renewal
+//! Tickets from a keytab are kept in memory. Renewal
 //! needs no timer: whenever a connection is made after half of the ticket's life, the library
 //! reads the keytab and gets a new one. Connections that exist outlive their tickets.
 
@@ -10,7 +10,6 @@ mod library;
 use std::ffi::CString;
 use std::sync::Arc;
 
-use hdfs_native::ClientBuilder;
 use tokio::sync::{Mutex, OnceCell};
 
 use self::gss::Credential;
@@ -70,17 +69,6 @@ impl Login {
             })
         })
         .await
-    }
-
-    /// The start of an `hdfs-native` client that shares this login.
-    pub async fn client_for(self: &Arc<Self>, user: &str) -> Result<ClientBuilder, Error> {
-        let client = ClientBuilder::new()
-            .with_user(self.acting_for(Some(user)).await?)
-            .with_kerberos_principal(self.principal().await?);
-        Ok(match self.store() {
-            Some([keytab, cache]) => client.with_kerberos_keytab(keytab).with_kerberos_cache(cache),
-            None => client,
-        })
     }
 
     /// The library's names for the keytab and for its tickets' cache.

@@ -62,12 +62,12 @@ impl Bucket {
         Ok(self.head(path).await?.size)
     }
 
-    /// The part of `range` that the object has.
-    pub async fn get(&self, path: &OriginPath, range: Range<u64>) -> Result<Vec<u8>, Error> {
+    /// The part of `range` that the object has, and the Unix second when it was written.
+    pub async fn get(&self, path: &OriginPath, range: Range<u64>) -> Result<(Vec<u8>, u64), Error> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        let (_, length) = self.read(path, range.start, &mut bytes).await?;
+        let (object, length) = self.read(path, range.start, &mut bytes).await?;
         bytes.truncate(length);
-        Ok(bytes)
+        Ok((bytes, object.last_modified.timestamp().max(0) as u64))
     }
 
     /// Creates or replaces an object, all at once.

@@ -64,6 +64,7 @@ impl ObjectOrigin {
             owner: OWNER.into(),
             group: OWNER.into(),
             file_id: xxh3_64(format!("{}{path}", self.uri()).as_bytes()),
+            being_written: false,
         }
     }
 }

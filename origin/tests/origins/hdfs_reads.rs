@@ -1,4 +1,5 @@
 use metrics_exporter_prometheus::PrometheusBuilder;
+use prost::Message;
 use ringcache_origin::{EntryKind, ErrorKind, Options};
 use ringcache_testkit::{FileOptions, Hdfs, random_bytes};
 
@@ -92,14 +93,11 @@ fn each_user_gets_what_hdfs_allows_them() {
     let private = FileOptions { owner: Some("alice"), mode: Some(0o600), ..Default::default() };
     hdfs.write_with("/dir/a", b"abc", private);
     assert_eq!(alice.contents("/dir/a"), b"abc");
-    let version = alice.version("/dir/a").unwrap();
     assert_fails(bob.version("/dir/a"), ErrorKind::PermissionDenied, "user=bob");
-    assert_fails(bob.bind("/dir/a", &version), ErrorKind::PermissionDenied, "user=bob");
     hdfs.add_acl("/dir/a", "user:bob:r--");
     assert_eq!(bob.contents("/dir/a"), b"abc");
     hdfs.chmod("/dir", 0o700);
     assert_fails(bob.version("/dir/a"), ErrorKind::PermissionDenied, "user=bob");
-    assert_fails(bob.bind("/dir/a", &version), ErrorKind::PermissionDenied, "user=bob");
     assert_fails(bob.page("/dir", ""), ErrorKind::PermissionDenied, "user=bob");
     assert_fails(alice.as_user("").status("/"), ErrorKind::PermissionDenied, "not a user name");
 }
@@ -124,22 +122,67 @@ fn status_and_paged_listings_match_hdfs() {
 }
 
 #[test]
-fn a_version_is_one_call_and_the_metric_counts_every_call() {
+fn a_known_version_is_one_call_and_the_metric_counts_every_call() {
     let hdfs = Hdfs::exclusive();
     let view = View::of(&hdfs);
     hdfs.write("/a", b"abc");
     // Finds the active NameNode.
     view.status("/").unwrap();
-    let calls = || ["getBlockLocations", "getListing"].map(|op| hdfs.name_node_calls(op));
+    let calls = || ["getBlockLocations", "getLocatedFileInfo"].map(|op| hdfs.name_node_calls(op));
     let recorder = PrometheusBuilder::new().build_recorder();
     let _recording = metrics::set_default_local_recorder(&recorder);
 
-    let [locations, listings] = calls();
+    let [locations, statuses] = calls();
     let version = view.version("/a").unwrap();
-    assert_eq!(calls(), [locations + 1, listings]);
-    view.bind("/a", &version).unwrap();
-    assert_eq!(calls(), [locations + 2, listings + 1]);
+    assert_eq!(calls(), [locations + 1, statuses + 1]);
+    assert_eq!(view.version("/a").unwrap().cache_id(), version.cache_id());
+    assert_eq!(read(&view.bind("/a", &version).unwrap(), 0, 3).unwrap(), b"abc");
+    assert_eq!(calls(), [locations + 2, statuses + 1]);
     let text = recorder.handle().render();
     assert!(text.contains("ringcache_origin_calls_total{op=\"getBlockLocations\"} 2\n"), "{text}");
-    assert!(text.contains("ringcache_origin_calls_total{op=\"getListing\"} 1\n"), "{text}");
+    assert!(text.contains("ringcache_origin_calls_total{op=\"getLocatedFileInfo\"} 1\n"), "{text}");
+}
+
+/// One field of `LocatedBlocksProto`.
+#[derive(Message)]
+struct LastBlock {
+    #[prost(bytes, tag = "4")]
+    encoded: Vec<u8>,
+}
+
+#[test]
+fn blocks_beyond_those_of_the_open_are_found_after_a_rename_and_an_append() {
+    let hdfs = Hdfs::shared();
+    let view = View::of(&hdfs);
+    let bytes = random_bytes(3, 3000);
+    hdfs.write_with("/a", &bytes, FileOptions { block_size: Some(1024), ..Default::default() });
+    let mut version = view.version("/a").unwrap();
+    // An open locates over a gigabyte. This is as if it had located only the last block.
+    let located = &mut version.hdfs.as_mut().unwrap().located_blocks.0;
+    *located = LastBlock::decode(located.clone()).unwrap().encode_to_vec().into();
+    hdfs.rename("/a", "/b");
+    hdfs.write("/a", &random_bytes(4, 3000));
+    let reads_all = || read(&view.bind("/a", &version).unwrap(), 0, 3000).unwrap() == bytes;
+    for more in [&b"+"[..], &bytes] {
+        hdfs.append_and_hold("/b", more);
+        assert!(reads_all());
+    }
+    hdfs.close("/b");
+    assert!(reads_all());
+    // The same blocks in other places are another file.
+    hdfs.write_with("/a", b"first", FileOptions { block_size: Some(1024), ..Default::default() });
+    hdfs.concat("/a", "/b");
+    assert_fails(read(&view.bind("/a", &version).unwrap(), 0, 1), ErrorKind::Changed, "/a changed");
+}
+
+#[test]
+fn a_preferred_name_node_is_passed_over_once_another_answers() {
+    let hdfs = Hdfs::shared();
+    let (view, names) = (View::of(&hdfs), hdfs.name_nodes());
+    let passed_over =
+        || [&names[0], &names[1], "other:1"].map(|it| view.origin.passes_over_name_node(it));
+    view.origin.prefer_name_node(&names[1]);
+    assert_eq!(passed_over(), [true, false, false]);
+    view.status("/").unwrap();
+    assert_eq!(passed_over(), [false, true, false]);
 }

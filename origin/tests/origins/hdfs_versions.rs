@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ringcache_origin::ErrorKind;
 use ringcache_testkit::{FileOptions, Hdfs, random_bytes};
 
-use crate::{View, assert_fails, assert_old_or_changed, read};
+use crate::{View, assert_fails, assert_old_or_changed, confirm, read};
 
 /// A name, what to do, and the file's bytes afterwards.
 type Change<'a> = (&'a str, &'a dyn Fn(), Vec<u8>);
@@ -58,7 +58,11 @@ fn every_change_of_content_changes_the_version_and_unbinds_readers() {
         assert_ne!(view.id("/a"), version.id);
         assert!(view.contents("/a") == expected);
         assert_old_or_changed(&reader, 4096, &old);
-        assert_fails(view.bind("/a", &version), ErrorKind::Changed, "/a changed");
+        assert_fails(
+            confirm(&view.bind("/a", &version).unwrap()),
+            ErrorKind::Changed,
+            "/a changed",
+        );
     }
 }
 
@@ -75,27 +79,40 @@ fn renames_and_metadata_keep_the_version_and_the_reader() {
     hdfs.write("/dir/a", b"xyz");
     assert_eq!(view.id("/moved/b"), id);
     assert_eq!(read(&reader, 0, 3).unwrap(), b"abc");
+    confirm(&reader).unwrap();
     hdfs.delete("/moved");
     assert_fails(view.version("/moved/b"), ErrorKind::NotFound, "/moved/b");
     assert_old_or_changed(&reader, 0, b"abc");
 }
 
 #[test]
-fn a_file_being_written_is_refused_until_it_is_closed() {
+fn a_file_being_written_is_read_as_far_as_it_is_flushed() {
     let hdfs = Hdfs::shared();
     let view = View::of(&hdfs);
-    hdfs.write_with("/a", b"one", FileOptions { hold_open: true, ..Default::default() });
-    assert_fails(view.version("/a"), ErrorKind::BeingWritten, "still being written");
-    hdfs.close("/a");
-    let (version, reader) = (view.version("/a").unwrap(), view.open("/a"));
-    for flushed in [&b""[..], b" two"] {
-        hdfs.append_and_hold("/a", flushed);
-        assert_fails(view.version("/a"), ErrorKind::BeingWritten, "still being written");
-        assert_fails(view.bind("/a", &version), ErrorKind::Changed, "/a changed");
-        assert_old_or_changed(&reader, 0, b"one");
+    let bytes = random_bytes(1, 3000);
+    let held = FileOptions { hold_open: true, block_size: Some(1024), ..Default::default() };
+    hdfs.write_with("/a", b"", held);
+    let mut length = 0;
+    // Within a block, to its end, over several, and after the file was closed and reopened.
+    for (end, close_first) in
+        [(0, false), (5, false), (1024, false), (2100, false), (2100, true), (3000, false)]
+    {
+        if close_first {
+            hdfs.close("/a");
+            assert_eq!(view.version("/a").unwrap().uncacheable, None);
+        }
+        let before = view.open("/a");
+        hdfs.append_and_hold("/a", &bytes[length..end]);
+        assert!(read(&before, 0, length).unwrap() == bytes[..length]);
+        assert_fails(confirm(&before), ErrorKind::Changed, "/a changed");
+        assert!(view.version("/a").unwrap().is_being_written());
+        assert!(view.contents("/a") == bytes[..end], "{end}");
+        let entry = view.status("/a").unwrap();
+        assert_eq!((entry.length, entry.being_written), (end as u64, true));
+        length = end;
     }
     hdfs.close("/a");
-    assert_eq!(view.contents("/a"), b"one two");
+    assert!(view.contents("/a") == bytes);
 }
 
 #[test]
@@ -130,10 +147,9 @@ fn files_that_keep_trading_places_are_never_confused() {
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Relaxed) {
-                match view.bind("/a", &version) {
-                    Ok(reader) => assert_eq!(read(&reader, 0, 3).unwrap(), b"aaa"),
-                    Err(error) => assert_eq!(error.kind, ErrorKind::Changed, "{error}"),
-                }
+                let reader = view.bind("/a", &version).unwrap();
+                assert_eq!(read(&reader, 0, 3).unwrap(), b"aaa");
+                confirm(&reader).unwrap();
             }
         });
         let swaps = scope.spawn(|| {

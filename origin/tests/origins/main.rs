@@ -46,7 +46,8 @@ impl View {
     }
 
     fn version(&self, file: &str) -> Result<FileVersion, Error> {
-        RUNTIME.block_on(self.origin.version(self.user, &path(file)))
+        let version = RUNTIME.block_on(self.origin.version(self.user, &path(file)))?;
+        RUNTIME.block_on(self.origin.readable(self.user, &path(file), version))
     }
 
     fn id(&self, file: &str) -> [u8; 16] {
@@ -109,10 +110,15 @@ fn assert_fails<T>(result: Result<T, Error>, kind: ErrorKind, cause: &str) {
     assert!(error.kind == kind && error.message.contains(cause), "{error:?}");
 }
 
+fn confirm(reader: &Arc<dyn Reader>) -> Result<(), Error> {
+    RUNTIME.block_on(reader.confirm())
+}
+
 /// The promise to a reader whose file has changed.
 #[track_caller]
 fn assert_old_or_changed(reader: &Arc<dyn Reader>, offset: usize, old: &[u8]) {
-    match read(reader, offset, old.len() - offset) {
+    match read(reader, offset, old.len() - offset).and_then(|bytes| confirm(reader).map(|()| bytes))
+    {
         Ok(bytes) => assert!(bytes == old[offset..], "new bytes under the old version"),
         Err(error) => assert_eq!(error.kind, ErrorKind::Changed, "{error}"),
     }

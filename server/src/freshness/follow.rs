@@ -1,11 +1,10 @@
 //! Listening to the tailers on one origin's behalf.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use metrics::counter;
 use ringcache_client::{Event, EventKind, Heartbeat, Notice, WatchOptions, Watcher};
-use ringcache_engine::FileId;
 use ringcache_origin::OriginPath;
 use tokio::sync::{Notify, mpsc};
 
@@ -16,6 +15,8 @@ use super::tracker::{MAX_PATH_BYTES, Tracker};
 use crate::service::Service;
 
 const CONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// A log that was rolled back unseen may have grown past its old end, and then shows no gap.
+const SHORTEST_ROLLBACK: Duration = Duration::from_secs(10);
 /// The pages of a renamed directory's other files move when they are next opened.
 const MAX_RELABELS: usize = 1024;
 
@@ -27,6 +28,7 @@ struct Follower<'a> {
     preloads: mpsc::Sender<OriginPath>,
     heartbeat: &'a Notify,
     name_node: String,
+    last_proof: Option<Instant>,
     problem: Option<String>,
 }
 
@@ -48,6 +50,7 @@ pub(super) async fn run(tracker: Arc<Tracker>, service: Arc<Service>) {
         preloads,
         heartbeat: &heartbeat,
         name_node: String::new(),
+        last_proof: None,
         problem: None,
     };
     tokio::join!(
@@ -137,11 +140,22 @@ impl Follower<'_> {
     fn take_heartbeat(&mut self, heartbeat: Heartbeat) {
         // The last NameNode may have shown changes that it never logged, or gone on answering
         // after it was deposed.
-        if heartbeat.name_node != self.name_node {
+        let origin = &self.tracker.origin;
+        let is_new = heartbeat.name_node != self.name_node;
+        if is_new {
+            origin.prefer_name_node(&heartbeat.name_node);
             self.name_node = heartbeat.name_node;
+        }
+        // One of the two is deposed, so the tailer's log says nothing of this node's answers.
+        let asks_another = origin.passes_over_name_node(&self.name_node);
+        let proven = heartbeat.current_as_of.filter(|_| !asks_another);
+        let was_interrupted =
+            self.last_proof.zip(proven).is_some_and(|(last, now)| now > last + SHORTEST_ROLLBACK);
+        self.last_proof = proven.or(self.last_proof);
+        if is_new || asks_another || was_interrupted {
             self.forget_all();
         }
-        self.tracker.known.write().current_as_of = heartbeat.current_as_of;
+        self.tracker.known.write().current_as_of = proven;
         let is_behind = heartbeat.current_as_of.is_some() && !self.tracker.is_current();
         self.report(is_behind.then(|| "the tailer cannot prove itself current".into()));
         self.heartbeat.notify_one();
@@ -217,14 +231,15 @@ impl Follower<'_> {
             let Ok(Answer::Version(version)) = outcome else { return None };
             let rest = question.path.as_str().strip_prefix(from.as_prefix())?;
             let path = OriginPath::parse(&format!("{to}{rest}")).ok()?;
-            Some((Question { path, ..question.clone() }, version.id))
+            let file = self.service.file_id(version, &self.uri_of(&question.path));
+            Some((Question { path, ..question.clone() }, version.id, file))
         };
         let moved: Vec<_> = {
             let table = &self.tracker.known.read().table;
             table.answers_under(from).filter_map(moved).take(MAX_RELABELS).collect()
         };
-        for (question, id) in moved {
-            self.service.store.open(FileId(id), &self.uri_of(&question.path));
+        for (question, id, file) in moved {
+            self.service.store.open(file, &self.uri_of(&question.path));
             self.tracker.reaper.note_open(Arc::new(question), id);
         }
     }

@@ -56,7 +56,8 @@ pub(super) fn lasts(outcome: &Outcome) -> bool {
     use ErrorKind::{IsDirectory, NotDirectory, NotFound, PermissionDenied};
     match outcome {
         Ok(Answer::Version(version)) => version.uncacheable.is_none(),
-        Ok(_) => true,
+        Ok(Answer::Status(entry)) => !entry.being_written,
+        Ok(Answer::Listing(listing)) => !listing.entries.iter().any(|entry| entry.being_written),
         Err(error) => {
             matches!(error.kind, NotFound | PermissionDenied | IsDirectory | NotDirectory)
         }

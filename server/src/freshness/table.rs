@@ -185,9 +185,9 @@ mod tests {
     }
 
     #[test]
-    fn outages_and_unfinished_files_are_not_remembered() {
+    fn outages_and_refusals_to_serve_are_not_remembered() {
         let (mut table, now, asked) = (Table::new(1 << 20, TTL), Instant::now(), question("/f"));
-        for kind in [ErrorKind::Unavailable, ErrorKind::BeingWritten, ErrorKind::Unsupported] {
+        for kind in [ErrorKind::Unavailable, ErrorKind::Unsupported] {
             let ticket = table.reserve(&asked, false, now);
             table.settle(&asked, ticket, &failure(kind));
             assert!(table.get(&asked, now).is_none());

@@ -63,21 +63,38 @@ impl L2 {
         }))
     }
 
-    /// Fills `into` with this part of the page, verified, or returns false.
-    pub async fn read(&self, object: &Object, within: &Range<usize>, into: &mut [u8]) -> bool {
-        let result = match self.ask(self.bucket.get(&object.name, object.span(within))).await {
-            Ok(Some(fetched)) if object.decode(within, &fetched, into) => "hit",
-            Ok(Some(_)) => {
-                let (bucket, name) = (self.bucket.uri(), &object.name);
+    /// Fills `into` with this part of the page, verified, and says from which object. `older` is its
+    /// name in earlier releases, which counts if `is_own` accepts the Unix second of its upload.
+    pub async fn read<'a>(
+        &self,
+        object: &'a Object,
+        older: Option<&'a Object>,
+        is_own: impl Fn(u64) -> bool,
+        within: &Range<usize>,
+        into: &mut [u8],
+    ) -> Option<&'a Object> {
+        let get = |it: &'a Object| async move {
+            let found = self.ask(self.bucket.get(&it.name, it.span(within))).await?;
+            Ok(found.map(|(fetched, written)| (it, fetched, written)))
+        };
+        let get_older = async { get(older?).await.ok()? };
+        let found = match tokio::join!(biased; get(object), get_older) {
+            (Ok(None), older) => Ok(older.filter(|(.., written)| is_own(*written))),
+            (found, _) => found,
+        };
+        let (result, found) = match found {
+            Ok(Some((it, fetched, _))) if it.decode(within, &fetched, into) => ("hit", Some(it)),
+            Ok(Some((it, ..))) => {
+                let (bucket, name) = (self.bucket.uri(), &it.name);
                 tracing::warn!("{bucket}{name} is damaged, so the origin is read");
-                "damaged"
+                ("damaged", None)
             }
-            Ok(None) => "miss",
-            Err(result) => result,
+            Ok(None) => ("miss", None),
+            Err(result) => (result, None),
         };
         counter!("ringcache_l2_reads_total", "result" => result).increment(1);
-        self.remember(object, if result == "hit" { Lately::Read } else { Lately::NotRead });
-        result == "hit"
+        self.remember(object, if found.is_some() { Lately::Read } else { Lately::NotRead });
+        found
     }
 
     /// Whether the page's last fetch was answered from here.

@@ -8,13 +8,13 @@ use std::time::Instant;
 use async_trait::async_trait;
 use hyper::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_ENCODING, CONTENT_LANGUAGE,
-    CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, EXPIRES, HeaderName, HeaderValue,
+    CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, EXPIRES, HeaderName, HeaderValue, IF_MATCH,
     IF_MODIFIED_SINCE, IF_RANGE, IF_UNMODIFIED_SINCE, LAST_MODIFIED, RANGE,
 };
 use hyper::http::Extensions;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 use ringcache_access::Caller;
-use ringcache_protocol::{Failure, Open, Target};
+use ringcache_protocol::{Entry, Failure, Open, Target};
 use s3s::route::S3Route;
 use s3s::{Body, S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};
 
@@ -68,7 +68,7 @@ impl S3Route for Objects {
             let opened = self.open(&asker.caller, target, wants_only_bytes(&request)).await;
             self.service.telemetry.open_seconds.record(began.elapsed());
             match opened {
-                Ok((open, modified_ms)) => return respond(&request, open, modified_ms),
+                Ok((open, time)) => return respond(&request, open, time),
                 Err(failure) if !is_absent(failure.code) => return Err(errors::of(failure)),
                 Err(_) => {}
             }
@@ -89,13 +89,13 @@ impl Objects {
         caller: &Caller,
         target: Target,
         may_recall: bool,
-    ) -> Result<(Arc<OpenFile>, u64), Failure> {
+    ) -> Result<(Arc<OpenFile>, Time), Failure> {
         let (service, asked) = (&self.service, Instant::now());
         let open = service.open(caller, Open { target: target.clone(), flags: 0, version: None });
         let stat = service.stat(caller, target.clone());
         let (open, entry) = match self.times.recall(&target.path).filter(|_| may_recall) {
             Some(time) => match open.await? {
-                open if open.version.id == time.version => return Ok((open, time.modified_ms)),
+                open if open.version.id == time.version => return Ok((open, time)),
                 open => (open, stat.await?),
             },
             None => {
@@ -103,9 +103,10 @@ impl Objects {
                 (open?, entry?)
             }
         };
-        let modified_ms = entry.modified_ms;
-        self.times.keep(target.path, Time { version: open.version.id, modified_ms, asked });
-        Ok((open, modified_ms))
+        let Entry { file_id, modified_ms, .. } = entry;
+        let time = Time { version: open.version.id, file_id, modified_ms, asked };
+        self.times.keep(target.path, time);
+        Ok((open, time))
     }
 }
 
@@ -120,10 +121,14 @@ fn wants_only_bytes(S3Request { method, headers, .. }: &S3Request<Body>) -> bool
 fn respond(
     request: &S3Request<Body>,
     open: Arc<OpenFile>,
-    modified_ms: u64,
+    Time { file_id, modified_ms, .. }: Time,
 ) -> S3Result<S3Response<Body>> {
-    let (etag, modified, length) =
-        (etag(open.version.id), modified(modified_ms), open.version.length);
+    // A client that began while the file was being written goes on with the length that it saw.
+    let earlier = demanded_tag(&request.headers)
+        .and_then(|tag| Some((tag, open.version.length_when_tagged(file_id, tag)?)));
+    let (tag, length) =
+        earlier.unwrap_or((open.version.tag(file_id, modified_ms), open.version.length));
+    let (etag, modified) = (etag(tag), modified(modified_ms));
     let mut response = S3Response::new(Body::empty());
     let headers = &mut response.headers;
     headers.insert(ETAG, value(format!("\"{etag}\""))?);
@@ -169,6 +174,11 @@ fn respond(
         response.extensions.insert(Download { open, range });
     }
     Ok(response)
+}
+
+fn demanded_tag(headers: &HeaderMap) -> Option<[u8; 16]> {
+    let text = headers.get(IF_MATCH)?.to_str().ok()?.trim_matches('"').strip_suffix("-1")?;
+    hex::decode(text).ok()?.try_into().ok()
 }
 
 /// An object has one part, as its ETag says.

@@ -13,6 +13,7 @@ const MAX_FILES: usize = 1024;
 #[derive(Clone, Copy)]
 pub(super) struct Time {
     pub version: [u8; 16],
+    pub file_id: u64,
     pub modified_ms: u64,
     pub asked: Instant,
 }

@@ -142,6 +142,7 @@ mod tests {
                 owner: String::new(),
                 group: String::new(),
                 file_id: 0,
+                being_written: false,
             };
             let sorted = |keys: BTreeSet<&str>| {
                 let mut entries: Vec<_> = keys.into_iter().map(entry).collect();

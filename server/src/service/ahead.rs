@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use ringcache_protocol::ByteRange;
 
-use super::fetch::Flight;
+use super::fetch::Fetch;
 use super::{OpenFile, Piece, Service};
 
 const MAX_WINDOW_BYTES: u64 = 8 << 20;
@@ -72,7 +72,7 @@ impl Service {
             run.next_page = page + 1;
             let Some(miss) = self.store.foresee(open.file.key(page)) else { continue };
             let judge = || self.judge(open, &miss, page);
-            if let Some(Flight::Begun(_)) = self.fly(open, page, Some(slot), judge) {
+            if let Some(Fetch::Begun(_)) = self.get_or_fetch(open, page, Some(slot), judge) {
                 if run.fetched.len() == REMEMBERED_PAGES {
                     run.fetched.pop_front();
                 }

@@ -9,7 +9,26 @@ use super::{IntoFailure, Service, Upstream};
 use crate::freshness::{About, Answer, Question};
 
 impl Service {
+    /// The version to open. One that is being written has all that can be read of it.
     pub(super) async fn version_of(
+        &self,
+        upstream: &Upstream,
+        path: &OriginPath,
+        request: &Open,
+    ) -> Result<FileVersion, Failure> {
+        let version = self.listed_version(upstream, path, request).await?;
+        if !version.is_being_written() {
+            return Ok(version);
+        }
+        if request.flags & Open::ONLY_IF_CACHED != 0 {
+            return Err(super::being_written(&upstream.uri_of(path)));
+        }
+        let (origin, user, path) =
+            (upstream.origin.clone(), request.target.user.clone(), path.clone());
+        self.ask(async move { origin.readable(&user, &path, version).await }).await
+    }
+
+    async fn listed_version(
         &self,
         upstream: &Upstream,
         path: &OriginPath,

@@ -1,110 +1,244 @@
-//! Fetching from the origin. Everyone who misses a page shares one flight, which runs on its own,
-//! so it outlives the reader who began it. A failure is told to them all, and not remembered.
+//! Fetching from the origin. Everyone who misses a page shares one fetch, which runs on its own, so
+//! it outlives the reader who began it. A failure is told to them all, and not remembered.
+//!
+//! The handle that began it has the page at once. Other handles, the cache and L2 get it only when
+//! the origin has confirmed that it is the version's.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::join_all;
 use parking_lot::Mutex;
-use ringcache_engine::{Keep, Page, PageKey};
-use ringcache_origin::ErrorKind;
+use ringcache_engine::{Keep, Page, PageKey, Reservation};
+use ringcache_origin::{Error, ErrorKind, Reader};
 use ringcache_protocol::{Code, Failure};
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use super::{IntoFailure, OpenFile, Service};
 
-type Outcome = Option<Result<Page, Failure>>;
-
-#[derive(Default)]
-pub(super) struct Flights(Mutex<HashMap<PageKey, watch::Receiver<Outcome>>>);
-
-pub(super) enum Flight {
-    /// It landed just before the caller came.
-    Landed(Page),
-    Begun(watch::Receiver<Outcome>),
-    Joined(watch::Receiver<Outcome>),
+pub(super) struct Fetches {
+    in_flight: Mutex<HashMap<PageKey, InFlight>>,
+    /// In bytes. A page that finds room here frees its origin slot while it awaits a check.
+    unconfirmed: Semaphore,
 }
 
-impl Flight {
-    pub async fn page(self) -> Result<Page, Failure> {
+#[derive(Clone)]
+pub(super) struct InFlight {
+    owner: Arc<OpenFile>,
+    progress: watch::Receiver<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// For the owner.
+    page: Option<Page>,
+    /// For everyone else.
+    outcome: Option<Result<Page, Failure>>,
+}
+
+pub(super) enum Fetch {
+    /// It ended just before the caller came.
+    Done(Page),
+    Begun(InFlight),
+    Joined(InFlight),
+}
+
+impl Fetches {
+    pub fn new(arena_bytes: usize) -> Self {
+        Self { in_flight: Mutex::default(), unconfirmed: Semaphore::new(arena_bytes / 8) }
+    }
+
+    /// Returns once every page that a reader has had so far is kept or dropped.
+    pub async fn settle(&self) {
+        let read: Vec<_> =
+            self.in_flight.lock().values().filter(|it| it.is_read()).cloned().collect();
+        join_all(read.into_iter().map(InFlight::confirmed)).await;
+    }
+}
+
+impl InFlight {
+    fn is_read(&self) -> bool {
+        self.progress.borrow().page.is_some()
+    }
+
+    async fn unconfirmed(&mut self) -> Result<Page, Failure> {
+        self.wait_for(|it| it.page.clone().map(Ok).or_else(|| it.outcome.clone())).await
+    }
+
+    async fn confirmed(mut self) -> Result<Page, Failure> {
+        self.unconfirmed().await?;
+        self.owner.stream.hurry();
+        self.wait_for(|it| it.outcome.clone()).await
+    }
+
+    async fn wait_for(
+        &mut self,
+        pick: fn(&Progress) -> Option<Result<Page, Failure>>,
+    ) -> Result<Page, Failure> {
+        let picked =
+            self.progress.wait_for(|it| pick(it).is_some()).await.ok().and_then(|it| pick(&it));
+        picked.unwrap_or_else(|| Err(Failure::new(Code::Internal, "a fetch ended abruptly")))
+    }
+}
+
+impl Fetch {
+    /// Whether the page was in memory before the caller came.
+    pub fn was_read(&self) -> bool {
+        matches!(self, Self::Joined(it) if it.is_read())
+    }
+
+    pub fn owner(&self) -> Option<Arc<OpenFile>> {
         match self {
-            Self::Landed(page) => Ok(page),
-            Self::Begun(mut outcome) | Self::Joined(mut outcome) => {
-                let landed = outcome.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-                landed
-                    .unwrap_or_else(|| Err(Failure::new(Code::Internal, "a fetch ended abruptly")))
+            Self::Done(_) => None,
+            Self::Begun(it) | Self::Joined(it) => Some(it.owner.clone()),
+        }
+    }
+
+    /// The page, as soon as this handle may have it.
+    pub async fn page_for(self, open: &Arc<OpenFile>) -> Result<Page, Failure> {
+        match self {
+            Self::Begun(mut it) | Self::Joined(mut it) if Arc::ptr_eq(&it.owner, open) => {
+                it.unconfirmed().await
             }
+            other => other.confirmed().await,
+        }
+    }
+
+    pub async fn confirmed(self) -> Result<Page, Failure> {
+        match self {
+            Self::Done(page) => Ok(page),
+            Self::Begun(it) | Self::Joined(it) => it.confirmed().await,
         }
     }
 }
 
-/// Takes the flight off the board however its task ends.
-struct Landing(Arc<Service>, PageKey);
+/// Unlists the fetch however its task ends.
+struct Guard(Arc<Service>, PageKey);
 
-impl Drop for Landing {
+impl Drop for Guard {
     fn drop(&mut self) {
-        self.0.flights.0.lock().remove(&self.1);
+        self.0.fetches.in_flight.lock().remove(&self.1);
     }
 }
 
+/// Bytes of a page, and the reader that gave them unless L2 did.
+type Filled = (Reservation, Option<Arc<dyn Reader>>);
+
 impl Service {
-    /// Joins the page's flight, or begins one as `judge` says. `None` if that is to keep nothing.
-    pub(super) fn fly(
+    /// Joins the page's fetch, or begins one as `judge` says. `None` if that is to keep nothing.
+    pub(super) fn get_or_fetch(
         self: &Arc<Self>,
         open: &Arc<OpenFile>,
         page: u32,
         slot: Option<OwnedSemaphorePermit>,
         judge: impl FnOnce() -> Keep,
-    ) -> Option<Flight> {
+    ) -> Option<Fetch> {
         let key = open.file.key(page);
-        let mut flights = self.flights.0.lock();
-        if let Some(outcome) = flights.get(&key) {
-            return Some(Flight::Joined(outcome.clone()));
+        let mut in_flight = self.fetches.in_flight.lock();
+        if let Some(fetch) = in_flight.get(&key) {
+            return Some(Fetch::Joined(fetch.clone()));
         }
-        if let Some(landed) = self.store.in_memory(key) {
-            return Some(Flight::Landed(landed));
+        if let Some(page) = self.store.in_memory(key) {
+            return Some(Fetch::Done(page));
         }
         let keep = Some(judge()).filter(|&keep| keep != Keep::Nothing)?;
-        let (announce, outcome) = watch::channel(None);
-        flights.insert(key, outcome.clone());
-        drop(flights);
-        let (landing, open) = (Landing(self.clone(), key), open.clone());
+        let (announce, progress) = watch::channel(Progress::default());
+        let fetch = InFlight { owner: open.clone(), progress };
+        in_flight.insert(key, fetch.clone());
+        drop(in_flight);
+        let (guard, open) = (Guard(self.clone(), key), open.clone());
         self.origin_runtime.spawn(async move {
-            let result = landing.0.fetch(&open, page, 0..open.page_length(page), keep, slot).await;
-            drop(landing);
-            announce.send_replace(Some(result));
+            let outcome = guard.0.fetch_and_keep(&open, page, keep, slot, &announce).await;
+            drop(guard);
+            announce.send_modify(|progress| progress.outcome = Some(outcome));
         });
-        Some(Flight::Begun(outcome))
+        Some(Fetch::Begun(fetch))
     }
 
-    /// The result holds just `range` of the page. Call it on the origins' threads.
-    pub(super) async fn fetch(
+    /// Just `range` of the page, unconfirmed and for this handle alone. Call it on the origins' threads.
+    pub(super) async fn pass_through(
+        &self,
+        open: &OpenFile,
+        page: u32,
+        range: Range<usize>,
+    ) -> Result<Page, Failure> {
+        let _slot = self.wait_for_slot(open).await?;
+        Ok(self.fill(open, page, range, Keep::Nothing).await?.0.seal().page)
+    }
+
+    /// Succeeds if all that the handle has read so far is its version's. Call it on the origins' threads.
+    pub(super) async fn confirm_now(&self, open: &OpenFile) -> Result<(), Failure> {
+        let check = async { open.stream.recover(&*self.reader_of(open).await?).await };
+        check.await.map_err(|error| self.origin_failed(open, error))
+    }
+
+    async fn fetch_and_keep(
+        &self,
+        open: &OpenFile,
+        number: u32,
+        keep: Keep,
+        slot: Option<OwnedSemaphorePermit>,
+        announce: &watch::Sender<Progress>,
+    ) -> Result<Page, Failure> {
+        let mut slot = match slot {
+            Some(slot) => Some(slot),
+            None => Some(self.wait_for_slot(open).await?),
+        };
+        let bytes = open.page_length(number);
+        let (filled, reader) = self.fill(open, number, 0..bytes, keep).await?;
+        let sealed = filled.seal();
+        if let Some(reader) = reader.as_ref().filter(|reader| reader.needs_confirmation()) {
+            announce.send_modify(|progress| progress.page = Some(sealed.page.clone()));
+            let room = self.fetches.unconfirmed.try_acquire_many(bytes as u32);
+            slot.take_if(|_| room.is_ok());
+            let is_last = open.page_start(number) + bytes as u64 == open.version.length;
+            if room.is_err() || is_last {
+                open.stream.hurry();
+            }
+            open.stream
+                .confirm(&**reader)
+                .await
+                .map_err(|error| self.origin_failed(open, error))?;
+        }
+        if reader.is_some() {
+            self.offer_to_l2(open, number, &sealed.page);
+        }
+        Ok(self.store.keep(sealed))
+    }
+
+    async fn fill(
         &self,
         open: &OpenFile,
         page: u32,
         range: Range<usize>,
         keep: Keep,
-        slot: Option<OwnedSemaphorePermit>,
-    ) -> Result<Page, Failure> {
-        let _slot = match slot {
-            Some(slot) => slot,
-            None => self.wait_for_slot(open).await?,
-        };
+    ) -> Result<Filled, Failure> {
         let mut reservation = self.store.reserve(&open.file, page, range.len(), keep).await;
         if self.read_from_l2(open, page, &range, &mut reservation).await {
-            return Ok(self.store.insert(reservation));
+            return Ok((reservation, None));
         }
+        let failed = |error| self.origin_failed(open, error);
+        let reader = self.reader_of(open).await.map_err(failed)?;
         let offset = open.page_start(page) + range.start as u64;
-        let read = self.readers.read(open, offset, &mut reservation).await;
-        if read.as_ref().is_err_and(|error| error.kind == ErrorKind::Changed) {
-            // The reader is told to open the file again, and must not get the same version.
+        reader.read(offset, &mut reservation).await.map_err(failed)?;
+        self.telemetry.origin_bytes.fetch_add(range.len() as u64, Relaxed);
+        Ok((reservation, Some(reader)))
+    }
+
+    async fn reader_of(&self, open: &OpenFile) -> Result<Arc<dyn Reader>, Error> {
+        let bind =
+            async { open.upstream.origin.reader(&open.user.name, &open.path, &open.version).await };
+        open.stream.reader(&self.kept_readers, bind).await
+    }
+
+    fn origin_failed(&self, open: &OpenFile, error: Error) -> Failure {
+        if error.kind == ErrorKind::Changed {
+            // The next open must not get the same version.
             self.doubt(&open.upstream, &open.path);
         }
-        read.map_err(IntoFailure::into_failure)?;
-        self.telemetry.origin_bytes.fetch_add(range.len() as u64, Relaxed);
-        self.offer_to_l2(open, page, &reservation, keep);
-        Ok(self.store.insert(reservation))
+        error.into_failure()
     }
 
     async fn wait_for_slot(&self, open: &OpenFile) -> Result<OwnedSemaphorePermit, Failure> {

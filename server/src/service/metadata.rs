@@ -62,7 +62,8 @@ impl Service {
                 let target =
                     Target { path: format!("{}/{}", target.path, file.name), ..target.clone() };
                 let open = self.open(caller, Open { target, flags: 0, version: None }).await;
-                versions.extend(open.map(|open| (file.name.clone(), open.version.id)));
+                let tag = open.map(|open| open.version.tag(file.file_id, file.modified_ms));
+                versions.extend(tag.map(|tag| (file.name.clone(), tag)));
             }
             Ok((listing, versions))
         };
@@ -91,11 +92,6 @@ impl Service {
         })?;
         tracing::info!("{:?} purged {uri:?}: {} bytes on disk", target.user, evicted.disk_bytes);
         Ok(Purged { disk_bytes: evicted.disk_bytes, memory_bytes: evicted.memory_bytes })
-    }
-
-    /// Call it every second or so.
-    pub fn tidy(&self) {
-        self.readers.drop_idle();
     }
 }
 

@@ -8,14 +8,15 @@ mod fetch;
 mod metadata;
 mod origins;
 mod read;
-mod readers;
 mod second_level;
 mod status;
+mod stream;
 mod users;
 mod vitals;
 mod warm;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant};
 
 use ringcache_access::{Caller, Gate};
@@ -28,10 +29,10 @@ use tokio::sync::Semaphore;
 use self::ahead::ReadAhead;
 pub(crate) use self::authorise::without_names_unless_admin;
 use self::authorise::{Cleared, not_granted};
-use self::fetch::Flights;
+use self::fetch::Fetches;
 use self::origins::{Origins, Upstream};
 pub(crate) use self::read::{Piece, pieces};
-use self::readers::Readers;
+use self::stream::Stream;
 use self::users::{User, Users};
 use crate::Settings;
 use crate::freshness::Freshness;
@@ -53,8 +54,8 @@ pub(crate) struct Service {
     origin_deadline: Duration,
     origin_runtime: Handle,
     users: Users,
-    readers: Readers,
-    flights: Flights,
+    kept_readers: Arc<Semaphore>,
+    fetches: Fetches,
     warm_slots: Semaphore,
     io: IoMode,
     cores: usize,
@@ -73,6 +74,8 @@ pub(crate) struct OpenFile {
     file: ringcache_engine::File,
     page_bytes: u64,
     ahead: ReadAhead,
+    stream: Stream,
+    plain_id_misses: AtomicU32,
 }
 
 impl OpenFile {
@@ -131,8 +134,8 @@ impl Service {
             origin_deadline: settings.origin_deadline,
             origin_runtime,
             users: Users::default(),
-            readers: Readers::default(),
-            flights: Flights::default(),
+            kept_readers: Arc::new(Semaphore::new(stream::MAX_KEPT_READERS)),
+            fetches: Fetches::new(stats.arena_bytes as usize),
             warm_slots: Semaphore::new(warm::PAGES_AT_ONCE),
             io: engine.io(),
             cores: engine.cores(),
@@ -158,7 +161,7 @@ impl Service {
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
         }
-        let file = self.store.open(FileId(version.id), &uri);
+        let file = self.store.open(self.file_id(&version, &uri), &uri);
         if request.version.is_some_and(|demanded| demanded.0 != version.id) {
             let message = format!("{uri:?} has changed since it was first opened");
             return Err(Failure::new(Code::FileChanged, message));
@@ -179,7 +182,26 @@ impl Service {
             file,
             page_bytes,
             ahead,
+            stream: Stream::default(),
+            plain_id_misses: AtomicU32::new(0),
         }))
+    }
+
+    /// What the version's pages are kept under. Earlier releases used its plain id, and pages that
+    /// they cached under this name since the file was written stay in use.
+    pub fn file_id(&self, version: &FileVersion, uri: &str) -> FileId {
+        let (plain, own) = (FileId(version.id), FileId(version.cache_id()));
+        let since = (plain != own).then(|| self.store.on_disk_since(plain, uri)).flatten();
+        if since.is_some_and(|second| version.owns_pages_since(second.into())) {
+            plain
+        } else {
+            own
+        }
+    }
+
+    /// Returns once every page that a reader has had is kept or dropped.
+    pub async fn settle(&self) {
+        self.fetches.settle().await;
     }
 
     /// Runs a call on the origins' threads. A library's panic there fails only this call.
@@ -194,6 +216,10 @@ impl Service {
             }
         }
     }
+}
+
+fn being_written(uri: &str) -> Failure {
+    Failure::new(Code::BeingWritten, format!("{uri:?} is still being written, so it is not cached"))
 }
 
 trait IntoFailure: Send + 'static {

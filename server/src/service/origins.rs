@@ -75,7 +75,6 @@ impl IntoFailure for Error {
             ErrorKind::NotDirectory => Code::NotDirectory,
             ErrorKind::InvalidPath => Code::InvalidPath,
             ErrorKind::Changed => Code::FileChanged,
-            ErrorKind::BeingWritten => Code::BeingWritten,
             ErrorKind::Unsupported => Code::Unsupported,
             ErrorKind::Unavailable => Code::OriginUnavailable,
             ErrorKind::Misconfigured => Code::Internal,

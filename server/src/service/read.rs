@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ringcache_engine::{Core, Keep, Lookup, Miss, Slice, Tier};
 use ringcache_protocol::{ByteRange, Code, Failure, Source};
 
-use super::fetch::Flight;
+use super::fetch::Fetch;
 use super::{OpenFile, Service};
 
 /// The part of one range that lies in one page.
@@ -75,31 +75,36 @@ impl Service {
         NotHere(miss): NotHere,
     ) -> Result<(Slice, Source), Failure> {
         let judge = |miss| move || self.judge(open, &miss, piece.page);
-        if let Some(flight) = miss.and_then(|miss| self.fly(open, piece.page, None, judge(miss))) {
-            let joined = matches!(flight, Flight::Joined(_));
-            match flight.page().await {
+        if let Some(fetch) =
+            miss.and_then(|miss| self.get_or_fetch(open, piece.page, None, judge(miss)))
+        {
+            let joined = matches!(fetch, Fetch::Joined(_));
+            let is_hit = fetch.was_read() && !open.ahead.fetched(piece);
+            let source = if is_hit { Source::Memory } else { Source::Origin };
+            let owner = fetch.owner();
+            match fetch.page_for(open).await {
                 Ok(page) => {
-                    return Ok(self.account(
-                        open,
-                        piece,
-                        page.slice(piece.within.clone()),
-                        Source::Origin,
-                    ));
+                    return Ok(self.account(open, piece, page.slice(piece.within.clone()), source));
                 }
                 // It was made as another user, or by another path, and may fail for them alone.
                 Err(failure) if joined && failure.code != Code::OriginUnavailable => {}
+                // Only its check failed, and this handle's own read needs none.
+                Err(_) if joined && owner.is_some_and(|it| !it.stream.may_keep()) => {}
                 Err(failure) => return Err(failure),
             }
         }
         let (service, file, Piece { page, within, .. }) =
             (self.clone(), open.clone(), piece.clone());
-        let fetch = async move { service.fetch(&file, page, within, Keep::Nothing, None).await };
+        let fetch = async move { service.pass_through(&file, page, within).await };
         let slice = self.ask(fetch).await?.slice(0..piece.within.len());
         Ok(self.account(open, piece, slice, Source::Origin))
     }
 
     /// What a missed page has earned, within the rules.
     pub(super) fn judge(&self, open: &OpenFile, miss: &Miss, page: u32) -> Keep {
+        if !open.stream.may_keep() {
+            return Keep::Nothing;
+        }
         let page_bytes = open.page_length(page);
         open.terms.keep(self.store.judge(miss, page_bytes), page_bytes)
     }

@@ -2,20 +2,26 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures::{StreamExt, stream};
-use ringcache_engine::{Keep, Page};
+use ringcache_engine::Page;
 use ringcache_protocol::Source;
 
 use super::{OpenFile, Service};
 use crate::l2::{L2, Object};
 
 const CHECKS_AT_ONCE: usize = 16;
+/// After so many misses in a row, a handle looks for no more objects under the version's plain id.
+const PLAIN_ID_MISSES: u32 = 8;
 
 impl Service {
     fn in_l2(&self, open: &OpenFile, page: u32) -> Option<(&Arc<L2>, Object)> {
         let l2 = self.l2.as_ref().filter(|_| open.cached)?;
-        Some((l2, Object::new(open.version.id, open.page_start(page), open.page_length(page))))
+        Some((
+            l2,
+            Object::new(open.version.cache_id(), open.page_start(page), open.page_length(page)),
+        ))
     }
 
     /// False if the origin must fill `into`.
@@ -27,13 +33,23 @@ impl Service {
         into: &mut [u8],
     ) -> bool {
         let Some((l2, object)) = self.in_l2(open, page) else { return false };
-        l2.read(&object, within, into).await
+        let (version, misses) = (&open.version, &open.plain_id_misses);
+        let look =
+            version.cache_id() != version.id && misses.fetch_add(1, Relaxed) < PLAIN_ID_MISSES;
+        let older =
+            look.then(|| Object::new(version.id, open.page_start(page), open.page_length(page)));
+        let is_own = |written| version.owns_pages_since(written);
+        let found = l2.read(&object, older.as_ref(), is_own, within, into).await;
+        if found.is_some_and(|found| *found != object) {
+            misses.store(0, Relaxed);
+        }
+        found.is_some()
     }
 
-    /// `bytes` are from the origin, and a whole page unless nothing of it is kept.
-    pub(super) fn offer_to_l2(&self, open: &OpenFile, page: u32, bytes: &[u8], keep: Keep) {
-        if let Some((l2, object)) = self.in_l2(open, page).filter(|_| keep != Keep::Nothing) {
-            l2.offer(object, bytes, &self.origin_runtime);
+    /// The page is from the origin, and confirmed.
+    pub(super) fn offer_to_l2(&self, open: &OpenFile, number: u32, page: &Page) {
+        if let Some((l2, object)) = self.in_l2(open, number) {
+            l2.offer(object, &page.slice(0..usize::MAX), &self.origin_runtime);
         }
     }
 
@@ -82,7 +98,9 @@ impl Service {
             Some(page) => page,
             None => {
                 let all = 0..open.page_length(number);
-                self.fetch(open, number, all, Keep::Nothing, None).await.ok()?
+                let page = self.pass_through(open, number, all).await.ok()?;
+                self.confirm_now(open).await.ok()?;
+                page
             }
         };
         l2.insist(object.clone(), &page.slice(0..usize::MAX), &self.origin_runtime).await;

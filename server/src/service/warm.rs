@@ -6,6 +6,7 @@ use ringcache_engine::Keep;
 use ringcache_protocol::{ByteRange, Code, Failure, Warmed};
 use tokio::time::sleep;
 
+use super::fetch::Fetch;
 use super::{OpenFile, Service, pieces};
 
 /// For the whole node. So few that readers' own misses always have the origin and the disk first.
@@ -24,6 +25,9 @@ impl Service {
         ranges: &[ByteRange],
     ) -> Result<Warmed, Failure> {
         let uri = || open.uri();
+        if open.version.is_being_written() {
+            return Err(super::being_written(&uri()));
+        }
         if !open.cached {
             return Err(Failure::new(
                 Code::NotCached,
@@ -84,9 +88,17 @@ impl Service {
                 format!("{:?} does not fit its rule's quota", open.upstream.uri_of(&open.path));
             return Err(Failure::new(Code::LimitExceeded, message));
         }
-        let flight = self.fly(open, number, None, || Keep::Disk).expect("a page that is kept");
-        let own = matches!(flight, super::fetch::Flight::Begun(_));
-        let page = flight.page().await?;
+        let fetch =
+            self.get_or_fetch(open, number, None, || Keep::Disk).expect("a page that is kept");
+        let (own, owner) = (matches!(fetch, Fetch::Begun(_)), fetch.owner());
+        let page = match fetch.confirmed().await {
+            // Unless the file has changed, the next round loads it.
+            Err(_) if owner.is_some_and(|it| !it.stream.may_keep()) => {
+                let (service, open) = (self.clone(), open.clone());
+                return self.ask(async move { service.confirm_now(&open).await }).await.map(|()| 0);
+            }
+            outcome => outcome?,
+        };
         if !own {
             self.store.persist(&open.file, number, &page).await;
         }

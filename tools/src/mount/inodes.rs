@@ -19,6 +19,9 @@ pub struct Inode {
     pub version: Option<VersionId>,
     /// An open has found another version, though the entry may look the same.
     outdated: bool,
+    /// Its time has changed since it was opened. After a rollback, that is all that tells another
+    /// file from it.
+    retimed: bool,
     lookups: u64,
 }
 
@@ -49,6 +52,7 @@ impl Inodes {
     pub fn look_up(&mut self, path: &str, entry: &Entry, version: Option<VersionId>) -> INodeNo {
         let number = self.number_of(path, entry, version);
         let inode = self.0.entry(number).or_insert_with(|| Inode::new(path, entry.clone()));
+        inode.retimed |= inode.version.is_some() && inode.entry.modified_ms != entry.modified_ms;
         (inode.entry, inode.version) = (entry.clone(), inode.version.or(version));
         inode.lookups += 1;
         number
@@ -66,6 +70,11 @@ impl Inodes {
         false
     }
 
+    /// Whether an open may use the pages that the kernel has. If not, it must drop them.
+    pub fn may_keep_pages(&mut self, number: INodeNo) -> bool {
+        self.0.get_mut(&number).is_some_and(|inode| !std::mem::take(&mut inode.retimed))
+    }
+
     pub fn forget(&mut self, number: INodeNo, lookups: u64) {
         let Some(inode) = self.0.get_mut(&number).filter(|_| number != INodeNo::ROOT) else {
             return;
@@ -79,7 +88,14 @@ impl Inodes {
 
 impl Inode {
     fn new(path: &str, entry: Entry) -> Self {
-        Self { path: path.into(), entry, version: None, outdated: false, lookups: 0 }
+        Self {
+            path: path.into(),
+            entry,
+            version: None,
+            outdated: false,
+            retimed: false,
+            lookups: 0,
+        }
     }
 
     fn is(&self, path: &str, entry: &Entry) -> bool {

@@ -127,7 +127,11 @@ impl Filesystem for Kernel {
         self.run(request, async move |state, caller| match state.view.open(caller, number).await {
             Ok(file) => {
                 let handle = state.files.insert(Reader::new(file, state.buffers.clone()));
-                reply.opened(handle, state.caching | FopenFlags::FOPEN_NOFLUSH);
+                let mut flags = state.caching | FopenFlags::FOPEN_NOFLUSH;
+                if !state.view.inodes.lock().may_keep_pages(number) {
+                    flags.remove(FopenFlags::FOPEN_KEEP_CACHE);
+                }
+                reply.opened(handle, flags);
             }
             Err(errno) => reply.error(errno),
         });

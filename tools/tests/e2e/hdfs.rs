@@ -88,27 +88,6 @@ async fn the_end_of_a_file_is_the_same_cold_and_warm() {
 }
 
 #[test]
-fn a_file_being_written_is_never_read_short() {
-    let (site, hdfs) = (Site::new(), Hdfs::shared());
-    let content = random_bytes(3, 2 * MIB);
-    let server = site.serve_hdfs(&hdfs).start();
-    hdfs.write_with("/new", &content, FileOptions { hold_open: true, ..small_blocks() });
-    hdfs.write("/grown", &content[..MIB]);
-    server.warm("/grown");
-    hdfs.append_and_hold("/grown", &content[MIB..]);
-    for path in ["/new", "/grown"] {
-        let outcome = server.run(&["cat", path]);
-        if outcome.code == Some(0) {
-            assert_same(&outcome.stdout, &content);
-        } else {
-            outcome.assert_fails(1, &[path, "writ"]);
-        }
-        hdfs.close(path);
-        assert_same(&server.cat(path), &content);
-    }
-}
-
-#[test]
 fn a_read_goes_on_over_a_name_node_failover() {
     let (site, hdfs) = (Site::new(), Hdfs::exclusive());
     let content = random_bytes(4, 24 * MIB);

@@ -129,8 +129,9 @@ fn what_is_never_cached_reaches_neither_the_disk_nor_the_bucket() {
     let serve = site.serve_hdfs(&hdfs).set("--rules", site.path("rules.json").display());
     let server = node(&site, &minio, serve).start();
     assert_eq!(server.cat("/denied/f"), b"denied");
+    assert_eq!(server.cat("/open"), b"open");
+    server.run(&["warm", "/open"]).assert_fails(1, &["being written"]);
     for command in ["cat", "warm"] {
-        server.run(&[command, "/open"]).assert_fails(1, &["being written"]);
         server.run(&[command, "/zone/f"]).assert_fails(1, &["encryption zone"]);
     }
     server.run(&["warm", "/denied/f"]);

@@ -8,43 +8,28 @@ mod transfer;
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use prost::Message;
 
 pub(super) use self::pool::DataNodes;
 use super::retry::Failure;
-use super::rpc::messages::{BlockReplicas, LocatedBlocks};
+use super::rpc::messages::BlockReplicas;
 
-/// A file's blocks as they were located once. A DataNode that fails is never tried again.
+/// Chooses among the replicas of a file's blocks. A DataNode that fails is never tried again.
+#[derive(Default)]
 pub(super) struct Replicas {
-    /// In order, and with no gap.
-    blocks: Vec<BlockReplicas>,
     failed: Mutex<HashSet<String>>,
 }
 
 impl Replicas {
-    /// `None` unless the whole file can be read this way.
-    pub fn of(located: &LocatedBlocks) -> Option<Self> {
-        if located.striping.is_some() {
-            return None;
-        }
-        let decoded = located.encoded_blocks.iter().map(|block| BlockReplicas::decode(&**block));
-        let blocks = decoded.collect::<Result<Vec<_>, _>>().ok()?;
-        let end = blocks.iter().try_fold(0, |end: u64, next| {
-            let usable = next.offset == end && next.token.identifier.is_empty();
-            end.checked_add(next.block.bytes?).filter(|_| usable)
-        })?;
-        (end == located.length).then(|| Self { blocks, failed: Mutex::default() })
-    }
-
-    /// The range must lie in the file.
+    /// The range must lie in `blocks`, which are in order and have no gap.
     pub async fn read(
         &self,
         nodes: &DataNodes,
+        blocks: &[BlockReplicas],
         mut offset: u64,
         mut into: &mut [u8],
     ) -> Result<(), Failure> {
         while !into.is_empty() {
-            let located = &self.blocks[self.blocks.partition_point(|it| it.offset <= offset) - 1];
+            let located = &blocks[blocks.partition_point(|it| it.offset <= offset) - 1];
             let within = offset - located.offset;
             let bytes = (located.block.bytes() - within).min(into.len() as u64);
             let part;
@@ -63,7 +48,7 @@ impl Replicas {
         offset: u64,
         into: &mut [u8],
     ) -> Result<(), Failure> {
-        for address in located.nodes.iter().map(|node| nodes.address_of(&node.id)) {
+        for address in located.nodes.iter().map(|node| nodes.address_of(&node.id, node.id.port)) {
             if self.failed.lock().contains(&address) {
                 continue;
             }

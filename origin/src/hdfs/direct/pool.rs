@@ -38,8 +38,8 @@ impl DataNodes {
         Self { by_host_name, patience, idle: Mutex::default() }
     }
 
-    pub(super) fn address_of(&self, node: &DataNodeId) -> String {
-        let (host, port) = (if self.by_host_name { &node.host } else { &node.ip }, node.port);
+    pub fn address_of(&self, node: &DataNodeId, port: u32) -> String {
+        let host = if self.by_host_name { &node.host } else { &node.ip };
         if host.parse::<std::net::Ipv6Addr>().is_ok() {
             format!("[{host}]:{port}")
         } else {

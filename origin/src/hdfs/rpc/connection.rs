@@ -1,11 +1,12 @@
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::sasl::{Kerberos, Protection};
+use super::messages::Token;
+use super::sasl::{Kerberos, Protection, present_token};
 use super::{Call, wire};
 use crate::hdfs::retry::Failure;
 
@@ -15,13 +16,35 @@ const MAX_REPLY_BYTES: u32 = 64 << 20;
 /// In place of a user: the Kerberos principal, acting for nobody else.
 pub(super) const ITSELF: &str = "";
 
-/// One user's connection to one NameNode. It carries one call at a time, so a call that is
+/// Makes one call on a connection of its own. An empty token is a cluster's that needs none.
+pub(crate) async fn call_data_node<C: Call>(
+    address: &str,
+    user: &str,
+    token: &Token,
+    call: &C,
+) -> Result<C::Reply, Failure> {
+    let mut connection = Connection::new(address).await?;
+    let Connection { socket, client, protection, .. } = &mut connection;
+    let user = token.identifier.is_empty().then_some(user);
+    if user.is_some() {
+        socket.send(wire::SIMPLE_PREAMBLE).await?;
+    } else {
+        socket.send(wire::SASL_PREAMBLE).await?;
+        *protection = present_token(token, socket, client).await?;
+    }
+    connection.send(wire::context(&connection.client, user, C::PROTOCOL)).await?;
+    connection.call(call).await?
+}
+
+/// One user's connection to one server. It carries one call at a time, so a call that is
 /// abandoned takes only its own connection with it.
 pub(super) struct Connection {
     socket: Socket,
     protection: Option<Protection>,
     client: wire::ClientId,
     next_call_id: i32,
+    /// The server has been running since then, at least.
+    pub up_since: Instant,
 }
 
 impl Connection {
@@ -30,22 +53,29 @@ impl Connection {
         user: &str,
         kerberos: Option<&Kerberos>,
     ) -> Result<Self, Failure> {
-        let mut socket = Socket::connect(address).await?;
-        let client = fastrand::u128(..).to_le_bytes();
-        let (user, protection) = match kerberos {
+        let mut connection = Self::new(address).await?;
+        let Self { socket, client, protection, .. } = &mut connection;
+        let user = match kerberos {
             None => {
                 socket.send(wire::SIMPLE_PREAMBLE).await?;
-                (user.into(), None)
+                user.into()
             }
             Some(kerberos) => {
                 let user = kerberos.login.acting_for(Some(user).filter(|&it| it != ITSELF)).await?;
                 socket.send(wire::SASL_PREAMBLE).await?;
-                (user, kerberos.authenticate(&mut socket, &client).await?)
+                *protection = kerberos.authenticate(socket, client).await?;
+                user
             }
         };
-        let mut connection = Self { socket, protection, client, next_call_id: 0 };
-        connection.send(wire::context(&client, &user)).await?;
+        connection
+            .send(wire::context(&connection.client, Some(&user), wire::CLIENT_PROTOCOL))
+            .await?;
         Ok(connection)
+    }
+
+    async fn new(address: &str) -> Result<Self, Failure> {
+        let (socket, client) = (Socket::connect(address).await?, fastrand::u128(..).to_le_bytes());
+        Ok(Self { socket, protection: None, client, next_call_id: 0, up_since: Instant::now() })
     }
 
     /// The outer error is the connection's, the inner one the call's.
@@ -81,6 +111,10 @@ impl Socket {
                  HADOOP_CONF_DIR"
             ))
         })?;
+        Self::new(stream)
+    }
+
+    pub fn new(stream: TcpStream) -> Result<Self, Failure> {
         stream.set_nodelay(true).map_err(broken)?;
         Ok(Self(BufReader::new(stream)))
     }
@@ -91,10 +125,14 @@ impl Socket {
 
     /// The next frame, without its length.
     pub async fn receive(&mut self) -> Result<Vec<u8>, Failure> {
+        self.receive_up_to(MAX_REPLY_BYTES).await
+    }
+
+    pub async fn receive_up_to(&mut self, limit: u32) -> Result<Vec<u8>, Failure> {
         let length = self.0.read_u32().await.map_err(broken)?;
-        if length > MAX_REPLY_BYTES {
+        if length > limit {
             return Err(Failure::unavailable(format!(
-                "its reply of {length} bytes is over the limit of {MAX_REPLY_BYTES}; \
+                "its reply of {length} bytes is over the limit of {limit}; \
                  check that this is the NameNode's RPC port, not its web port"
             )));
         }

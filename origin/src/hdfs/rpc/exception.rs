@@ -40,7 +40,7 @@ pub(crate) fn from_exception(class: &str, text: &str) -> Failure {
         "InvalidPathException" | "IllegalArgumentException" | "HadoopIllegalArgumentException" => {
             Failure::new(InvalidPath, format!("HDFS refuses this name: {message}"))
         }
-        "SnapshotException" => Failure::new(NotFound, message),
+        "SnapshotException" | "ReplicaNotFoundException" => Failure::new(NotFound, message),
         "UnresolvedLinkException" | "UnresolvedPathException" => {
             Failure::new(Unsupported, "HDFS symbolic links are not followed")
         }

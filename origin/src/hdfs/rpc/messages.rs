@@ -37,6 +37,18 @@ impl Call for GetFileInfo {
     type Reply = FileInfoReply;
 }
 
+/// Since Hadoop 3.1.
+#[derive(Message)]
+pub struct GetLocatedFileInfo {
+    #[prost(string, required, tag = "1")]
+    pub path: String,
+}
+
+impl Call for GetLocatedFileInfo {
+    const METHOD: &'static str = "getLocatedFileInfo";
+    type Reply = FileInfoReply;
+}
+
 #[derive(Message)]
 pub struct FileInfoReply {
     #[prost(message, optional, tag = "1")]
@@ -105,6 +117,7 @@ pub struct Permission {
 
 #[derive(Message)]
 pub struct LocatedBlocks {
+    /// Without a last block that is not complete.
     #[prost(uint64, required, tag = "1")]
     pub length: u64,
     /// Each is a [`BlockReplicas`], which few callers need.
@@ -112,14 +125,19 @@ pub struct LocatedBlocks {
     pub encoded_blocks: Vec<Vec<u8>>,
     #[prost(bool, required, tag = "3")]
     pub under_construction: bool,
-    #[prost(message, optional, tag = "4")]
-    pub last: Option<LocatedBlock>,
+    /// A [`BlockReplicas`] too.
+    #[prost(bytes, optional, tag = "4")]
+    pub encoded_last: Option<Vec<u8>>,
+    #[prost(bool, required, tag = "5")]
+    pub last_is_complete: bool,
     #[prost(message, optional, tag = "6")]
     pub encryption: Option<EncryptionInfo>,
-    #[prost(message, optional, tag = "7")]
-    pub striping: Option<StripingPolicy>,
+    /// A [`StripingPolicy`].
+    #[prost(bytes, optional, tag = "7")]
+    pub encoded_striping: Option<Vec<u8>>,
 }
 
+/// The first field of a [`BlockReplicas`].
 #[derive(Message)]
 pub struct LocatedBlock {
     #[prost(message, required, tag = "1")]
@@ -153,6 +171,8 @@ pub struct DataNodeId {
     pub host: String,
     #[prost(uint32, required, tag = "4")]
     pub port: u32,
+    #[prost(uint32, required, tag = "6")]
+    pub rpc_port: u32,
 }
 
 /// Empty where DataNodes ask for none.
@@ -178,6 +198,48 @@ pub struct Block {
     pub generation_stamp: u64,
     #[prost(uint64, optional, tag = "4")]
     pub bytes: Option<u64>,
+}
+
+/// Asked of a DataNode.
+#[derive(Message)]
+pub struct GetReplicaVisibleLength {
+    #[prost(message, required, tag = "1")]
+    pub block: Block,
+}
+
+impl Call for GetReplicaVisibleLength {
+    const PROTOCOL: &'static str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
+    const METHOD: &'static str = "getReplicaVisibleLength";
+    type Reply = VisibleLengthReply;
+}
+
+#[derive(Message)]
+pub struct VisibleLengthReply {
+    #[prost(uint64, required, tag = "1")]
+    pub length: u64,
+}
+
+#[derive(Message)]
+pub struct GetServerDefaults {}
+
+impl Call for GetServerDefaults {
+    const METHOD: &'static str = "getServerDefaults";
+    type Reply = OpaqueReply;
+}
+
+#[derive(Message)]
+pub struct GetDataEncryptionKey {}
+
+impl Call for GetDataEncryptionKey {
+    const METHOD: &'static str = "getDataEncryptionKey";
+    type Reply = OpaqueReply;
+}
+
+/// A reply of one message, which is passed on unread.
+#[derive(Message)]
+pub struct OpaqueReply {
+    #[prost(bytes, optional, tag = "1")]
+    pub message: Option<Vec<u8>>,
 }
 
 #[derive(Message)]

@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::connection::ITSELF;
 use super::pool::Pool;
@@ -28,9 +28,20 @@ impl NameNodes {
         self.pool.kerberos.is_some()
     }
 
-    /// The one that last answered.
-    pub fn active(&self) -> &str {
-        &self.addresses[self.active.load(Relaxed)]
+    /// No rollback lies between then and the last answer.
+    pub fn up_since(&self) -> Instant {
+        self.pool.uptime.since()
+    }
+
+    pub fn prefer(&self, address: &str) {
+        if let Some(index) = self.addresses.iter().position(|it| it == address) {
+            self.active.store(index, Relaxed);
+        }
+    }
+
+    pub fn pass_over(&self, address: &str) -> bool {
+        let index = self.addresses.iter().position(|it| it == address);
+        index.is_some_and(|index| index != self.active.load(Relaxed))
     }
 
     /// Asks just the NameNode at `index`, with no deadline. With Kerberos, it asks as the

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::connection::Connection;
+use super::uptime::Uptime;
 use super::{Call, Kerberos};
 use crate::hdfs::retry::Failure;
 
@@ -25,6 +26,7 @@ struct Idle {
 /// Bounds the calls in flight, and keeps their connections for the next ones.
 pub(super) struct Pool {
     pub kerberos: Option<Kerberos>,
+    pub uptime: Uptime,
     slots: Semaphore,
     user_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
     idle: Mutex<VecDeque<Idle>>,
@@ -33,7 +35,13 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(kerberos: Option<Kerberos>) -> Self {
         let slots = Semaphore::new(MAX_CALLS);
-        Self { kerberos, slots, user_slots: Mutex::default(), idle: Mutex::default() }
+        Self {
+            kerberos,
+            uptime: Uptime::default(),
+            slots,
+            user_slots: Mutex::default(),
+            idle: Mutex::default(),
+        }
     }
 
     /// Waits until `user` may make a call. The turn ends when the result is dropped.
@@ -58,15 +66,26 @@ impl Pool {
     ) -> Result<C::Reply, Failure> {
         // NameNodes close idle connections, so a failure on a kept one proves nothing.
         if let Some(mut connection) = self.take(address, user)
-            && let Ok(answer) = connection.call(call).await
+            && let Ok(answer) = self.call_on(&mut connection, call).await
         {
             self.keep(address, user, connection);
             return answer;
         }
         let mut connection = Connection::open(address, user, self.kerberos.as_ref()).await?;
-        let answer = connection.call(call).await?;
+        let answer = self.call_on(&mut connection, call).await?;
         self.keep(address, user, connection);
         answer
+    }
+
+    async fn call_on<C: Call>(
+        &self,
+        connection: &mut Connection,
+        call: &C,
+    ) -> Result<Result<C::Reply, Failure>, Failure> {
+        let asked = Instant::now();
+        let answer = connection.call(call).await?;
+        connection.up_since = self.uptime.extend(connection.up_since..=asked);
+        Ok(answer)
     }
 
     fn take(&self, address: &str, user: &str) -> Option<Connection> {

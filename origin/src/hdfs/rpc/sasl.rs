@@ -7,6 +7,9 @@
 //! RESPONSE: our choice  →   ← SUCCESS
 //! ```
 //!
+//! A DataNode takes a block token instead, with DIGEST-MD5: its challenge comes with NEGOTIATE, and
+//! its proof with SUCCESS.
+//!
 //! At the levels above `authentication`, each later frame travels inside a WRAP message.
 
 use std::sync::Arc;
@@ -14,6 +17,8 @@ use std::sync::Arc;
 use prost::Message;
 
 use super::connection::Socket;
+use super::digest::{self, Layer};
+use super::messages::Token;
 use super::principal::Principal;
 use super::wire::{self, ClientId};
 use crate::hdfs::retry::Failure;
@@ -56,6 +61,8 @@ struct Method {
     service: Option<String>,
     #[prost(string, optional, tag = "4")]
     host: Option<String>,
+    #[prost(bytes, optional, tag = "5")]
+    challenge: Option<Vec<u8>>,
 }
 
 /// How to authenticate to one cluster.
@@ -104,8 +111,7 @@ impl Kerberos {
         client: &ClientId,
     ) -> Result<Option<Protection>, Failure> {
         let mut exchange = async |state, token, methods| {
-            socket.send(&frame(client, Sasl { state, token, methods })).await?;
-            wire::reply::<Sasl>(CALL_ID, &socket.receive().await?)?
+            exchange(socket, client, Sasl { state, token, methods }).await
         };
         let methods = exchange(NEGOTIATE, None, Vec::new()).await?.methods;
         let method = methods.into_iter().find(|method| method.name == "KERBEROS");
@@ -122,7 +128,8 @@ impl Kerberos {
         let most = if level == AUTHENTICATION { 0 } else { 0xff };
         let choice = context.wrap(&[level, most, most, most], false)?;
         exchange(RESPONSE, Some(choice), Vec::new()).await?.expect(SUCCESS)?;
-        Ok((level != AUTHENTICATION).then_some(Protection { context, encrypt: level == PRIVACY }))
+        Ok((level != AUTHENTICATION)
+            .then_some(Protection::Kerberos { context, encrypt: level == PRIVACY }))
     }
 
     /// The strongest, as `hdfs-native` chooses.
@@ -138,22 +145,56 @@ impl Kerberos {
     }
 }
 
+/// As [`Kerberos::authenticate`], to a DataNode.
+pub(super) async fn present_token(
+    token: &Token,
+    socket: &mut Socket,
+    client: &ClientId,
+) -> Result<Option<Protection>, Failure> {
+    let offer = exchange(socket, client, Sasl { state: NEGOTIATE, ..Default::default() }).await?;
+    let method = offer.methods.into_iter().find(|method| method.name == "TOKEN");
+    let mut method = method.ok_or_else(|| Failure::unavailable("it takes no block token"))?;
+    let (challenge, uri) =
+        (method.challenge.take(), format!("{}/{}", method.service(), method.host()));
+    let (response, pending) = digest::respond(token, &uri, &challenge.unwrap_or_default())?;
+    let initiate = Sasl { state: INITIATE, token: Some(response), methods: vec![method] };
+    let proof = exchange(socket, client, initiate).await?.expect(SUCCESS)?;
+    Ok(pending.finish(&proof)?.map(|layer| Protection::Digest(Box::new(layer))))
+}
+
+/// A server's answer to NEGOTIATE when it asks for no proof.
+pub(super) fn waiver() -> Vec<u8> {
+    wire::answer(CALL_ID, Ok(Sasl { state: SUCCESS, ..Default::default() }))
+}
+
+async fn exchange(socket: &mut Socket, client: &ClientId, message: Sasl) -> Result<Sasl, Failure> {
+    socket.send(&frame(client, message)).await?;
+    wire::reply::<Sasl>(CALL_ID, &socket.receive().await?)?
+}
+
 /// Signs, or signs and encrypts, a connection's frames.
-pub(super) struct Protection {
-    context: Context,
-    encrypt: bool,
+pub(super) enum Protection {
+    Kerberos { context: Context, encrypt: bool },
+    Digest(Box<Layer>),
 }
 
 impl Protection {
     pub fn wrap(&mut self, client: &ClientId, frames: &[u8]) -> Result<Vec<u8>, Failure> {
-        let token = Some(self.context.wrap(frames, self.encrypt)?);
+        let token = Some(match self {
+            Self::Kerberos { context, encrypt } => context.wrap(frames, *encrypt)?,
+            Self::Digest(layer) => layer.wrap(frames),
+        });
         Ok(frame(client, Sasl { state: WRAP, token, methods: Vec::new() }))
     }
 
     /// Both frames are without their length. A NameNode wraps each reply whole.
     pub fn unwrap(&mut self, outer: &[u8]) -> Result<Vec<u8>, Failure> {
         let token = wire::reply::<Sasl>(CALL_ID, outer)??.expect(WRAP)?;
-        match self.context.unwrap(&token)?.split_first_chunk() {
+        let frame = match self {
+            Self::Kerberos { context, .. } => context.unwrap(&token)?,
+            Self::Digest(layer) => layer.unwrap(&token)?,
+        };
+        match frame.split_first_chunk() {
             Some((length, inner)) if u32::from_be_bytes(*length) as usize == inner.len() => {
                 Ok(inner.to_vec())
             }

@@ -14,12 +14,13 @@ use super::sasl::Sasl;
 use super::{Call, from_exception};
 use crate::hdfs::retry::Failure;
 
-const PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
+pub(super) const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 pub(super) const SIMPLE_PREAMBLE: &[u8] = b"hrpc\x09\x00\x00";
 pub(super) const SASL_PREAMBLE: &[u8] = b"hrpc\x09\x00\xdf";
 const CONTEXT_CALL_ID: i32 = -3;
 const PROTOBUF_KIND: i32 = 2;
 const STATUS_SUCCESS: i32 = 0;
+const STATUS_ERROR: i32 = 1;
 const STATUS_FATAL: i32 = 2;
 
 pub(super) type ClientId = [u8; 16];
@@ -48,8 +49,8 @@ struct Method {
 
 #[derive(Message)]
 struct Context {
-    #[prost(message, required, tag = "2")]
-    user: User,
+    #[prost(message, optional, tag = "2")]
+    user: Option<User>,
     #[prost(string, required, tag = "3")]
     protocol: String,
 }
@@ -72,14 +73,16 @@ struct ReplyHeader {
     message: Option<String>,
 }
 
-/// Names the user whom the calls are for.
-pub(super) fn context(client: &ClientId, user: &str) -> Vec<u8> {
-    let context = Context { user: User { effective: user.into() }, protocol: PROTOCOL.into() };
+/// Names the user whom the calls are for, unless a token has.
+pub(super) fn context(client: &ClientId, user: Option<&str>, protocol: &str) -> Vec<u8> {
+    let user = user.map(|name| User { effective: name.into() });
+    let context = Context { user, protocol: protocol.into() };
     frame(client, CONTEXT_CALL_ID, &context.encode_length_delimited_to_vec())
 }
 
 pub(super) fn request<C: Call>(client: &ClientId, call_id: i32, call: &C) -> Vec<u8> {
-    let method = Method { name: C::METHOD.into(), protocol: PROTOCOL.into(), protocol_version: 1 };
+    let method =
+        Method { name: C::METHOD.into(), protocol: C::PROTOCOL.into(), protocol_version: 1 };
     let body = [method.encode_length_delimited_to_vec(), call.encode_length_delimited_to_vec()];
     frame(client, call_id, &body.concat())
 }
@@ -109,6 +112,30 @@ pub(super) fn reply<R: Message + Default>(
         STATUS_SUCCESS => Ok(Ok(R::decode_length_delimited(frame).map_err(malformed)?)),
         _ => Ok(Err(exception())),
     }
+}
+
+/// The server's side of [`context`].
+pub(super) fn user_in(mut frame: &[u8]) -> Option<String> {
+    CallHeader::decode_length_delimited(&mut frame).ok()?;
+    Some(Context::decode_length_delimited(frame).ok()?.user?.effective)
+}
+
+/// The server's side of [`request`]: the call's id, its method, and its request after a length.
+pub(super) fn call_in(mut frame: &[u8]) -> Option<(i32, String, &[u8])> {
+    let header = CallHeader::decode_length_delimited(&mut frame).ok()?;
+    Some((header.call_id, Method::decode_length_delimited(&mut frame).ok()?.name, frame))
+}
+
+/// The server's side of [`reply`].
+pub(super) fn answer(call_id: i32, outcome: Result<impl Message, Failure>) -> Vec<u8> {
+    let mut header = ReplyHeader { call_id: call_id as u32, ..Default::default() };
+    let body = outcome.map(|reply| reply.encode_length_delimited_to_vec()).unwrap_or_else(|it| {
+        (header.status, header.message) = (STATUS_ERROR, Some(it.cause));
+        header.exception = Some("java.io.IOException".into());
+        Vec::new()
+    });
+    let header = header.encode_length_delimited_to_vec();
+    [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, &body].concat()
 }
 
 /// Decodes a NameNode's frame (without its length) as each kind of reply to call 0, and tells

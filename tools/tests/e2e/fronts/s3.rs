@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use ringcache_testkit::{FileOptions, Hdfs, S3, random_bytes, wait_for};
+use ringcache_testkit::{Hdfs, S3, random_bytes, wait_for};
 
 use super::with_s3;
 use crate::site::{MIB, Site, assert_same};
@@ -116,11 +116,6 @@ fn an_object_has_one_etag_that_outlasts_a_restart_and_no_overwrite() {
     assert_ne!(etag(&s3), first);
     assert_eq!(given("If-None-Match").body, b"other");
     given("If-Match").assert_error(412, "PreconditionFailed");
-
-    hdfs.write_with("/b/open", b"so far", FileOptions { hold_open: true, ..Default::default() });
-    let message = s3.get("/b/open").assert_error(403, "InvalidObjectState");
-    assert!(message.contains("still being written"), "{message}");
-    hdfs.close("/b/open");
 }
 
 #[test]

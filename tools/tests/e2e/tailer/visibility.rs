@@ -24,7 +24,7 @@ fn every_kind_of_change_reaches_new_opens() {
             },
             text("uno"),
         ),
-        (|hdfs, _, file| hdfs.append_and_hold(file, b"+"), Err(Code::BeingWritten)),
+        (|hdfs, _, file| hdfs.append_and_hold(file, b"+"), text("one+")),
         (|hdfs, _, file| hdfs.append(file, b"+"), text("one+")),
         (|hdfs, _, file| hdfs.truncate(file, 2), text("on")),
         (|hdfs, _, file| hdfs.truncate(file, 0), text("")),
@@ -122,7 +122,7 @@ fn a_thousand_opens_of_hot_files_make_no_name_node_call() {
         assert_eq!(node.remember(|node| node.read(path)), text(path));
     }
     let calls = || {
-        let answered = ["getBlockLocations", "getFileInfo", "getListing"];
+        let answered = ["getBlockLocations", "getLocatedFileInfo", "getListing"];
         (
             answered.map(|it| hdfs.name_node_calls(it)),
             node.server.metric("ringcache_origin_calls_total"),
