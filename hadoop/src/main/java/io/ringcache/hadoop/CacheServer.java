@@ -83,7 +83,7 @@ final class CacheServer {
   }
 
   /** Unless {@code mayShare}, the handle has a connection to itself or is refused. */
-  Handle open(Target target, int flags, byte[] demanded, boolean mayShare)
+  Handle open(Target target, OpenChecks checks, byte[] demanded, boolean mayShare)
       throws CacheException, InterruptedIOException {
     filter.check(target);
     if (rules.denies(target)) {
@@ -95,7 +95,7 @@ final class CacheServer {
       boolean pooled = connection.markUsed();
       Handle handle = null;
       try {
-        handle = new Handle(connection, connection.open(target, flags, demanded));
+        handle = new Handle(connection, openOn(connection, target, checks, demanded));
         return handle;
       } catch (CacheException e) {
         if (!pooled || e.reason() != Cause.DISCONNECTED
@@ -111,6 +111,23 @@ final class CacheServer {
         if (handle == null) {
           pool.release(connection);
         }
+      }
+    }
+  }
+
+  private static Opened openOn(Connection connection, Target target, OpenChecks checks,
+      byte[] demanded) throws CacheException, InterruptedIOException {
+    boolean fresh = demanded == null && checks.mayHaveChanged(connection.welcome.maxStalenessMs);
+    int flags = Wire.OPEN_ONLY_IF_CACHED | Wire.OPEN_LOCATIONS | (fresh ? Wire.OPEN_FRESH : 0);
+    Opened opened = connection.open(target, flags, demanded);
+    boolean verified = false;
+    try {
+      checks.verify(connection.welcome, opened);
+      verified = true;
+      return opened;
+    } finally {
+      if (!verified) {
+        connection.closeHandle(opened.handle);
       }
     }
   }
@@ -179,7 +196,7 @@ final class CacheServer {
     Connection connection;
     try {
       connection = pool.lease(mayShare);
-      if (connection != null && nodeId != null && !nodeId.equals(connection.nodeId)) {
+      if (connection != null && nodeId != null && !nodeId.equals(connection.welcome.nodeId)) {
         connection.close();
         throw new CacheException(Cause.UNREACHABLE, "it is no longer node " + nodeId);
       }

@@ -19,6 +19,7 @@ final class CachedFile {
   final Opened opened;
   final StreamCounters counters = new StreamCounters();
   private final Router router;
+  private final OpenChecks checks;
   private final Map<CacheServer, RemoteFile> remotes = new ConcurrentHashMap<>();
   /** Members that have failed this file, although they may look healthy. */
   private final Set<CacheServer> avoided = ConcurrentHashMap.newKeySet();
@@ -46,19 +47,14 @@ final class CachedFile {
     private final List<ByteBuffer> buffers = new ArrayList<>();
   }
 
-  CachedFile(Router router, Target target, boolean fresh)
+  CachedFile(Router router, Target target, OpenChecks checks)
       throws CacheException, InterruptedIOException {
     this.router = router;
     this.target = target;
-    int flags = Wire.OPEN_ONLY_IF_CACHED | (fresh ? Wire.OPEN_FRESH : 0);
-    latest = router.open(router.candidates(target, 0), target, flags, null);
+    this.checks = checks;
+    latest = router.open(router.candidates(target, 0), target, checks, null);
     remotes.put(latest.server, latest);
     opened = latest.opened;
-    if (opened.lastBlock == null) {
-      latest.close();
-      throw new CacheException(Cause.UNSUPPORTED,
-          "the server does not read this path from HDFS, so no fallback could be checked");
-    }
   }
 
   boolean isServed() {
@@ -179,7 +175,7 @@ final class CachedFile {
       return null;
     }
     try {
-      latest = router.open(closed, target, Wire.OPEN_ONLY_IF_CACHED, opened.version);
+      latest = router.open(closed, target, checks, opened.version);
       remotes.put(latest.server, latest);
       next = latest;
     } catch (CacheException e) {

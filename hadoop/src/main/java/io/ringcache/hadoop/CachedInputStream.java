@@ -123,29 +123,29 @@ class CachedInputStream extends FSInputStream
     int filled = 0;
     try {
       into.limit(first + wanted);
-      fill(start, into, inOrder);
+      int bytes = fill(start, into, inOrder);
       // Also keeps the stream reachable, and so not cleaned up, until the read is over.
       checkOpen();
-      filled = wanted;
-      return wanted;
+      filled = bytes;
+      return bytes == 0 ? -1 : bytes;
     } finally {
       into.limit(limit).position(first + filled);
     }
   }
 
-  private void fill(long start, ByteBuffer into, boolean inOrder) throws IOException {
+  private int fill(long start, ByteBuffer into, boolean inOrder) throws IOException {
     int wanted = into.remaining();
     for (long offset = start; into.hasRemaining();) {
       Block block = inOrder ? blockInOrder(offset, wanted) : smallBlock(offset, wanted);
       if (block == null) {
-        fillUnbuffered(offset, into, inOrder);
-        return;
+        return (int) (offset - start) + fillUnbuffered(offset, into, inOrder);
       }
       int bytes = (int) Math.min(into.remaining(), block.end - offset);
       into.put(block.bytes, block.indexOf(offset), bytes);
       count(bytes);
       offset += bytes;
     }
+    return wanted;
   }
 
   private Block smallBlock(long offset, int wanted) throws IOException {
@@ -168,14 +168,12 @@ class CachedInputStream extends FSInputStream
     return block;
   }
 
-  private void fillUnbuffered(long offset, ByteBuffer into, boolean inOrder) throws IOException {
+  private int fillUnbuffered(long offset, ByteBuffer into, boolean inOrder) throws IOException {
     if (file.read(offset, into)) {
       count(into.remaining());
-    } else if (inOrder) {
-      hdfs.readOn(offset, into);
-    } else {
-      hdfs.readFully(offset, into);
+      return into.remaining();
     }
+    return inOrder ? hdfs.readOn(offset, into) : hdfs.read(offset, into);
   }
 
   /** Fills the buffers from ranges within the file, in one request. Their positions stay. */
@@ -184,8 +182,8 @@ class CachedInputStream extends FSInputStream
     for (int range = 0; range < offsets.length; range++) {
       if (cached) {
         count(buffers[range].remaining());
-      } else {
-        hdfs.readFully(offsets[range], buffers[range]);
+      } else if (hdfs.read(offsets[range], buffers[range]) < buffers[range].remaining()) {
+        throw new EOFException(file.target.uri() + " was truncated while it was being read");
       }
     }
     checkOpen();

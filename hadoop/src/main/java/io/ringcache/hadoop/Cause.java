@@ -11,6 +11,10 @@ enum Cause {
   PROTOCOL(0),
   CHECKSUM(0),
   BREAKER_OPEN(0),
+  UNTRUSTED_SERVER(0),
+  WRONG_CLUSTER(0),
+  UNVERIFIED(0),
+  UNKNOWN_USER(0),
   INTERNAL(1),
   MALFORMED(2),
   UNSUPPORTED(3),
@@ -51,7 +55,17 @@ enum Cause {
 
   /** Whether the server or the way to it is at fault, rather than one file or origin. */
   boolean blamesServer() {
-    return code == 0 && this != BREAKER_OPEN;
+    switch (this) {
+      case UNREACHABLE:
+      case TIMEOUT:
+      case STALLED:
+      case DISCONNECTED:
+      case PROTOCOL:
+      case CHECKSUM:
+        return true;
+      default:
+        return false;
+    }
   }
 
   /** Whether every server would say the same, so that asking another is pointless. */
@@ -65,6 +79,8 @@ enum Cause {
       case FILE_CHANGED:
       case BEING_WRITTEN:
       case NOT_CACHED:
+      case UNVERIFIED:
+      case UNKNOWN_USER:
         return true;
       default:
         return false;

@@ -7,7 +7,6 @@ import static java.util.stream.Collectors.toSet;
 import java.io.IOException;
 import java.io.InterruptedIOException;
 import java.net.InetAddress;
-import java.net.NetworkInterface;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
@@ -162,8 +161,7 @@ final class Cluster {
   private boolean isLocal(Member member) {
     return localHosts.computeIfAbsent(member.host(), host -> {
       try {
-        InetAddress address = InetAddress.getByName(host);
-        return address.isLoopbackAddress() || NetworkInterface.getByInetAddress(address) != null;
+        return SocketOwner.isOnThisHost(InetAddress.getByName(host));
       } catch (IOException e) {
         return false;
       }

@@ -26,15 +26,13 @@ final class Connection {
   private static final long FEATURES =
       Wire.FEATURE_RULES | Wire.FEATURE_LOANS | ClusterWire.FEATURE;
 
-  final String nodeId;
+  final Welcome welcome;
   private final ReentrantLock lock = new ReentrantLock();
   private final Link link;
   private final Inbox inbox;
   private final long stallTimeoutMs;
   private final Map<Long, Call> calls = new HashMap<>();
   private final Queue<Long> handlesToClose = new ConcurrentLinkedQueue<>();
-  private final String server;
-  private final long features;
   private long lastId;
   private long receivedBytes;
   private volatile boolean closed;
@@ -47,21 +45,14 @@ final class Connection {
     boolean welcomed = false;
     try {
       inbox = new Inbox(link);
-      ByteBuffer welcome =
-          finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null));
-      server = Wire.welcome(welcome);
-      features = Wire.features(welcome);
-      nodeId = Wire.nodeId(welcome);
+      welcome = Wire.welcome(
+          finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null)));
       welcomed = true;
     } finally {
       if (!welcomed) {
         close();
       }
     }
-  }
-
-  String describeServer() {
-    return server;
   }
 
   Opened open(Target target, int flags, byte[] demanded)
@@ -87,7 +78,7 @@ final class Connection {
   }
 
   boolean isInCluster() {
-    return (features & ClusterWire.FEATURE) != 0;
+    return (welcome.features & ClusterWire.FEATURE) != 0;
   }
 
   /** Null if the server stands alone. {@code known} may be null. */
@@ -102,7 +93,7 @@ final class Connection {
   }
 
   private void requireRules() throws CacheException {
-    if ((features & Wire.FEATURE_RULES) == 0) {
+    if ((welcome.features & Wire.FEATURE_RULES) == 0) {
       throw new CacheException(Cause.UNSUPPORTED, "the server has no rules");
     }
   }
@@ -201,7 +192,7 @@ final class Connection {
     }
     call.transfer.arrived(offset, length, source);
     receivedBytes += length;
-    if (length >= Wire.MIN_LOAN_BYTES && (features & Wire.FEATURE_LOANS) != 0) {
+    if (length >= Wire.MIN_LOAN_BYTES && (welcome.features & Wire.FEATURE_LOANS) != 0) {
       link.write(Wire.received(Link.UNAWAITED_ID, receivedBytes));
     }
   }

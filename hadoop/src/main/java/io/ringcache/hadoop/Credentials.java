@@ -57,6 +57,10 @@ final class Credentials {
     return lines[0];
   }
 
+  boolean hasToken() {
+    return !tokenFile.isEmpty();
+  }
+
   boolean demandsTls() {
     return !caFile.isEmpty();
   }

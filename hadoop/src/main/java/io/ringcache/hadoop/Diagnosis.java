@@ -13,6 +13,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.LocatedFileStatus;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.RemoteIterator;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.util.VersionInfo;
 
 /** Follows a read from the settings to the bytes, and stops at the first step that fails. */
@@ -84,12 +85,12 @@ final class Diagnosis {
       if (!"hdfs".equals(fs.getUri().getScheme())) {
         return fs.makeQualified(start) + " is not in HDFS. Give an hdfs:// URI.";
       }
-      if (!(fs instanceof CachingFileSystem)) {
-        return "HDFS is read by " + fs.getClass().getName() + ". Set fs.hdfs.impl to "
-            + CachingFileSystem.class.getName() + ".";
+      // Under ViewFs, the jar is the file system that a path is mounted from.
+      FileSystem[] mounted = fs.getChildFileSystems();
+      if (!(fs instanceof CachingFileSystem) && mounted == null) {
+        return notInUse(fs, "fs.hdfs.impl");
       }
-      Settings settings = new Settings(conf);
-      if (!anyServerAnswers(settings)) {
+      if (!anyServerAnswers(new Settings(conf, UserGroupInformation.isSecurityEnabled()))) {
         return "no server answers, or none accepts this client. Start `ringcache serve`,"
             + " or correct " + Settings.SERVERS + " or the setting named above.";
       }
@@ -97,8 +98,24 @@ final class Diagnosis {
       if (file == null) {
         return "found no file with any bytes under " + start + ". Name one.";
       }
-      return read((CachingFileSystem) fs, Router.of(settings), file);
+      return mounted == null ? read((CachingFileSystem) fs, file) : readMounted(fs, file);
     }
+  }
+
+  private String readMounted(FileSystem view, Path file) throws IOException {
+    Path target = view.resolvePath(file);
+    for (FileSystem fs : view.getChildFileSystems()) {
+      if (fs.getUri().resolve("/").equals(target.toUri().resolve("/"))) {
+        return fs instanceof CachingFileSystem
+            ? read((CachingFileSystem) fs, target) : notInUse(fs, MountTable.TARGET_IMPL);
+      }
+    }
+    return file + " is mounted from " + target + ". Check that path.";
+  }
+
+  private static String notInUse(FileSystem fs, String setting) {
+    return "HDFS is read by " + fs.getClass().getName() + ". Set " + setting + " to "
+        + CachingFileSystem.class.getName() + ".";
   }
 
   private boolean anyServerAnswers(Settings settings) throws IOException {
@@ -107,7 +124,7 @@ final class Diagnosis {
       try {
         Connection connection = new Connection(endpoint, settings);
         connection.close();
-        out.println("Server " + endpoint + ": " + connection.describeServer());
+        out.println("Server " + endpoint + ": " + connection.welcome);
         any = true;
       } catch (CacheException e) {
         out.println("Server " + endpoint + ": " + e.getMessage());
@@ -127,8 +144,12 @@ final class Diagnosis {
     return null;
   }
 
-  private String read(CachingFileSystem fs, Router router, Path file) throws IOException {
-    try (CachedInputStream cached = fs.openCached(router, file, SAMPLE_BYTES);
+  private String read(CachingFileSystem fs, Path file) throws IOException {
+    if (fs.cache() == null) {
+      return "the jar cannot be used with this Hadoop or Java. See the log.";
+    }
+    try (CachedInputStream cached = fs.cache().openCached(
+            file.toUri().getPath(), () -> fs.openInHdfs(file, SAMPLE_BYTES));
         FSDataInputStream direct = fs.openInHdfs(file, SAMPLE_BYTES)) {
       byte[] sample = new byte[Math.min(SAMPLE_BYTES, cached.available())];
       if (!cached.file.read(0, ByteBuffer.wrap(sample))) {

@@ -3,14 +3,16 @@ package io.ringcache.hadoop;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.util.EnumMap;
 import java.util.List;
+import java.util.Map;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.hdfs.client.HdfsDataInputStream;
-import org.apache.hadoop.hdfs.protocol.ExtendedBlock;
 import org.apache.hadoop.hdfs.protocol.LocatedBlock;
+import org.apache.hadoop.hdfs.protocol.LocatedBlocks;
 import org.apache.hadoop.io.IOUtils;
 
-/** Reads, straight from HDFS, the very version that the cache had been serving. */
+/** HDFS's own stream on the blocks that the file had when it was opened through the cache. */
 final class HdfsFallback {
   private static final int COPY_BYTES = 1 << 20;
 
@@ -18,12 +20,16 @@ final class HdfsFallback {
   private final Target target;
   private final Opened expected;
   private final StreamCounters counters;
-  /** Opened at the first need, so that a healthy stream never calls the NameNode. */
-  private FSDataInputStream stream;
+  /** Opened at the first need. Two, so that one's list of failed DataNodes is not the other's. */
+  private final Map<Use, FSDataInputStream> streams = new EnumMap<>(Use.class);
   private boolean closed;
+  private boolean streamingFailed;
+
+  private enum Use { POSITIONED, SEQUENTIAL }
 
   interface Opener {
-    FSDataInputStream open() throws IOException;
+    /** With null, the NameNode locates the blocks. */
+    FSDataInputStream open(LocatedBlocks blocks) throws IOException;
   }
 
   HdfsFallback(Opener opener, Target target, Opened expected, StreamCounters counters) {
@@ -33,64 +39,89 @@ final class HdfsFallback {
     this.counters = counters;
   }
 
-  /** Fills the buffer's remaining space without moving its position. Thread-safe. */
-  void readFully(long offset, ByteBuffer into) throws IOException {
-    int length = into.remaining();
-    if (into.hasArray()) {
-      stream().readFully(offset, into.array(), into.arrayOffset() + into.position(), length);
-    } else {
-      // Hadoop 2 has no positioned read into a ByteBuffer.
-      byte[] copy = new byte[Math.min(length, COPY_BYTES)];
-      for (ByteBuffer rest = into.duplicate(); rest.hasRemaining();) {
-        int bytes = Math.min(copy.length, rest.remaining());
-        stream().readFully(offset + length - rest.remaining(), copy, 0, bytes);
+  /**
+   * Fills the buffer's remaining space without moving its position, and returns how much it filled:
+   * less only if HDFS has found the file truncated. Thread-safe.
+   */
+  int read(long offset, ByteBuffer into) throws IOException {
+    FSDataInputStream in = stream(Use.POSITIONED);
+    ByteBuffer rest = into.duplicate();
+    // Hadoop 2 has no positioned read into a ByteBuffer.
+    byte[] copy = rest.hasArray() ? null : new byte[Math.min(rest.remaining(), COPY_BYTES)];
+    while (rest.hasRemaining()) {
+      long at = offset + rest.position() - into.position();
+      int bytes = copy == null
+          ? in.read(at, rest.array(), rest.arrayOffset() + rest.position(), rest.remaining())
+          : in.read(at, copy, 0, Math.min(copy.length, rest.remaining()));
+      if (bytes < 0) {
+        break;
+      } else if (copy == null) {
+        rest.position(rest.position() + bytes);
+      } else {
         rest.put(copy, 0, bytes);
       }
     }
-    count(length);
+    return count(rest.position() - into.position());
   }
 
-  /** As {@link #readFully}, but keeps streaming from one DataNode. One thread at a time. */
-  void readOn(long offset, ByteBuffer into) throws IOException {
-    FSDataInputStream in = stream();
+  /** As {@link #read}, but keeps streaming from one DataNode. One thread at a time. */
+  int readOn(long offset, ByteBuffer into) throws IOException {
+    if (!streamingFailed) {
+      FSDataInputStream in = stream(Use.SEQUENTIAL);
+      try {
+        return readOn(in, offset, into);
+      } catch (IOException e) {
+        Link.checkInterrupt();
+        // Streaming asks for the rest of the block, which a truncation may have taken away. A
+        // stream that HDFS had begun before would still give the bytes that are left.
+        streamingFailed = true;
+      }
+    }
+    return read(offset, into);
+  }
+
+  private int readOn(FSDataInputStream in, long offset, ByteBuffer into) throws IOException {
     if (in.getPos() != offset) {
       in.seek(offset);
     }
-    for (ByteBuffer rest = into.duplicate(); rest.hasRemaining();) {
-      if (in.read(rest) < 0) {
-        throw changed("it ends at " + in.getPos(), null);
-      }
+    ByteBuffer rest = into.duplicate();
+    for (int bytes = 0; bytes >= 0 && rest.hasRemaining();) {
+      bytes = in.read(rest);
     }
-    count(into.remaining());
+    return count(rest.position() - into.position());
   }
 
-  private void count(int bytes) {
+  private int count(int bytes) {
     counters.bytesRead.addAndGet(bytes);
     counters.hdfsBytes.addAndGet(bytes);
+    return bytes;
   }
 
-  private synchronized FSDataInputStream stream() throws IOException {
+  private synchronized FSDataInputStream stream(Use use) throws IOException {
     if (closed) {
       throw new IOException("Stream closed");
     }
-    if (stream == null) {
+    if (!streams.containsKey(use)) {
       FSDataInputStream opened = null;
       try {
-        opened = opener.open();
-        checkVersion(opened);
-        stream = opened;
+        LocatedBlocks blocks = LocatedBlocksCodec.decode(expected);
+        opened = opener.open(blocks);
+        if (blocks == null) {
+          checkVersion(opened);
+        }
+        streams.put(use, opened);
       } catch (FileNotFoundException e) {
         throw changed("it is gone", e);
       } finally {
-        if (stream == null) {
+        if (!streams.containsKey(use)) {
           IOUtils.closeStream(opened);
         }
       }
     }
-    return stream;
+    return streams.get(use);
   }
 
-  /** Asks the stream itself, not the path, which could change again in between. */
+  /** For a server that sent no blocks. Asks the stream, as the path could change again. */
   private void checkVersion(FSDataInputStream opened) throws IOException {
     if (!(opened instanceof HdfsDataInputStream)) {
       throw changed("it now leads out of HDFS", null);
@@ -100,18 +131,12 @@ final class HdfsFallback {
       throw changed("its length was " + expected.length + " and is " + hdfs.getVisibleLength(),
           null);
     }
-    LastBlock last = lastOf(hdfs.getAllBlocks());
+    // Only a file with bytes is read, so it has a block.
+    List<LocatedBlock> blocks = hdfs.getAllBlocks();
+    LastBlock last = LocatedBlocksCodec.lastBlock(blocks.get(blocks.size() - 1));
     if (!last.equals(expected.lastBlock)) {
       throw changed("its last block was " + expected.lastBlock + " and is " + last, null);
     }
-  }
-
-  private static LastBlock lastOf(List<LocatedBlock> blocks) {
-    if (blocks.isEmpty()) {
-      return LastBlock.OF_EMPTY_FILE;
-    }
-    ExtendedBlock last = blocks.get(blocks.size() - 1).getBlock();
-    return new LastBlock(last.getBlockPoolId(), last.getBlockId(), last.getGenerationStamp());
   }
 
   private IOException changed(String how, Exception cause) {
@@ -120,14 +145,12 @@ final class HdfsFallback {
   }
 
   synchronized void unbuffer() {
-    if (stream != null) {
-      stream.unbuffer();
-    }
+    streams.values().forEach(FSDataInputStream::unbuffer);
   }
 
   synchronized void close() {
     closed = true;
-    IOUtils.closeStream(stream);
-    stream = null;
+    streams.values().forEach(IOUtils::closeStream);
+    streams.clear();
   }
 }

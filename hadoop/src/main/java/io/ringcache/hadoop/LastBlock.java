@@ -6,7 +6,7 @@ import java.util.Objects;
 final class LastBlock {
   static final LastBlock OF_EMPTY_FILE = new LastBlock("", 0, 0);
 
-  private final String pool;
+  final String pool;
   private final long id;
   private final long generationStamp;
 

@@ -42,6 +42,8 @@ final class Link {
       connect(endpoint);
       if (engine != null) {
         shakeHands(engine);
+      } else if (settings.verifiesServer) {
+        SocketOwner.verify(channel, settings);
       }
       connected = true;
     } catch (SSLException e) {

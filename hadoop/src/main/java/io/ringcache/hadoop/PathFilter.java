@@ -38,8 +38,8 @@ final class PathFilter {
   void learn(Target target, CacheException answer) {
     if (answer.reason() == Cause.ORIGIN_UNAVAILABLE) {
       refusals.put(target.origin, new Refusal(answer));
-    } else if (answer.reason() == Cause.UNKNOWN_ORIGIN) {
-      // An origin may be a subtree, so this says nothing about the rest of the file system.
+    } else if (answer.reason() == Cause.UNKNOWN_ORIGIN || answer.reason() == Cause.WRONG_CLUSTER) {
+      // An origin or a Router's mount may be a subtree, so other directories may be served.
       refusals.put(directory(target), new Refusal(answer));
     }
   }

@@ -15,6 +15,7 @@ final class RemoteFile {
   final CacheServer server;
   final Opened opened;
   private final Target target;
+  private final OpenChecks checks;
   private final List<Lane> lanes = new CopyOnWriteArrayList<>();
   /** Attempts count too, so that a file that cannot have more lanes soon stops asking. */
   private final AtomicInteger lanesLeft = new AtomicInteger(MAX_LANES - 1);
@@ -34,9 +35,10 @@ final class RemoteFile {
     }
   }
 
-  RemoteFile(CacheServer server, Target target, CacheServer.Handle first) {
+  RemoteFile(CacheServer server, Target target, OpenChecks checks, CacheServer.Handle first) {
     this.server = server;
     this.target = target;
+    this.checks = checks;
     this.opened = first.opened;
     lanes.add(new Lane(first, 0));
   }
@@ -97,7 +99,7 @@ final class RemoteFile {
   private Lane addLane() throws InterruptedIOException {
     CacheServer.Handle handle;
     try {
-      handle = server.open(target, Wire.OPEN_ONLY_IF_CACHED, opened.version, false);
+      handle = server.open(target, checks, opened.version, false);
     } catch (CacheException e) {
       return null;
     }

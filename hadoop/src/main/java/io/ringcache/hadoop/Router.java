@@ -17,7 +17,7 @@ final class Router {
 
   final FallbackCounts fallbacks = new FallbackCounts();
   final Cluster cluster;
-  final Affinity affinity;
+  final Settings settings;
   private final List<CacheServer> servers = new ArrayList<>();
 
   private Router(Settings settings) {
@@ -25,7 +25,7 @@ final class Router {
       servers.add(new CacheServer(endpoint, null, settings));
     }
     cluster = new Cluster(settings, servers);
-    affinity = settings.affinity;
+    this.settings = settings;
   }
 
   static Router of(Settings settings) {
@@ -44,13 +44,13 @@ final class Router {
   }
 
   /** Opens the file on the first server that answers. {@code demanded} may be null. */
-  RemoteFile open(List<CacheServer> candidates, Target target, int flags, byte[] demanded)
+  RemoteFile open(List<CacheServer> candidates, Target target, OpenChecks checks, byte[] demanded)
       throws CacheException, InterruptedIOException {
     CacheException first = null;
     for (CacheServer server : candidates) {
       try {
         RemoteFile file =
-            new RemoteFile(server, target, server.open(target, flags, demanded, true));
+            new RemoteFile(server, target, checks, server.open(target, checks, demanded, true));
         if (cluster.ring() == null && file.isInCluster()) {
           learnRing(file);
         }

@@ -15,6 +15,7 @@ final class Settings {
   static final String STALL_TIMEOUT = "fs.ringcache.stall.timeout";
   static final String AFFINITY = "fs.ringcache.affinity";
   static final String MAX_CONNECTIONS = "fs.ringcache.max.connections";
+  static final String SERVER_USER = "fs.ringcache.server.user";
 
   private static final int MAX_SERVERS = 1024;
   private static final long MIN_TIMEOUT_MS = 100;
@@ -28,9 +29,17 @@ final class Settings {
   final int maxConnections;
   final Affinity affinity;
   final Credentials credentials;
+  /** Whether a server must be proved, by TLS or by the user that it runs as. */
+  final boolean verifiesServer;
+  /** Names or uids, besides root and this JVM's own. */
+  final List<String> serverUsers;
+
+  Settings(Configuration conf) {
+    this(conf, false);
+  }
 
   /** Throws an IllegalArgumentException that names the setting at fault. */
-  Settings(Configuration conf) {
+  Settings(Configuration conf, boolean hdfsAuthenticates) {
     if (conf.getTrimmed(SERVERS, "").startsWith("zk://")) {
       throw new IllegalArgumentException(SERVERS + ": the jar does not speak to ZooKeeper."
           + " List a few of the cluster's servers, and it learns the rest from them");
@@ -48,6 +57,8 @@ final class Settings {
       throw new IllegalArgumentException(SERVERS + " must list 1 to " + MAX_SERVERS + " servers");
     }
     credentials = new Credentials(conf);
+    verifiesServer = hdfsAuthenticates || credentials.hasToken();
+    serverUsers = Arrays.asList(conf.getTrimmedStrings(SERVER_USER, "ringcache"));
     timeoutMs = duration(conf, TIMEOUT, 3_000);
     stallTimeoutMs = duration(conf, STALL_TIMEOUT, 20_000);
     maxConnections = (int) within(conf, MAX_CONNECTIONS, () -> conf.getInt(MAX_CONNECTIONS, 128),
@@ -82,6 +93,6 @@ final class Settings {
   @Override
   public String toString() {
     return affinity + " " + servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections
-        + " " + credentials;
+        + " " + credentials + " " + verifiesServer + " " + serverUsers;
   }
 }

@@ -6,7 +6,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import java.nio.BufferUnderflowException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -40,8 +42,11 @@ final class Wire {
 
   static final int OPEN_FRESH = 1;
   static final int OPEN_ONLY_IF_CACHED = 2;
+  static final int OPEN_LOCATIONS = 4;
 
   private static final int VERSION_BYTES = 16;
+  /** The most that a server which does not say can be set to. */
+  private static final long LONGEST_STALENESS_MS = 24 * 3_600_000;
 
   private Wire() {
   }
@@ -116,9 +121,7 @@ final class Wire {
       Prefixes prefixes = new Prefixes(
           body.getLong(), Integer.toUnsignedLong(body.getInt()), body.get() != 0, new HashMap<>());
       for (boolean allowed : new boolean[] {true, false}) {
-        for (int left = body.getInt(); left != 0; left--) {
-          prefixes.allowed.putIfAbsent(string(body), allowed);
-        }
+        strings(body).forEach(prefix -> prefixes.allowed.putIfAbsent(prefix, allowed));
       }
       return prefixes;
     } catch (BufferUnderflowException e) {
@@ -126,28 +129,25 @@ final class Wire {
     }
   }
 
-  /** Of a Welcome that {@link #welcome} has accepted. */
-  static long features(ByteBuffer body) {
-    return body.getLong(Short.BYTES);
-  }
-
-  /** Of a Welcome that {@link #welcome} has accepted. */
-  static String nodeId(ByteBuffer body) {
-    body.position(Short.BYTES + Long.BYTES + Integer.BYTES);
-    return string(body);
-  }
-
-  /** Checks the negotiated version, and describes the server. */
-  static String welcome(ByteBuffer body) throws CacheException {
+  static Welcome welcome(ByteBuffer body) throws CacheException {
     try {
       int version = Short.toUnsignedInt(body.getShort());
       if (version != VERSION) {
         throw new CacheException(Cause.PROTOCOL,
             "the server chose protocol " + version + ", but was offered only " + VERSION);
       }
-      body.getLong(); // The features.
+      long features = body.getLong();
       body.getInt(); // The page size.
-      return "node " + string(body) + ", version " + string(body);
+      String nodeId = string(body);
+      String release = string(body);
+      Map<String, List<String>> origins = new LinkedHashMap<>();
+      if (!body.hasRemaining()) {
+        return new Welcome(features, nodeId, release, origins, LONGEST_STALENESS_MS);
+      }
+      for (int left = body.getInt(); left != 0; left--) {
+        origins.put(string(body), strings(body));
+      }
+      return new Welcome(features, nodeId, release, origins, Integer.toUnsignedLong(body.getInt()));
     } catch (BufferUnderflowException e) {
       throw cutShort("Welcome");
     }
@@ -165,7 +165,8 @@ final class Wire {
       body.get(); // Whether it is cached: OPEN_ONLY_IF_CACHED has settled that.
       LastBlock lastBlock =
           body.get() == 0 ? null : new LastBlock(string(body), body.getLong(), body.getLong());
-      return new Opened(handle, version, length, lastBlock);
+      byte[] locatedBlocks = body.hasRemaining() ? bytes(body) : new byte[0];
+      return new Opened(handle, version, length, lastBlock, locatedBlocks);
     } catch (BufferUnderflowException e) {
       throw cutShort("Opened");
     }
@@ -190,13 +191,25 @@ final class Wire {
   }
 
   static String string(ByteBuffer body) {
+    return new String(bytes(body), UTF_8);
+  }
+
+  private static List<String> strings(ByteBuffer body) {
+    List<String> strings = new ArrayList<>();
+    for (int left = body.getInt(); left != 0; left--) {
+      strings.add(string(body));
+    }
+    return strings;
+  }
+
+  private static byte[] bytes(ByteBuffer body) {
     int length = body.getInt();
     if (length < 0 || length > body.remaining()) {
       throw new BufferUnderflowException();
     }
-    byte[] text = new byte[length];
-    body.get(text);
-    return new String(text, UTF_8);
+    byte[] bytes = new byte[length];
+    body.get(bytes);
+    return bytes;
   }
 
   static CacheException cutShort(String reply) {

@@ -8,12 +8,10 @@ import static org.junit.Assert.assertThrows;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
-import java.security.PrivilegedExceptionAction;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.security.UserGroupInformation;
 import org.junit.AfterClass;
 import org.junit.BeforeClass;
 import org.junit.ClassRule;
@@ -69,12 +67,6 @@ public class AccessIT {
     return conf;
   }
 
-  private static FileSystem as(String user, Configuration conf) throws Exception {
-    PrivilegedExceptionAction<FileSystem> make =
-        () -> FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
-    return UserGroupInformation.createRemoteUser(user).doAs(make);
-  }
-
   private static void assertReadsFromHdfs(FileSystem fs) throws IOException {
     try (FSDataInputStream in = fs.open(path)) {
       assertThat(in.getWrappedStream()).isNotInstanceOf(CachedInputStream.class);
@@ -85,7 +77,7 @@ public class AccessIT {
   @Test
   public void theCacheServesTheUsersThatTheTokenActsFor() throws Exception {
     Configuration conf = conf("token", "ours.crt");
-    try (FileSystem alice = as("alice", conf); FileSystem bob = as("bob", conf);
+    try (FileSystem alice = Hdfs.as("alice", conf); FileSystem bob = Hdfs.as("bob", conf);
         FSDataInputStream in = alice.open(path)) {
       TestSupport.readEveryWay(in, CONTENT, CONTENT.length, 100);
       assertThat(TestSupport.counter(in, "ringcache_fallbacks")).isZero();
@@ -112,7 +104,7 @@ public class AccessIT {
       assertThat(refusal).hasMessageContaining(row[3]);
       assertThat(refusal.reason()).isEqualTo(Cause.UNAUTHENTICATED);
     }
-    try (FileSystem fs = as("alice", conf("forged", "ours.crt"))) {
+    try (FileSystem fs = Hdfs.as("alice", conf("forged", "ours.crt"))) {
       assertReadsFromHdfs(fs);
     }
   }

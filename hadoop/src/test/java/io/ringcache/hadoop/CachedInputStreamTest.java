@@ -48,8 +48,8 @@ public class CachedInputStreamTest {
   @Test
   public void everyWayToReadGivesTheFileAndOpensItOnce() throws Exception {
     TestSupport.readEveryWay(in, CONTENT, 1, 1500);
-    assertThat(server.opens).containsExactly(
-        new FakeServer.Open("ana", "hdfs://lake/f", Wire.OPEN_ONLY_IF_CACHED, false));
+    assertThat(server.opens).containsExactly(new FakeServer.Open(
+        "ana", "hdfs://lake/f", Wire.OPEN_ONLY_IF_CACHED | Wire.OPEN_LOCATIONS, false));
   }
 
   @Test

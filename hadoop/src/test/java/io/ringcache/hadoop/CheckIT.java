@@ -17,7 +17,8 @@ import org.junit.Test;
 /** The main class, and the packaged jar on the oldest and newest Hadoop that it supports. */
 public class CheckIT {
   @ClassRule
-  public static final Server SERVER = new Server("{\"deny\": [\"/check/denied\"]}");
+  public static final Server SERVER =
+      new Server("{\"deny\": [\"/check/denied\"]}").withTailer("5s");
 
   private static final String IMPL = "-Dfs.hdfs.impl=" + CachingFileSystem.class.getName();
   private static final String PATIENT = "-D" + Settings.TIMEOUT + "=120s";
@@ -73,7 +74,7 @@ public class CheckIT {
         .contains("cannot connect", "no server answers");
     try (FakeServer stranger = new FakeServer(new byte[1])) {
       String toStranger = "-D" + Settings.SERVERS + "=" + stranger.address();
-      assertThat(check(1, IMPL, toStranger, "/check/table")).contains("disagree");
+      assertThat(check(1, IMPL, toStranger, "/check/denied")).contains("wrong_cluster");
       stranger.refusal = 8;
       assertThat(check(1, IMPL, toStranger, "/check/table"))
           .contains("--origin " + Hdfs.URI_OF_ROOT);

@@ -12,7 +12,6 @@ import java.util.Arrays;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
-import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileRange;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
@@ -127,29 +126,20 @@ public class FailOpenIT {
 
   @Test
   public void aFileReplacedWithEqualSizeAndTimeIsNeverMixedIn() throws Exception {
-    try (FSDataInputStream restarted = openAndReadHead(fs);
-        FSDataInputStream killed = openAndReadHead(fs)) {
+    Configuration conf = server.conf();
+    conf.setInt("dfs.client.retry.window.base", 1);
+    try (FileSystem impatient = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
+        FSDataInputStream restarted = openAndReadHead(impatient);
+        FSDataInputStream killed = openAndReadHead(impatient)) {
       long modified = Hdfs.direct().getFileStatus(path).getModificationTime();
       server.kill();
       Hdfs.write(Hdfs.direct(), path.toString(), new byte[CONTENT.length]);
       Hdfs.direct().setTimes(path, modified, -1);
+      Hdfs.heartbeat();
       server.start();
-      assertThatThrownBy(restarted::readAllBytes).hasMessageContaining("its last block was");
+      assertThatThrownBy(restarted::readAllBytes).hasMessageContaining("has changed");
       server.kill();
-      assertThatThrownBy(killed::readAllBytes).hasMessageContaining("its last block was");
-    }
-  }
-
-  @Test
-  public void aFileThatGrewOrWentIsReportedAsChanged() throws Exception {
-    try (FSDataInputStream in = openAndReadHead(fs)) {
-      server.kill();
-      try (FSDataOutputStream out = Hdfs.direct().append(path)) {
-        out.write(1);
-      }
-      assertThatThrownBy(in::readAllBytes).hasMessageContaining("its length was");
-      Hdfs.direct().delete(path, false);
-      assertThatThrownBy(in::readAllBytes).hasMessageContaining("it is gone");
+      assertThatThrownBy(killed::readAllBytes).hasMessageContaining("has changed");
     }
   }
 }

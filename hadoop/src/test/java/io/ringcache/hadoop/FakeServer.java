@@ -25,6 +25,17 @@ import org.apache.hadoop.fs.FileSystem;
 /** Serves one file's bytes under every path, last page first, and misbehaves on request. */
 final class FakeServer implements AutoCloseable {
   private static final int PAGE_BYTES = 128 << 10;
+  private static final OpenChecks UNCHECKED = new OpenChecks() {
+    @Override
+    public boolean mayHaveChanged(long withinMs) {
+      return false;
+    }
+
+    @Override
+    public void verify(Welcome server, Opened opened) {
+      // There is no HDFS to compare with.
+    }
+  };
 
   enum Fault { NONE, SILENT, STALL, HANG_UP, GARBAGE, BAD_CRC, MISSING, REPEATED, STRAY, FAILURE }
 
@@ -89,8 +100,8 @@ final class FakeServer implements AutoCloseable {
   }
 
   static FSDataInputStream open(Router router, String path) throws Exception {
-    CachedFile file = new CachedFile(router, new Target("ana", "hdfs://lake", path), false);
-    return new FSDataInputStream(Hadoop3InputStream.of(file, () -> {
+    CachedFile file = new CachedFile(router, new Target("ana", "hdfs://lake", path), UNCHECKED);
+    return new FSDataInputStream(Hadoop3InputStream.of(file, blocks -> {
       throw new IOException("fell back to HDFS");
     }, new FileSystem.Statistics("hdfs")));
   }
@@ -146,7 +157,7 @@ final class FakeServer implements AutoCloseable {
     if (kind == Wire.HELLO) {
       // Unknown features and trailing fields, as a later server would send.
       reply.putShort((short) 1).putLong(~(ClusterWire.FEATURE | Wire.FEATURE_LOANS));
-      reply.putInt(PAGE_BYTES).putInt(0).putInt(0).putLong(42);
+      reply.putInt(PAGE_BYTES).putInt(0).putInt(0).putInt(0).putInt(5000).putLong(42);
       send(socket, Wire.WELCOME, id, reply);
     } else if (kind == Wire.OPEN) {
       opens.add(new Open(string(body), string(body), body.getInt(), body.get() == 1));
@@ -155,7 +166,7 @@ final class FakeServer implements AutoCloseable {
         return;
       }
       reply.putLong(handles.incrementAndGet()).put(new byte[16]).putLong(content.length);
-      reply.put((byte) 1).put((byte) 1).putInt(0).putLong(1).putLong(1).putInt(42);
+      reply.put((byte) 1).put((byte) 1).putInt(0).putLong(1).putLong(1).putInt(0).putInt(42);
       send(socket, Wire.OPENED, id, reply);
     } else {
       if (kind == Wire.CLOSE) {

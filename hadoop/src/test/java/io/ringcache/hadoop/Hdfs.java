@@ -12,12 +12,15 @@ import java.net.InetAddress;
 import java.net.Socket;
 import java.net.URI;
 import java.nio.file.Files;
+import java.security.PrivilegedExceptionAction;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
+import org.apache.hadoop.security.UserGroupInformation;
 
 /** A real HDFS with two NameNodes, from scripts/hdfs. One serves all the tests of a run. */
 final class Hdfs {
@@ -31,14 +34,19 @@ final class Hdfs {
   private static URI start() {
     Runtime.getRuntime().addShutdownHook(new Thread(() -> script("stop")));
     script("stop");
-    script("start", "--ha");
+    script("start", "--ha", "-D", "dfs.namenode.delegation.token.always-use=true");
     return URI.create(script("uri"));
   }
 
   private static String script(String... args) {
+    return script(STATE, args);
+  }
+
+  /** Runs scripts/hdfs on the cluster that lives in {@code state}. */
+  static String script(File state, String... args) {
     ProcessBuilder command = new ProcessBuilder("../scripts/hdfs").redirectErrorStream(true);
     command.command().addAll(List.of(args));
-    command.environment().put("RINGCACHE_HDFS_DIR", STATE.toString());
+    command.environment().put("RINGCACHE_HDFS_DIR", state.toString());
     try {
       Process process = command.start();
       String output = new String(process.getInputStream().readAllBytes(), UTF_8).trim();
@@ -61,6 +69,19 @@ final class Hdfs {
     return FileSystem.get(URI_OF_ROOT, conf());
   }
 
+  static FileSystem as(String user, Configuration conf) throws IOException {
+    return as(UserGroupInformation.createRemoteUser(user), conf);
+  }
+
+  /** A new instance of the default file system. */
+  static FileSystem as(UserGroupInformation user, Configuration conf) throws IOException {
+    try {
+      return user.doAs((PrivilegedExceptionAction<FileSystem>) () -> FileSystem.newInstance(conf));
+    } catch (InterruptedException e) {
+      throw new AssertionError(e);
+    }
+  }
+
   /** Writes blocks of 1 MiB, so that a file of a few MiB has several. */
   static Path write(FileSystem fs, String name, byte[] content) throws IOException {
     Path path = new Path(name);
@@ -72,14 +93,43 @@ final class Hdfs {
 
   /** Clients' questions to the NameNodes so far, without the cluster's own chatter. */
   static long nameNodeCalls() throws IOException {
+    return nameNodeCalls("get.*|check.*|is.*|msync");
+  }
+
+  static long nameNodeCalls(String methods) throws IOException {
     JsonNode calls = control("nameNodeCalls");
     AtomicLong total = new AtomicLong();
     calls.fieldNames().forEachRemaining(method -> {
-      if (method.matches("get.*|check.*|is.*|msync")) {
+      if (method.matches(methods)) {
         total.addAndGet(calls.get(method).asLong());
       }
     });
     return total.get();
+  }
+
+  /** Returns once the file is closed again. */
+  static void truncate(Path path, long length) throws Exception {
+    DistributedFileSystem hdfs = (DistributedFileSystem) direct();
+    hdfs.truncate(path, length);
+    TestSupport.eventually("the last block is cut", () -> {
+      heartbeat();
+      return hdfs.isFileClosed(path);
+    });
+  }
+
+  static Path snapshot(Path directory) throws IOException {
+    ((DistributedFileSystem) direct()).allowSnapshot(directory);
+    return direct().createSnapshot(directory);
+  }
+
+  /** Where the active NameNode serves WebHDFS. */
+  static String httpAddress() throws IOException {
+    return control("httpAddress").asText();
+  }
+
+  /** Has the DataNode carry out deletions and truncations now, not at its next heartbeat. */
+  static void heartbeat() throws IOException {
+    control("dropDeletedBlocks");
   }
 
   private static JsonNode control(String op) throws IOException {

@@ -9,6 +9,7 @@ import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.security.UserGroupInformation;
 
 /** Run by {@link CheckIT} under other versions of Hadoop, so it uses only what 2.7 has. */
 public final class PortableReader {
@@ -24,6 +25,9 @@ public final class PortableReader {
     byte[] content = new byte[3 << 20];
     new Random(7).nextBytes(content);
     Path path = new Path(args[1]);
+    try (FileSystem first = FileSystem.newInstance(conf)) {
+      UserGroupInformation.getCurrentUser().addToken(first.getDelegationToken("yarn"));
+    }
     FileSystem fs = FileSystem.get(conf);
     // Engines look methods up by reflection, which loads every class in every signature.
     require(fs.getClass().getMethods().length > 0);
@@ -35,6 +39,7 @@ public final class PortableReader {
       readEveryWay(in, content);
       require(file.counters.hdfsBytes.get() == 0);
       file.close();
+      require(fs.rename(path, path.suffix(".moved")));
       readEveryWay(in, content);
       require(file.counters.hdfsBytes.get() > content.length);
     }

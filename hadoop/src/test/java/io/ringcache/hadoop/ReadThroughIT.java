@@ -1,6 +1,7 @@
 package io.ringcache.hadoop;
 
 import static io.ringcache.hadoop.TestSupport.randomBytes;
+import static io.ringcache.hadoop.TestSupport.readAll;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.Assert.assertArrayEquals;
@@ -45,15 +46,6 @@ public class ReadThroughIT {
     fs.close();
   }
 
-  private static byte[] readAll(FileSystem from, Path path, boolean cached) throws IOException {
-    try (FSDataInputStream in = from.open(path)) {
-      byte[] bytes = in.readAllBytes();
-      assertThat(in.getWrappedStream() instanceof CachedInputStream stream
-          && stream.file.isServed()).as("%s is read through the cache", path).isEqualTo(cached);
-      return bytes;
-    }
-  }
-
   @Test
   public void awkwardNamesAndSizesReadTheSameColdAndWarm() throws Exception {
     for (int length : new int[] {0, 1, (1 << 20) - 1, 1 << 20, (1 << 20) + 1, CONTENT.length}) {
@@ -95,6 +87,8 @@ public class ReadThroughIT {
     List<Change> changes = List.of(
         path -> Hdfs.write(fs, path.toString(), CONTENT),
         path -> fs.createNonRecursive(path, true, 4096, (short) 1, 1 << 20, null).close(),
+        path -> fs.createFile(path).overwrite(true).build().close(),
+        path -> ((CachingFileSystem) fs).getClient().delete(path.toString(), false),
         path -> fs.append(path).close(),
         path -> fs.appendFile(path).build().close(),
         path -> fs.truncate(path, 0),
@@ -109,10 +103,14 @@ public class ReadThroughIT {
         path -> fs.setOwner(path, "bob", null));
     for (int index = 0; index < changes.size(); index++) {
       Path path = Hdfs.write(Hdfs.direct(), "/changes/" + index + "/file", new byte[1]);
-      assertThat(WriteTrackingFileSystem.wasWrittenHere(path.toString())).isFalse();
+      assertThat(wasWrittenHere(path)).isFalse();
       changes.get(index).apply(path);
-      assertThat(WriteTrackingFileSystem.wasWrittenHere(path.toString())).as("%s", path).isTrue();
+      assertThat(wasWrittenHere(path)).as("%s", path).isTrue();
     }
+  }
+
+  private static boolean wasWrittenHere(Path path) {
+    return OwnWrites.PATHS.covers(path.toString());
   }
 
   @Test

@@ -9,10 +9,12 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.net.URI;
 import java.nio.file.Files;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
 import org.junit.rules.ExternalResource;
 import org.junit.rules.TemporaryFolder;
 
@@ -25,6 +27,12 @@ final class Server extends ExternalResource {
   private final int stallTimeoutMs = 120_000 + STARTED.incrementAndGet();
   private final String rules;
   private final List<String> flags;
+  private String origin = Hdfs.URI_OF_ROOT.toString();
+  private File confDir = Hdfs.CONF_DIR;
+  /** Null without a tailer. */
+  private String maxStaleness;
+  private Process tailer;
+  private String tailerAddress;
   private Process process;
   private String address = "127.0.0.1:0";
   private String http;
@@ -44,42 +52,75 @@ final class Server extends ExternalResource {
     return this;
   }
 
+  Server inFrontOf(String uri, File hadoopConfDir) {
+    origin = uri;
+    confDir = hadoopConfDir;
+    return this;
+  }
+
+  /** Listens to a tailer of its own, and so answers opens from memory. */
+  Server withTailer(String staleness) {
+    maxStaleness = staleness;
+    return this;
+  }
+
   @Override
-  protected void before() throws IOException {
+  protected void before() throws Exception {
     folder.create();
+    if (maxStaleness != null) {
+      tailer = launch("tail", List.of("--listen", "127.0.0.1:0",
+          "--user", Hdfs.direct().getFileStatus(new Path("/")).getOwner()));
+      tailerAddress = awaitLine(tailer.inputReader(), "tail", "listening on ");
+    }
     start();
   }
 
   @Override
   protected void after() {
     kill();
+    if (tailer != null) {
+      tailer.destroyForcibly().onExit().join();
+    }
     folder.delete();
   }
 
   /** Starts it, on the same port and cache if it has run before. */
-  void start() throws IOException {
-    ProcessBuilder command = new ProcessBuilder(System.getProperty("ringcache.binary"), "serve",
-        "--origin", Hdfs.URI_OF_ROOT.toString(), "--cache", folder.getRoot() + "/cache:128MiB",
-        "--listen", address, "--http", "127.0.0.1:0");
-    command.command().addAll(flags);
+  void start() throws Exception {
+    List<String> args = new ArrayList<>(List.of("--cache", folder.getRoot() + "/cache:128MiB",
+        "--listen", address, "--http", "127.0.0.1:0"));
+    args.addAll(flags);
     if (rules != null) {
-      command.command().addAll(List.of("--rules",
+      args.addAll(List.of("--rules",
           Files.writeString(folder.getRoot().toPath().resolve("rules.json"), rules).toString()));
     }
-    command.environment().put("HADOOP_CONF_DIR", Hdfs.CONF_DIR.toString());
-    File log = new File(folder.getRoot(), "log");
-    process = command.redirectError(log).start();
-    BufferedReader lines = process.inputReader();
-    address = null;
-    for (http = null; address == null || http == null;) {
-      String line = lines.readLine();
-      assertThat(line).as("the server ended: %s", Files.readString(log.toPath())).isNotNull();
-      if (line.startsWith("listening on ")) {
-        address = line.substring("listening on ".length());
-      } else if (line.startsWith("http on ")) {
-        http = line.substring("http on ".length());
+    if (tailer != null) {
+      args.addAll(List.of("--tailer", tailerAddress, "--max-staleness", maxStaleness));
+    }
+    process = launch("serve", args);
+    address = awaitLine(process.inputReader(), "serve", "listening on ");
+    http = awaitLine(process.inputReader(), "serve", "http on ");
+    if (tailer != null) {
+      TestSupport.eventually("it is current", () -> metric("ringcache_metadata_current") == 1);
+    }
+  }
+
+  private Process launch(String subcommand, List<String> args) throws IOException {
+    ProcessBuilder command =
+        new ProcessBuilder(System.getProperty("ringcache.binary"), subcommand, "--origin", origin);
+    command.command().addAll(args);
+    command.environment().put("HADOOP_CONF_DIR", confDir.toString());
+    return command.redirectError(new File(folder.getRoot(), subcommand + ".log")).start();
+  }
+
+  private String awaitLine(BufferedReader lines, String subcommand, String prefix)
+      throws IOException {
+    for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+      if (line.startsWith(prefix)) {
+        return line.substring(prefix.length());
       }
     }
+    throw new AssertionError(subcommand + " ended: "
+        + Files.readString(folder.getRoot().toPath().resolve(subcommand + ".log")));
   }
 
   /** SIGKILL. */
@@ -88,7 +129,15 @@ final class Server extends ExternalResource {
   }
 
   void signal(String name) throws Exception {
-    assertThat(new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start()
+    signal(process, name);
+  }
+
+  void signalTailer(String name) throws Exception {
+    signal(tailer, name);
+  }
+
+  private static void signal(Process target, String name) throws Exception {
+    assertThat(new ProcessBuilder("sh", "-c", "kill -" + name + " " + target.pid()).start()
         .waitFor()).isZero();
   }
 

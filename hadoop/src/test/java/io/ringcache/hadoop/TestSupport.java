@@ -3,6 +3,7 @@ package io.ringcache.hadoop;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
@@ -13,6 +14,8 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.function.IntFunction;
 import org.apache.hadoop.fs.FSDataInputStream;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
 
 /** What most tests need. */
 final class TestSupport {
@@ -35,6 +38,16 @@ final class TestSupport {
 
   static long counter(FSDataInputStream stream, String name) {
     return stream.getIOStatistics().counters().get(name);
+  }
+
+  /** Reads the whole file, and checks that it came through the cache, or that it did not. */
+  static byte[] readAll(FileSystem from, Path path, boolean cached) throws IOException {
+    try (FSDataInputStream in = from.open(path)) {
+      byte[] bytes = in.readAllBytes();
+      assertThat(in.getWrappedStream() instanceof CachedInputStream stream
+          && stream.file.isServed()).as("%s is read through the cache", path).isEqualTo(cached);
+      return bytes;
+    }
   }
 
   /** Runs the task on that many threads at once, and rethrows what any of them throws. */

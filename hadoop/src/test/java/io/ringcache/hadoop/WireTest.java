@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.net.URI;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.file.Files;
@@ -66,7 +67,13 @@ public class WireTest {
 
   @Test
   public void goldenRepliesDecode() throws Exception {
-    assertThat(Wire.welcome(body("welcome", Wire.WELCOME))).isEqualTo("node n1, version 0.1.0");
+    assertThat(Wire.welcome(body("welcome", Wire.WELCOME))).hasToString("node n1, version 0.1.0");
+    Welcome welcome = Wire.welcome(body("welcome-origins", Wire.WELCOME));
+    assertThat(welcome.maxStalenessMs).isEqualTo(5000);
+    for (String name : List.of("hdfs://Lake", "hdfs://b", "hdfs://a:8020")) {
+      assertThat(welcome.nameNodes(URI.create(name))).containsExactly("a:8020", "b:8020");
+    }
+    assertThat(welcome.nameNodes(URI.create("hdfs://a:9000"))).isEmpty();
     CacheException failure = Wire.failure(body("failure", Wire.FAILURE));
     assertThat(failure.reason()).isEqualTo(Cause.NOT_FOUND);
     assertThat(failure).hasMessage("gone");
@@ -75,6 +82,9 @@ public class WireTest {
     assertThat(opened.version).isEqualTo(VERSION);
     assertThat(opened.length).isEqualTo(5_000_000_016L);
     assertThat(opened.lastBlock).isEqualTo(new LastBlock("BP-1", -9223372036854775792L, 1001));
+    assertThat(opened.locatedBlocks).isEmpty();
+    assertThat(Wire.opened(body("opened-locations", Wire.OPENED)).locatedBlocks)
+        .containsExactly(8, 1);
   }
 
   @Test

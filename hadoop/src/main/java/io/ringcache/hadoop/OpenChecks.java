@@ -1,0 +1,12 @@
+package io.ringcache.hadoop;
+
+import java.io.InterruptedIOException;
+
+/** What only the caller knows about one file: whether it changed it, and whose answer is right. */
+interface OpenChecks {
+  /** Whether this JVM may have changed the file within that time. */
+  boolean mayHaveChanged(long withinMs);
+
+  /** Throws unless the server has opened what the caller's own HDFS would have. */
+  void verify(Welcome server, Opened opened) throws CacheException, InterruptedIOException;
+}

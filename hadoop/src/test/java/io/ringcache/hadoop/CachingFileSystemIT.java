@@ -1,0 +1,63 @@
+package io.ringcache.hadoop;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import java.io.FileNotFoundException;
+import java.io.IOException;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
+import org.apache.hadoop.ipc.RPC;
+import org.junit.After;
+import org.junit.Before;
+import org.junit.Test;
+
+/** What the file system sends. */
+public class CachingFileSystemIT {
+  private FakeServer server;
+  private FileSystem fs;
+
+  @Before
+  public void start() throws Exception {
+    server = new FakeServer(new byte[] {42});
+    Configuration conf = Hdfs.conf();
+    conf.addResource(server.conf("fs.hdfs.impl", CachingFileSystem.class.getName()));
+    fs = Hdfs.as("ana", conf);
+  }
+
+  @After
+  public void stop() throws IOException {
+    fs.close();
+    server.close();
+  }
+
+  @Test
+  public void anOpenCarriesTheOwnerAndTheLiteralUriAndIsNotTakenOnTrust() throws Exception {
+    assertThatThrownBy(() -> fs.open(new Path("a b/ü+%20#?.orc")))
+        .isInstanceOf(FileNotFoundException.class);
+    assertThat(server.opens).extracting(open -> open.user() + " " + open.uri())
+        .containsExactly("ana " + Hdfs.URI_OF_ROOT + "/user/ana/a b/ü+%20#?.orc");
+    TestSupport.eventually("the handle is closed", () -> server.handles.get() == 0);
+  }
+
+  @Test
+  public void anotherFileSystemsPathIsRefusedAsHdfsDoes() {
+    assertThatThrownBy(() -> fs.open(new Path("hdfs://other:1/f")))
+        .hasMessageContaining("Wrong FS");
+    assertThat(server.opens).isEmpty();
+  }
+
+  @Test
+  public void theClientStillTellsItsNameNodesAddress() throws IOException {
+    assertThat(RPC.getServerAddress(((DistributedFileSystem) fs).getClient().getNamenode()))
+        .isIn(new NameNodes(Hdfs.URI_OF_ROOT, Hdfs.conf()).addresses);
+  }
+
+  @Test
+  public void aClosedFileSystemOpensNothing() throws IOException {
+    fs.close();
+    assertThatThrownBy(() -> fs.open(new Path("/f"))).hasMessage("Filesystem closed");
+  }
+}
