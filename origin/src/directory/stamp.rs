@@ -2,9 +2,10 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::FileVersion;
 
@@ -18,6 +19,8 @@ const COARSE_STEP: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Stamp {
     device: u64,
+    number: u64,
+    /// Its number and its birth, since a later file may get the same number.
     pub inode: u64,
     /// The ctime, which no caller can set.
     changed: Duration,
@@ -28,9 +31,14 @@ pub(super) struct Stamp {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
+        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Self {
             device: metadata.dev(),
-            inode: metadata.ino(),
+            number: metadata.ino(),
+            inode: xxh3_64_with_seed(
+                &born.unwrap_or_default().as_nanos().to_le_bytes(),
+                metadata.ino(),
+            ),
             changed: since_epoch(metadata.ctime(), metadata.ctime_nsec()),
             length: metadata.len(),
             digest: None,
@@ -39,7 +47,7 @@ impl Stamp {
 
     pub fn version_id(&self, origin: &str) -> [u8; 16] {
         let (seconds, nanos) = (self.changed.as_secs(), self.changed.subsec_nanos().into());
-        let mut numbers = vec![self.device, self.inode, seconds, nanos, self.length];
+        let mut numbers = vec![self.device, self.number, seconds, nanos, self.length];
         numbers.extend(self.digest);
         FileVersion::id_of(&[origin], &numbers)
     }
@@ -76,7 +84,7 @@ mod tests {
 
     fn wait_ms(changed_ms: u64, now_ms: u64) -> u128 {
         let changed = Duration::from_millis(changed_ms);
-        let stamp = Stamp { device: 1, inode: 2, changed, length: 3, digest: None };
+        let stamp = Stamp { device: 1, number: 2, inode: 2, changed, length: 3, digest: None };
         stamp.unsettled_for(Duration::from_millis(now_ms)).as_millis()
     }
 

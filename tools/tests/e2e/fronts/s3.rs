@@ -184,7 +184,7 @@ fn clients_that_stop_reading_are_cut_off_and_too_many_are_refused() {
 
 fn begin_download(address: &str) -> TcpStream {
     let mut socket = TcpStream::connect(address).unwrap();
-    socket.write_all(b"GET /b/f HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n").unwrap();
+    socket.write_all(b"GET /b/f HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
     socket
 }
 
