@@ -17,9 +17,9 @@ const VOLUME_BYTES: u64 = 20 << 40;
 
 pub fn benchmarks(criterion: &mut Criterion) {
     let folders = Folders::default();
-    let file = |number: u32| File {
-        id: FileId(u128::from(number).to_le_bytes()),
-        label: folders.label(&format!("/warehouse/table-{}/part-{number}", number / 100)),
+    let file = |number: u32| {
+        let label = folders.label(&format!("/warehouse/table-{}/part-{number}", number / 100));
+        File::new(FileId(u128::from(number).to_le_bytes()), label)
     };
     let files: Vec<_> = (0..FILES).map(file).collect();
 

@@ -95,10 +95,15 @@ impl Client {
         }
         let all =
             all_of(self.on_each_node(|node| async move { node.purge_here(path).await }).await)?;
-        Ok(Purged {
-            disk_bytes: all.iter().map(|purged| purged.disk_bytes).sum(),
-            memory_bytes: all.iter().map(|purged| purged.memory_bytes).sum(),
-        })
+        let mut sum = Purged::default();
+        for Purged { disk_bytes, memory_bytes, mut details } in all {
+            sum.disk_bytes += disk_bytes;
+            sum.memory_bytes += memory_bytes;
+            sum.details.l2_objects += details.l2_objects;
+            details.warnings.retain(|warning| !sum.details.warnings.contains(warning));
+            sum.details.warnings.append(&mut details.warnings);
+        }
+        Ok(sum)
     }
 
     async fn purge_here(&self, path: &str) -> Result<Purged> {

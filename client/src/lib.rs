@@ -52,8 +52,8 @@ pub use options::{OpenOptions, Options};
 pub use ringcache_protocol::cluster::{DrainAction, DrainProgress, Member, MemberState, Ring};
 pub use ringcache_protocol::status::Status;
 pub use ringcache_protocol::{
-    ByteRange, Code, Entry, Failure, HdfsVersion, OriginInfo, Purged, ServerInfo, Source,
-    VersionId, Warmed, Welcome,
+    ByteRange, Code, Entry, Failure, HdfsVersion, OriginInfo, PurgeDetails, Purged, ServerInfo,
+    Source, VersionId, Warmed, Welcome,
 };
 pub use ringcache_protocol::{Event, EventKind, Resync, TxId};
 pub use watch::{Heartbeat, Notice, Prefixes, WatchOptions, Watcher};

@@ -27,9 +27,16 @@ impl PageKey {
 pub struct File {
     pub id: FileId,
     pub label: Label,
+    /// How many purges the store had begun when it was opened.
+    pub(crate) purges_before: u64,
 }
 
 impl File {
+    /// For a partition on its own. A store's files come from [`Store::open`](crate::Store::open).
+    pub fn new(id: FileId, label: Label) -> Self {
+        Self { id, label, purges_before: 0 }
+    }
+
     pub fn key(&self, page: u32) -> PageKey {
         PageKey { file: self.id, page }
     }

@@ -8,6 +8,11 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::FileId;
+
+/// No path or URI starts like this.
+const VERSION_MARK: &str = "version:";
+
 /// A deeper file is filed under its nearest ancestor that fits.
 pub const MAX_FOLDER_BYTES: usize = 2048;
 
@@ -79,6 +84,16 @@ impl Prefix {
         let path = path.trim_end_matches('/');
         let path = if path.len() > MAX_FOLDER_BYTES { folder_of(path) } else { path };
         Self { path: path.into(), hash: xxh3_64(path.as_bytes()) }
+    }
+
+    /// How a purge table names one version. No label is under it.
+    pub fn of_version(id: FileId) -> Self {
+        Self::new(&format!("{VERSION_MARK}{:032x}", u128::from_be_bytes(id.0)))
+    }
+
+    pub(crate) fn version(&self) -> Option<FileId> {
+        let digits = self.path.strip_prefix(VERSION_MARK)?;
+        Some(FileId(u128::from_str_radix(digits, 16).ok()?.to_be_bytes()))
     }
 
     pub fn path_hash(&self) -> u64 {

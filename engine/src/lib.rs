@@ -38,7 +38,9 @@ pub use key::{File, FileId, PageKey};
 pub use label::{Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
 pub use policy::{Keep, Miss, Refusals};
-pub use store::{Boot, Core, DiskStats, Evicted, Lookup, Reservation, Sealed, Stats, Store, Tier};
+pub use store::{
+    Boot, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Sealed, Stats, Store, Tier,
+};
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;
 pub use volume::{Device, Lane};

@@ -44,8 +44,13 @@ fn boot(image: Vec<u8>, work: impl AsyncFnOnce(&Core)) -> Vec<u8> {
     let disk = Rc::new(Disk(image.into()));
     let mut config = Config::new(Vec::new());
     (config.page_bytes, config.memory_bytes, config.memory_tier) = (PAGE_BYTES, 8 << 20, false);
-    let device =
-        Device { name: "fuzzed".into(), bytes: VOLUME_BYTES as u64, direct_io: true, blank: false };
+    let device = Device {
+        name: "fuzzed".into(),
+        bytes: VOLUME_BYTES as u64,
+        direct_io: true,
+        blank: false,
+        holes: Vec::new(),
+    };
     let mut builder = Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).build_local(LocalOptions::default());
     runtime.unwrap().block_on(async {
@@ -83,7 +88,7 @@ struct Original {
 
 static ORIGINAL: LazyLock<Original> = LazyLock::new(|| {
     let image = boot(vec![0; VOLUME_BYTES], async |core| {
-        core.purge(Prefix::new("/earlier")).await.unwrap();
+        assert!(core.purge(Prefix::new("/earlier")).await.durable);
         for (number, page) in FILES.flat_map(|number| PAGES.map(move |page| (number, page))) {
             put(core, number, page).await;
         }
@@ -144,7 +149,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         put(core, FILES.end, 0).await;
         store.flush().await;
         assert!(store.on_disk(open(core, FILES.end).key(0)), "the volume no longer caches");
-        core.purge(Prefix::new("")).await.unwrap();
+        assert!(core.purge(Prefix::new("")).await.durable);
         assert_eq!((store.stats().disks[0].pages, store.folders_on_disk().len()), (0, 0));
         emptied = true;
     });

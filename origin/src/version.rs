@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Links};
 
 /// A growing file's tag is its inode's mark, then its version's, then its length.
 const MARK_BYTES: usize = 5;
@@ -15,6 +15,7 @@ pub struct FileVersion {
     pub length: u64,
     pub hdfs: Option<HdfsVersion>,
     pub uncacheable: Option<Uncacheable>,
+    pub links: Links,
 }
 
 impl FileVersion {

@@ -19,8 +19,8 @@ mod wire;
 pub use failure::{Code, Failure};
 pub use frame::{HEADER_BYTES, Header, RequestId};
 pub use reply::{
-    DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, Purged, Reply, ServerInfo, Source,
-    Warmed, Welcome,
+    DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply,
+    ServerInfo, Source, Warmed, Welcome,
 };
 pub use request::{
     ByteRange, Fallbacks, Handle, Hello, List, Open, Read, Report, Request, Target, VersionId,

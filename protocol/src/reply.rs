@@ -117,10 +117,20 @@ records! {
         pub already_on_disk_bytes: u64,
     }
 
-    #[derive(Copy, Default)]
+    #[derive(Default)]
     pub struct Purged {
         pub disk_bytes: u64,
         pub memory_bytes: u64,
+    } appended {
+        pub details: PurgeDetails,
+    }
+
+    #[derive(Default)]
+    pub struct PurgeDetails {
+        /// Pages deleted from the L2 bucket.
+        pub l2_objects: u64,
+        /// What could not be checked or erased yet, in words.
+        pub warnings: Vec<String>,
     }
 }
 

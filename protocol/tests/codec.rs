@@ -91,6 +91,7 @@ fn replies() -> Vec<(&'static str, Reply)> {
     });
     let (handle, located_blocks) = (Handle(7), Bytes::new());
     let opened = Opened { handle, version: VERSION, length, cached: true, hdfs, located_blocks };
+    let purged = |details| Purged { disk_bytes: 3, memory_bytes: 4, details };
     let located = Opened { located_blocks: Bytes::from_static(b"\x08\x01"), ..opened.clone() };
     let (allow, deny) = (vec!["/a".into()], vec!["/".into(), "/a/ü".into()]);
     let prefixes = Prefixes { tag: 10, keep_ms: 60_000, wants_bypassed: true, allow, deny };
@@ -153,7 +154,11 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("listing", Reply::Listing(Listing { entries: vec![entry], more: true })),
         ("status-reply", Reply::Status("{}".into())),
         ("warmed", Reply::Warmed(Warmed { loaded_bytes: 1, already_on_disk_bytes: 2 })),
-        ("purged", Reply::Purged(Purged { disk_bytes: 3, memory_bytes: 4 })),
+        ("purged", Reply::Purged(purged(PurgeDetails::default()))),
+        (
+            "purged-details",
+            Reply::Purged(purged(PurgeDetails { l2_objects: 5, warnings: vec!["a".into()] })),
+        ),
         ("prefixes", Reply::Prefixes(prefixes)),
         ("json", Reply::Json("{}".into())),
         ("watching", Reply::Watching(watching)),

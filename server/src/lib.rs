@@ -36,6 +36,7 @@ mod settings;
 mod systemd;
 mod telemetry;
 mod upstream_args;
+mod walk;
 
 pub use access::AccessSettings;
 pub use admin::serve_metrics_behind;
@@ -44,7 +45,7 @@ pub use cluster::ClusterArgs;
 pub use error::Error;
 pub use freshness::FreshnessArgs;
 pub use node::{Node, prepare_process, run};
-pub use policy::{PolicyArgs, RulesNode, RulesSource, explain_with, new_shadow};
+pub use policy::{PolicyArgs, RulesNode, RulesSource, check_with, explain_with, new_shadow};
 pub use s3::S3Args;
 pub use settings::Settings;
 pub use systemd::notify_ready;

@@ -1,15 +1,17 @@
 //! Checks of the engine as a whole. Checksums turn most bugs into misses, so right bytes alone
 //! would prove little.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use ringcache_engine::{Core, DiskStats, Keep, Lookup, PageKey, Store, Verification};
+use ringcache_engine::{BLOCK_BYTES, Core, DiskStats, Keep, Lookup, PageKey, Store, Verification};
 use tokio::time::sleep;
 
 use crate::client::{Client, must_end};
+use crate::files::VersionId;
 use crate::plan::Climate;
+use crate::promises::Disks;
 use crate::trace::Event;
 use crate::world::{World, disk_number};
 
@@ -60,6 +62,32 @@ pub fn check_purged_pages_are_absent(world: &World, store: &Store) {
         let held = store.on_disk(key) || store.in_memory(key).is_some();
         assert!(!held, "purged page is back: {key:?}");
         world.trace.add(Event::PurgedPageAbsent, 1);
+    }
+}
+
+/// No block of a purged page is left on a disk that took part in the purge, unless it lies.
+pub fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
+    if pages.is_empty() || world.plan.climate == Climate::Lying {
+        return;
+    }
+    let files = world.files.borrow();
+    let marks = |key: PageKey| {
+        let blocks = files.content(VersionId::of(key.file), key.page).chunks(BLOCK_BYTES);
+        blocks.filter_map(|block| block.first_chunk::<16>())
+    };
+    let purged: BTreeMap<_, _> =
+        pages.iter().flat_map(|&key| marks(key).map(move |mark| (mark, key))).collect();
+    for &disk in disks {
+        for block in world.disks[disk].borrow().medium.visible.chunks(BLOCK_BYTES) {
+            let Some((mark, key)) = block.first_chunk().and_then(|it| purged.get_key_value(it))
+            else {
+                continue;
+            };
+            // Pages are windows into the same noise, so two may share a block.
+            let mut others = files.keys().filter(|key| !pages.contains(key));
+            let shared = others.any(|other| marks(other).any(|it| it == *mark));
+            assert!(shared, "purged bytes remain: of {key:?} on disk {disk}");
+        }
     }
 }
 

@@ -169,6 +169,7 @@ impl Boot {
             bytes: world.plan.disks[number].volume_bytes,
             direct_io: true,
             blank: false,
+            holes: Vec::new(),
         };
         let devices = self.bay.attached.iter().map(device).collect();
         let unix_time = Duration::from_secs(1_700_000_000 + 86_400 * self.number as u64);

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use ringcache_engine::{Core, DiskStats, File, Keep, Lane, Lookup, Prefix, Tier};
 use tokio::time::{sleep, timeout};
 
+use crate::audit;
 use crate::files::VersionId;
 use crate::plan::{DEADLINE, chance, pick};
 use crate::promises::Disks;
@@ -79,7 +80,10 @@ impl Client {
             (self.core.store(), self.world.files.borrow().content(version, page));
         let mut room = store.reserve(file, page, content.len(), keep).await;
         room.copy_from_slice(content);
-        self.world.promises.borrow_mut().insert(file.key(page));
+        // A fill through a file that was open during a purge must not undo it.
+        if !self.world.promises.borrow().forbids(file.key(page)) || !store.is_purged(file) {
+            self.world.promises.borrow_mut().insert(file.key(page));
+        }
         self.world.trace.note(Event::Insert, [version.0 as u64, page.into(), keep as u64]);
         store.insert(room);
     }
@@ -121,16 +125,21 @@ impl Client {
         };
         world.tables.borrow_mut().asked.insert(prefix.into());
         let before = store.stats().disks;
-        let result = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
+        let purged = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
         let witnesses = in_service_throughout(&before, &store.stats().disks);
-        if let Err(error) = result {
-            assert!(witnesses.is_empty(), "purge refused: {error}, beside a healthy disk");
+        if !purged.durable {
+            assert!(
+                witnesses.is_empty(),
+                "purge refused: {:?}, beside a healthy disk",
+                purged.offline
+            );
             return world.trace.note(Event::PurgeRefused, []);
         }
         // Success means that some disk has it, which with one disk leaves no doubt.
         let mounted: Disks = before.iter().filter(|it| it.id.is_some()).map(disk_number).collect();
         let witnesses = if mounted.len() == 1 { mounted } else { witnesses };
         world.trace.note(Event::Purge, [prefix.len() as u64, witnesses.len() as u64]);
+        audit::check_erased(world, &world.promises.borrow().pages(purge), &witnesses);
         world.promises.borrow_mut().acknowledge(purge, witnesses);
         world.fuse.purged();
     }

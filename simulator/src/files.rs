@@ -24,6 +24,10 @@ impl VersionId {
         FileId((self.0 as u128).to_le_bytes())
     }
 
+    pub fn of(id: FileId) -> Self {
+        Self(u128::from_le_bytes(id.0) as usize)
+    }
+
     pub fn key(self, page: u32) -> PageKey {
         PageKey { file: self.file_id(), page }
     }

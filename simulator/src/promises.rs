@@ -46,6 +46,11 @@ impl Promises {
         promise.witnesses = witnesses;
     }
 
+    /// Those that have not been inserted again.
+    pub fn pages(&self, purge: PurgeId) -> BTreeSet<PageKey> {
+        self.purges[purge.0].pages.clone()
+    }
+
     pub fn forbids(&self, key: PageKey) -> bool {
         self.purges.iter().any(|promise| promise.pages.contains(&key))
     }

@@ -34,6 +34,10 @@ impl ClientArgs {
         named.unwrap_or_else(|| Options::default().user)
     }
 
+    pub fn with_default_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: self.timeout.or(Some(timeout)), ..self }
+    }
+
     pub fn names_one_server(&self) -> bool {
         let servers = self.server.to_string();
         !servers.contains(',') && !servers.starts_with("zk://")

@@ -16,6 +16,9 @@ pub enum Command {
     Check {
         /// A file, - for standard input, or zk://HOST:PORT/PATH/ID
         rules: RulesSource,
+        /// Check it as a node with these origins would; may be repeated
+        #[arg(long, value_name = "URI")]
+        origin: Vec<String>,
         #[command(flatten)]
         zookeeper: ZookeeperArgs,
     },
@@ -85,8 +88,14 @@ pub fn runtime() -> io::Result<Runtime> {
 pub fn run(command: Command) -> Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        Command::Check { rules, zookeeper } => {
-            let rules = load(&rules, &zookeeper)?.rules;
+        Command::Check { rules: source, origin, zookeeper } => {
+            let Loaded { document, mut rules, .. } = load(&source, &zookeeper)?;
+            if !origin.is_empty() {
+                let connect = |uri: &String| ringcache_origin::connect(uri, &Default::default());
+                let origins = origin.iter().map(connect).collect::<Result<_, _>>()?;
+                rules = ringcache_server::check_with(&document, origins)
+                    .with_context(|| source.to_string())?;
+            }
             writeln!(out, "{}", rules.summary())?;
             for rule in rules.rules() {
                 writeln!(out, "{}", printable(&rules.describe(rule)))?;

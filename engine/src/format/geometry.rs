@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use super::Purges;
 use crate::{BLOCK_BYTES, MAX_PAGE_BYTES};
 
@@ -78,6 +80,11 @@ impl Geometry {
     pub fn region_start(&self, partition: u32, region: u32) -> u64 {
         let number = u64::from(partition) * u64::from(self.regions) + u64::from(region);
         FIRST_REGION + number * u64::from(self.region_bytes)
+    }
+
+    /// Between the last region and the second superblock. An earlier geometry may have used it.
+    pub fn slack(&self) -> Range<u64> {
+        self.region_start(self.partitions, 0)..self.volume_bytes - BLOCK
     }
 
     /// Summary blocks are numbered back from the region's end.

@@ -115,7 +115,7 @@ fn decode_record(mut bytes: &[u8], folders: &[Arc<Folder>]) -> Option<Record> {
     let path_hash = bytes.get_u64_le();
     let folder = folders.get(usize::from(bytes.get_u16_le()))?.clone();
     Some(Record {
-        file: File { id, label: Label { folder, path_hash } },
+        file: File::new(id, Label { folder, path_hash }),
         cached_at: bytes.get_u32_le(),
         page: bytes.get_u32_le(),
         bytes: bytes.get_u32_le(),

@@ -20,6 +20,9 @@ impl<F> Partition<F> {
     /// Copies go first: their room is the region that was opened when their reclaim began.
     pub(super) fn next_append(&mut self, now: Duration) -> Option<(Task, Command<F>)> {
         loop {
+            if self.open.as_ref().is_some_and(|open| self.scrub.region() == Some(open.number)) {
+                return None;
+            }
             if let Some(copy) = self.next_copy() {
                 return Some(copy);
             }
@@ -67,9 +70,10 @@ impl<F> Partition<F> {
     }
 
     fn open_next_region(&mut self) -> Option<()> {
-        let number = self.free.pop()?;
+        let number = self.free.pop_if(|next| self.scrub.region() != Some(*next))?;
+        let clean = self.index.regions[number as usize].clean;
         self.index.regions[number as usize] =
-            Region { stamp: self.next_stamp, ..Region::default() };
+            Region { stamp: self.next_stamp, clean, ..Region::default() };
         self.next_stamp.0 = self.next_stamp.0.saturating_add(1);
         let opened = OpenRegion { number, last_summary: SummaryBlock::default() };
         if let Some(full) = self.open.replace(opened) {

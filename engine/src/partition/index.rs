@@ -17,8 +17,14 @@ use super::region::{Entry, EntryId, Region, State};
 use crate::format::{Place, Record};
 use crate::{File, FileId, Label, PageKey};
 
+/// A [`File`] without what only an open one needs.
+struct Named {
+    id: FileId,
+    label: Label,
+}
+
 struct FileRecord {
-    file: File,
+    file: Named,
     cached_at: u32,
     entries: u32,
 }
@@ -71,7 +77,8 @@ impl Index {
     pub fn record(&self, id: EntryId) -> Record {
         let &Entry { file, page, bytes, block, .. } = self.entry(id);
         let FileRecord { file, cached_at, .. } = &self.files[file as usize];
-        Record { file: file.clone(), cached_at: *cached_at, page, bytes, block }
+        let file = File::new(file.id, file.label.clone());
+        Record { file, cached_at: *cached_at, page, bytes, block }
     }
 
     /// Indexes the unindexed entry `id`, as being written. Its key must have no other entry.
@@ -122,6 +129,7 @@ impl Index {
             }
         }
         self.entry_mut(id).state = State::Unindexed;
+        self.regions[id.region() as usize].clean = false;
         remove(&mut self.by_key, page_hash(file, page), id);
         self.files[file as usize].entries -= 1;
         if self.files[file as usize].entries == 0 {
@@ -164,14 +172,23 @@ impl Index {
         }
     }
 
-    /// Kills every file that `doomed` picks by its label and the time it was cached.
-    pub fn kill_files(&mut self, doomed: &dyn Fn(&Label, u32) -> bool) {
+    /// Kills every file that `doomed` picks by its id, its label and the time it was cached.
+    pub fn kill_files(&mut self, doomed: &dyn Fn(FileId, &Label, u32) -> bool) {
         let mut picked = vec![false; self.files.capacity()];
         for (slot, record) in &self.files {
-            picked[slot] = doomed(&record.file.label, record.cached_at);
+            picked[slot] = doomed(record.file.id, &record.file.label, record.cached_at);
         }
         let ids = self.by_key.iter().filter(|&&id| picked[self.entry(id).file as usize]);
         ids.copied().collect::<Vec<_>>().into_iter().for_each(|id| self.kill(id));
+    }
+
+    pub fn kill_version(&mut self, id: FileId) {
+        let entries = self.slot_of(id).map(|slot| self.entries_of(slot));
+        entries.into_iter().flatten().for_each(|entry| self.kill(entry));
+    }
+
+    pub fn label_of(&self, id: FileId) -> Option<&Label> {
+        Some(&self.files[self.slot_of(id)? as usize].file.label)
     }
 
     pub fn cached_at(&self, id: FileId) -> Option<u32> {
@@ -256,8 +273,8 @@ impl Index {
             // Doubling would leave up to 40 unused bytes a file.
             self.files.reserve_exact(self.files.len() / 8 + 16);
         }
-        let slot =
-            self.files.insert(FileRecord { file: file.clone(), cached_at, entries: 0 }) as u32;
+        let file = Named { id: file.id, label: file.label.clone() };
+        let slot = self.files.insert(FileRecord { file, cached_at, entries: 0 }) as u32;
         let hash = |&slot: &u32| id_hash(self.files[slot as usize].file.id);
         self.by_id.insert_unique(hash(&slot), slot, hash);
         self.index_label(slot);

@@ -10,9 +10,11 @@ mod index;
 mod reclaim;
 mod recover;
 mod region;
+mod scrub;
 mod summaries;
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,11 +23,13 @@ use self::index::Index;
 use self::reclaim::Victim;
 pub use self::recover::RegionScan;
 use self::region::{EntryId, State};
+use self::scrub::Scrub;
+pub use self::scrub::ScrubId;
 pub use self::summaries::FlushId;
 use self::summaries::Summaries;
 use crate::format::{Place, Record, Stamp, SummaryBlock, Superblock};
 use crate::policy::History;
-use crate::{File, Label, PageKey};
+use crate::{File, FileId, Label, PageKey};
 
 pub(crate) const MAX_HITS: u8 = 3;
 
@@ -44,6 +48,8 @@ pub enum Command<F> {
     },
     /// Write these blocks at these offsets; `None` is a block of zeros.
     Summaries(Vec<(u64, Option<SummaryBlock>)>),
+    /// See to it that these bytes of the volume are zeros.
+    Zero(Vec<Range<u64>>),
 }
 
 impl<F> Command<F> {
@@ -51,6 +57,8 @@ impl<F> Command<F> {
         let blocks = match self {
             Self::Write { to, .. } | Self::Copy { to, .. } => Place::blocks_for(to.bytes) as usize,
             Self::Summaries(blocks) => blocks.len(),
+            // Most are zeros already, and a purge must not use up the budget for new pages.
+            Self::Zero(_) => 0,
         };
         (blocks * crate::BLOCK_BYTES) as u64
     }
@@ -64,6 +72,7 @@ enum Task {
     Write { entry: EntryId, fill_number: u64 },
     Copy { from: EntryId, to: EntryId },
     Summaries,
+    Scrub,
 }
 
 /// Keeps a page's region from being reused, until [`Partition::release`].
@@ -108,6 +117,7 @@ pub struct Partition<F> {
     next_fill_number: u64,
     fills_in_flight: BTreeSet<u64>,
     summaries: Summaries,
+    scrub: Scrub,
     pinned: Option<Pinned>,
     /// Kept here because its clocks run with this log.
     pub(crate) history: History,
@@ -130,6 +140,7 @@ impl<F> Partition<F> {
             next_fill_number: 0,
             fills_in_flight: BTreeSet::new(),
             summaries: Summaries::default(),
+            scrub: Scrub::default(),
             pinned: None,
             history: History::default(),
         }
@@ -159,6 +170,11 @@ impl<F> Partition<F> {
 
     pub fn contains(&self, key: PageKey) -> bool {
         self.live(key).is_some()
+    }
+
+    /// Whether this very entry is live. A dead one may be zeroed under its last reader.
+    pub fn holds(&self, place: &Place) -> bool {
+        self.live(place.key).is_some_and(|entry| self.place(entry, place.key) == *place)
     }
 
     /// Whether a write would take space that no live page needs.
@@ -191,13 +207,24 @@ impl<F> Partition<F> {
     }
 
     /// The Unix second when this partition's first page of the file was written.
-    pub fn cached_at(&self, id: crate::FileId) -> Option<u32> {
+    pub fn cached_at(&self, id: FileId) -> Option<u32> {
         self.index.cached_at(id)
     }
 
     /// As [`Self::cached_at`], if the file's label has this path.
-    pub fn cached_under(&self, id: crate::FileId, path_hash: u64) -> Option<u32> {
+    pub fn cached_under(&self, id: FileId, path_hash: u64) -> Option<u32> {
         self.index.cached_under(id, path_hash)
+    }
+
+    /// What the version's pages here, or on their way, are filed under.
+    pub fn label_of(&self, id: FileId) -> Option<Label> {
+        let queued = || self.queue.iter().find(|it| it.file.id == id).map(|it| &it.file.label);
+        self.index.label_of(id).or_else(queued).cloned()
+    }
+
+    pub fn drop_version(&mut self, id: FileId) {
+        self.drop_queued(|queued| queued.id == id);
+        self.index.kill_version(id);
     }
 
     /// Gives each file's label, the Unix second when it was cached, and its bytes here.
@@ -210,10 +237,10 @@ impl<F> Partition<F> {
         self.index.kill_labelled(label, |_, cached_at| cached_at < cached_before);
     }
 
-    /// Drops the files that `doomed` picks by label and by the Unix second when they were cached,
+    /// Drops the files that `doomed` picks by id, label and the Unix second when they were cached,
     /// which is `u32::MAX` for those still queued. Returns their bytes on disk.
-    pub fn evict(&mut self, doomed: &dyn Fn(&Label, u32) -> bool) -> u64 {
-        self.drop_queued(|queued| doomed(&queued.label, u32::MAX));
+    pub fn evict(&mut self, doomed: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
+        self.drop_queued(|queued| doomed(queued.id, &queued.label, u32::MAX));
         let before = self.index.live_bytes;
         self.index.kill_files(doomed);
         before - self.index.live_bytes
@@ -232,7 +259,8 @@ impl<F> Partition<F> {
     /// The next thing to do. `now` is the time since the Unix epoch, and never goes back.
     pub fn poll(&mut self, now: Duration) -> Option<(Ticket, Command<F>)> {
         self.free_erased_regions();
-        let next = self.next_summaries(now).or_else(|| self.next_append(now));
+        let next = self.next_scrub().or_else(|| self.next_summaries(now));
+        let next = next.or_else(|| self.next_append(now));
         // Reclaim may have just finished, and left a summary to erase.
         let (task, command) = next.or_else(|| self.next_summaries(now))?;
         Some((Ticket(task), command))
@@ -252,6 +280,7 @@ impl<F> Partition<F> {
             }
             Task::Copy { from, to } => self.complete_copy(from, to, succeeded),
             Task::Summaries => self.complete_summaries(succeeded),
+            Task::Scrub => self.complete_scrub(succeeded),
         }
     }
 

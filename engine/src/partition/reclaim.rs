@@ -41,6 +41,8 @@ impl<F> Partition<F> {
         self.index.regions[to.region() as usize].writers -= 1;
         if succeeded && self.index.entry(from).state == State::Live {
             self.index.relocate(from, to);
+        } else {
+            self.index.regions[to.region() as usize].clean = false;
         }
     }
 

@@ -59,6 +59,8 @@ pub(super) struct Region {
     pub writers: u32,
     /// Reclaimed: its summary is to be zeroed.
     pub erasing: bool,
+    /// Known to hold only zeros outside its live entries and its summary.
+    pub clean: bool,
 }
 
 impl Region {

@@ -52,8 +52,9 @@ impl<F> Partition<F> {
             return None;
         }
         let waited = now.saturating_sub(*state.dirty_since.get_or_insert(now));
-        let erasing = self.erasing.iter().any(|&region| has_region(&self.index.dirty, region));
-        if state.in_flight.is_some() || !(waited >= DELAY || erasing || state.due > state.done) {
+        let mut awaited = self.erasing.iter().copied().chain(self.scrub.region());
+        let urgent = awaited.any(|region| has_region(&self.index.dirty, region));
+        if state.in_flight.is_some() || !(waited >= DELAY || urgent || state.due > state.done) {
             return None;
         }
         let batch = std::mem::take(&mut self.index.dirty);

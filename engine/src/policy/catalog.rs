@@ -15,7 +15,7 @@ use super::tier::{Queue, Resident, Tier};
 use super::tuner::Tuner;
 use crate::format::{Place, Superblock};
 use crate::partition::{Command, Lease, Partition};
-use crate::{BLOCK_BYTES, Config, File, Label, PageKey};
+use crate::{BLOCK_BYTES, Config, File, FileId, Label, PageKey};
 
 /// For all partitions together: 256 KiB to 16 MiB.
 const MIN_HISTORY_SLOTS: usize = 64 << 10;
@@ -193,6 +193,10 @@ impl<P: Resident, F> Catalog<P, F> {
         })
     }
 
+    pub fn label_in_memory(&self, key: PageKey) -> Option<Label> {
+        self.tier(key).label_of(key)
+    }
+
     pub fn on_disk(&self, key: PageKey) -> bool {
         let digest = key.digest();
         self.online(digest).any(|(_, disk)| disk.partition(digest).contains(key))
@@ -275,13 +279,14 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     pub fn evict_in_shard(&self, shard: usize, doomed: impl Fn(&P) -> bool) {
-        self.tiers[shard].lock().remove_where(|held| doomed(&held.page));
+        self.tiers[shard].lock().remove_where(|_, held| doomed(&held.page));
     }
 
     /// Returns the bytes dropped.
-    pub fn evict_from_memory(&self, doomed: &dyn Fn(&Label, u32) -> bool) -> u64 {
+    pub fn evict_from_memory(&self, doomed: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
         let evict = |tier: &Mutex<Tier<P>>| {
-            tier.lock().remove_where(|held| doomed(&held.label, held.cached_at)) as u64
+            tier.lock().remove_where(|key, held| doomed(key.file, &held.label, held.cached_at))
+                as u64
         };
         self.tiers.iter().map(evict).sum()
     }

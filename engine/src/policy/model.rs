@@ -100,7 +100,7 @@ impl Model {
 
     /// As [`Store::open`](crate::Store::open).
     pub fn open(&self, id: FileId, path: &str) -> File {
-        let file = File { id, label: self.folders.label(path) };
+        let file = File::new(id, self.folders.label(path));
         self.catalog.claim(&file);
         file
     }

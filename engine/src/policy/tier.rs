@@ -151,13 +151,18 @@ impl<P: Resident> Tier<P> {
             .find_map(|queue| self.evict_from(queue, max_skips))
     }
 
+    /// Counts no use.
+    pub fn label_of(&self, key: PageKey) -> Option<Label> {
+        self.pages.get(&key).map(|held| held.label.clone())
+    }
+
     /// Returns the bytes dropped.
-    pub fn remove_where(&mut self, doomed: impl Fn(&Held<P>) -> bool) -> usize {
+    pub fn remove_where(&mut self, doomed: impl Fn(PageKey, &Held<P>) -> bool) -> usize {
         let mut dropped = 0;
         for queue in &mut self.queues {
             queue.keys.retain(|key| {
                 let held = &self.pages[key];
-                if !doomed(held) {
+                if !doomed(*key, held) {
                     return true;
                 }
                 queue.bytes -= held.page.footprint();

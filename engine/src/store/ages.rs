@@ -18,9 +18,9 @@ impl Store {
         if oldest >= cached_before {
             return Some(oldest);
         }
-        self.catalog.partitions().for_each(|mut it| it.expire(&file.label, u32::MAX));
+        self.catalog.partitions().for_each(|mut it| it.drop_version(file.id));
         if in_memory.is_some() {
-            self.catalog.evict_from_memory(&|label, _| *label == file.label);
+            self.catalog.evict_from_memory(&|id, _, _| id == file.id);
         }
         None
     }
@@ -41,8 +41,8 @@ impl Store {
             return (0..pages).filter_map(|page| self.catalog.in_memory_since(file, page)).min();
         }
         let oldest = Cell::new(None);
-        self.catalog.evict_from_memory(&|label, cached_at| {
-            if *label == file.label {
+        self.catalog.evict_from_memory(&|id, _, cached_at| {
+            if id == file.id {
                 oldest.update(|old| Some(cached_at.min(old.unwrap_or(u32::MAX))));
             }
             false

@@ -1,14 +1,14 @@
 //! Dividing the memory and mounting the disks.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, SystemTime};
 
 use futures::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::{Counters, DiskState, DiskStats, Store, WriterLink};
+use super::{Counters, DiskState, DiskStats, RecentPurges, Scope, Store, WriterLink};
 use crate::config::MIN_MEMORY_BYTES;
 use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
@@ -101,9 +101,15 @@ impl Store {
                 continue;
             };
             let missed = all_purges.missed_by(&purges);
-            for partition in partitions.iter_mut().filter(|_| !missed.is_empty()) {
-                partition.evict(&|label, _| missed.iter().any(|prefix| label.is_under(prefix)));
+            if !missed.is_empty() {
+                let scope = Scope::of_table(missed);
+                for partition in &mut partitions {
+                    partition.evict(&|id, label, _| scope.covers(id, label));
+                }
             }
+            partitions.iter_mut().for_each(|it| it.note_blank(|at| volume.device.is_hole(at)));
+            let slack_is_clean =
+                AtomicBool::new(volume.device.is_hole(superblock.geometry.slack()));
             if let Err(error) = volume.write_superblocks(backend, &superblock).await {
                 volume.health.take_out(&format!("its superblock cannot be written: {error}"));
             }
@@ -111,7 +117,7 @@ impl Store {
             let disk = Disk::new(superblock, partitions);
             disk.set_online(!volume.health.is_out());
             catalog_disks.push(disk);
-            disks.push(DiskState { volume, writers, purges: purges.into() });
+            disks.push(DiskState { volume, writers, purges: purges.into(), slack_is_clean });
         }
 
         // The last quarter keeps most I/O from having to evict.
@@ -128,6 +134,7 @@ impl Store {
             fill_room: Arc::new(Semaphore::new(budget.fill_bytes)),
             promotions: Arc::new(Semaphore::new(PROMOTIONS_AT_ONCE)),
             purges: all_purges.into(),
+            recent_purges: RecentPurges::default(),
             counters: Counters::default(),
             lanes: AtomicU64::new(0),
             started: (Instant::now(), boot.unix_time),

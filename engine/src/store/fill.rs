@@ -96,7 +96,9 @@ impl Store {
         // A copy is as old as the page on disk, or a hit would renew its TTL.
         let since = self.catalog.on_disk_since(file.key(number));
         let cached_at = since.unwrap_or_else(|| self.now().as_secs() as u32);
-        self.catalog.hold(file, number, page.clone(), cached_at, queue);
+        if let Some(_no_purge) = self.recent_purges.admit(file) {
+            self.catalog.hold(file, number, page.clone(), cached_at, queue);
+        }
     }
 
     async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
@@ -108,6 +110,7 @@ impl Store {
 
     fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
         let Some(room) = room else { return };
+        let Some(_no_purge) = self.recent_purges.admit(file) else { return };
         let fill = Fill { page: page.clone(), _room: room };
         let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
         if let Some((disk, partition)) = queued {

@@ -6,12 +6,13 @@ mod fill;
 mod keeper;
 mod purge;
 mod read;
+mod scope;
 mod stats;
 mod writer;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore};
@@ -20,8 +21,10 @@ use tokio::time::Instant;
 pub use self::assemble::Boot;
 use self::fill::Fill;
 pub use self::fill::{Reservation, Sealed};
-pub use self::purge::Evicted;
+pub use self::purge::{Evicted, Purged};
 pub use self::read::{Lookup, Tier};
+use self::scope::RecentPurges;
+pub use self::scope::Scope;
 use self::stats::Counters;
 pub use self::stats::{DiskStats, Stats};
 use crate::format::Purges;
@@ -30,10 +33,12 @@ use crate::memory::{Arena, Buffer, CrcCache, Page};
 use crate::partition::Pinned;
 use crate::policy::{Catalog, Keep, Miss, Resident};
 use crate::volume::Volume;
-use crate::{File, FileId, Folder, Folders, Lane, PageKey};
+use crate::{File, FileId, Folder, Folders, Label, Lane, PageKey};
 
 /// After this many evictions have not made room, the arena is fragmented.
 const EVICTIONS_BEFORE_CLEARING: usize = 16;
+/// The memory tier is indexed by page, so a search for a file's label covers this many at each end.
+const END_PAGES: u32 = 256;
 
 pub struct Store {
     page_bytes: usize,
@@ -51,6 +56,7 @@ pub struct Store {
     fill_room: Arc<Semaphore>,
     promotions: Arc<Semaphore>,
     purges: parking_lot::Mutex<Purges>,
+    recent_purges: RecentPurges,
     counters: Counters,
     lanes: AtomicU64,
     started: (Instant, Duration),
@@ -61,13 +67,15 @@ struct DiskState {
     writers: Vec<WriterLink>,
     /// What the volume's purge table holds. Locked while it is brought up to date.
     purges: tokio::sync::Mutex<Purges>,
+    slack_is_clean: AtomicBool,
 }
 
 /// How any core reaches the task that writes a partition.
 #[derive(Default)]
 struct WriterLink {
     wake: Notify,
-    flushed: Notify,
+    /// A flush or a scrub is complete.
+    progress: Notify,
 }
 
 impl Store {
@@ -78,9 +86,28 @@ impl Store {
     /// Says that `path` names version `id` now. The pages of any other version under that path
     /// die, and this one's pages under another path move.
     pub fn open(&self, id: FileId, path: &str) -> File {
-        let file = File { id, label: self.folders.label(path) };
+        self.open_as(id, self.label(path))
+    }
+
+    /// As [`open`](Self::open).
+    pub fn open_as(&self, id: FileId, label: Label) -> File {
+        let file = File { id, label, purges_before: self.recent_purges.count() };
         self.catalog.claim(&file);
         file
+    }
+
+    pub fn label(&self, path: &str) -> Label {
+        self.folders.label(path)
+    }
+
+    /// What the version is filed under, if it is on a disk or its first or last pages are in memory.
+    pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
+        let on_disk = self.catalog.partitions().find_map(|partition| partition.label_of(id));
+        let first = pages.min(END_PAGES);
+        let mut ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
+        on_disk.or_else(|| {
+            ends.find_map(|page| self.catalog.label_in_memory(PageKey { file: id, page }))
+        })
     }
 
     /// A user's fair share of the disks. Give each user one.

@@ -78,7 +78,7 @@ impl Core {
             Ok(verified) => {
                 let slice = verified.slice(range);
                 match queue {
-                    // A purge may have come meanwhile.
+                    // It may have expired meanwhile.
                     Some(_) if whole && !store.on_disk(file.key(page)) => {}
                     Some(queue) if whole => store.hold(file, page, &verified.into_page(), queue),
                     Some(_) => self.promote(lane, file, page, disk),
@@ -129,7 +129,7 @@ impl Core {
             let span = 0..lease.place.bytes as usize;
             let verified =
                 core.read_leased(&lane, Leased::new(store, disk, lease), span).await.ok()?;
-            // A purge may have come meanwhile.
+            // It may have expired meanwhile.
             if store.on_disk(key) {
                 store.hold(&file, page, &verified.into_page(), Queue::Main);
             }
@@ -140,10 +140,13 @@ impl Core {
 
 impl Store {
     pub(super) fn count_read_failure(&self, disk: usize, place: &Place, failure: ReadFailure) {
+        // A purge zeroes dead entries without waiting for their readers.
+        let holds = || self.catalog.disks[disk].partition(place.key.digest()).holds(place);
         match failure {
             ReadFailure::Late => _ = self.counters.late_reads.fetch_add(1, Relaxed),
             // The disk's health has counted it.
             ReadFailure::Device => {}
+            ReadFailure::Checksum if !holds() => {}
             ReadFailure::Checksum => {
                 let count = self.counters.checksum_failures.fetch_add(1, Relaxed) + 1;
                 // A ruined disk must not flood the log.

@@ -27,7 +27,7 @@ impl Core {
         loop {
             let tick = {
                 let mut partition = catalog_disk.partitions[number].lock();
-                let flushed_before = partition.flushed();
+                let before = (partition.flushed(), partition.scrubbed());
                 if let Some((ticket, succeeded)) = finished.take() {
                     partition.complete(ticket, succeeded);
                 }
@@ -37,8 +37,8 @@ impl Core {
                 {
                     running.push(self.run(disk, ticket, command));
                 }
-                if partition.flushed() > flushed_before {
-                    link.flushed.notify_waiters();
+                if (partition.flushed(), partition.scrubbed()) != before {
+                    link.progress.notify_waiters();
                 }
                 if partition.awaits_readers() && !health.is_out() { READER_TICK } else { TICK }
             };
@@ -64,6 +64,7 @@ impl Core {
                     let id = store.catalog.disks[disk].superblock.id;
                     volume.write_summaries(self.backend(), id, blocks).await
                 }
+                Command::Zero(ranges) => volume.zero(self.backend(), &ranges).await.is_ok(),
             }
         };
         let succeeded = volume.health.unless_out(work).await == Some(true);

@@ -5,11 +5,12 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FallocateFlags, OFlags};
+use rustix::fs::{FallocateFlags, OFlags, SeekFrom, seek};
 use rustix::io::Errno;
 
 use super::Device;
@@ -24,6 +25,8 @@ const MARKER_TEXT: &str = "ringcache made ringcache.volume with this many bytes:
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// Opening may have to preallocate terabytes.
 const DEADLINES_TO_OPEN: u32 = 15;
+/// No region is smaller.
+const MIN_HOLE_BYTES: u64 = 512 << 10;
 
 /// Gives up on a hung file system, whose calls cannot be interrupted, by leaving a thread behind.
 pub(crate) fn open_in_time(disk: &DiskConfig, deadline: Duration) -> Result<(File, Device), Error> {
@@ -86,7 +89,22 @@ fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
     if !direct_io {
         tracing::warn!("{name:?} does not support O_DIRECT: reads go through the page cache");
     }
-    Ok((file, Device { name, bytes, direct_io, blank }))
+    let holes = if blank { std::iter::once(0..bytes).collect() } else { holes(&file, bytes) };
+    Ok((file, Device { name, bytes, direct_io, blank, holes }))
+}
+
+/// Space that is preallocated and unwritten counts as a hole, where a file system tells at all.
+fn holes(file: &File, bytes: u64) -> Vec<Range<u64>> {
+    let mut at = 0;
+    let next = || {
+        let start = seek(file, SeekFrom::Hole(at)).ok().filter(|&start| start < bytes)?;
+        at = match seek(file, SeekFrom::Data(start)) {
+            Err(Errno::NXIO) => bytes,
+            end => end.ok().filter(|&end| end > start)?,
+        };
+        Some(start..at)
+    };
+    std::iter::from_fn(next).filter(|hole| hole.end - hole.start >= MIN_HOLE_BYTES).collect()
 }
 
 fn private() -> OpenOptions {

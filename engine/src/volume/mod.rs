@@ -6,8 +6,10 @@ mod mount;
 mod read;
 mod traffic;
 mod write;
+mod zero;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -31,6 +33,15 @@ pub struct Device {
     pub direct_io: bool,
     /// Just made, so a missing superblock is no damage.
     pub blank: bool,
+    /// Stretches that had never been written when it was opened, in order. Need not be all.
+    pub holes: Vec<Range<u64>>,
+}
+
+impl Device {
+    pub(crate) fn is_hole(&self, bytes: Range<u64>) -> bool {
+        let next = self.holes.get(self.holes.partition_point(|hole| hole.end < bytes.end));
+        next.is_some_and(|hole| hole.start <= bytes.start)
+    }
 }
 
 pub(crate) struct Volume {

@@ -88,7 +88,7 @@ impl Volume {
                 .buffer_unordered(SCANS_AT_ONCE);
             let Some(scans) = self.health.unless_out(scans.collect()).await else {
                 // Their folders must not go on counting these pages.
-                partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _| true));
+                partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _, _| true));
                 return None;
             };
             partitions.push(Partition::recover(superblock, number, scans));

@@ -176,7 +176,13 @@ mod tests {
     }
 
     fn volume() -> Volume {
-        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
+        let device = Device {
+            name: "disk".into(),
+            bytes: 64 << 20,
+            direct_io: true,
+            blank: true,
+            holes: Vec::new(),
+        };
         Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
     }
 

@@ -117,7 +117,12 @@ impl Volume {
         self.write(backend, offset, vec![Part::whole(buffer)]).await
     }
 
-    async fn write(&self, backend: &dyn Backend, offset: u64, parts: Vec<Part>) -> io::Result<()> {
+    pub(super) async fn write(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        parts: Vec<Part>,
+    ) -> io::Result<()> {
         let transfer = Transfer::Write(parts);
         let share = self.traffic.admit_write(transfer.bytes()).await;
         self.transfer(backend, offset, transfer, Some(share)).await.map(drop)
@@ -151,7 +156,13 @@ mod tests {
     }
 
     fn volume() -> Volume {
-        let device = Device { name: "disk".into(), bytes: 64 << 20, direct_io: true, blank: true };
+        let device = Device {
+            name: "disk".into(),
+            bytes: 64 << 20,
+            direct_io: true,
+            blank: true,
+            holes: Vec::new(),
+        };
         Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
     }
 

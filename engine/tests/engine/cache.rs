@@ -78,8 +78,8 @@ fn a_renamed_file_stays_warm_and_is_purged_by_its_new_name() {
         let folders = core.store().folders_on_disk();
         let usage: Vec<_> = folders.iter().map(|it| (it.path(), it.disk_bytes())).collect();
         assert_eq!(usage, [("/table", 6 * PAGE as u64)]);
-        assert_eq!(core.purge(Prefix::new("/staging")).await.unwrap().disk_bytes, 0);
-        assert_eq!(core.purge(Prefix::new("/table")).await.unwrap().disk_bytes, 6 * PAGE as u64);
+        assert_eq!(core.purge(Prefix::new("/staging")).await.evicted.disk_bytes, 0);
+        assert_eq!(core.purge(Prefix::new("/table")).await.evicted.disk_bytes, 6 * PAGE as u64);
     });
 }
 
@@ -98,7 +98,7 @@ fn disks_come_and_go_and_catch_up_on_purges() {
     Engine::open(&only_a).unwrap().block_on(async |core| {
         let on_a = hits(&core, &open(&core, 2, "/kept"), 0..50).await;
         assert!((1..50).contains(&on_a), "{on_a} of 50 pages went to one of two disks");
-        core.purge(Prefix::new("/purged")).await.unwrap();
+        assert!(core.purge(Prefix::new("/purged")).await.durable);
     });
     Engine::open(&both).unwrap().block_on(async |core| {
         assert_eq!(hits(&core, &open(&core, 2, "/kept"), 0..50).await, 50);

@@ -1,6 +1,7 @@
 //! A local directory as an origin. It is read with the server's own identity.
 
 mod digests;
+mod links;
 mod listing;
 mod reader;
 mod stamp;
@@ -21,7 +22,7 @@ use self::workers::Workers;
 use self::writers::Writers;
 use crate::uri::Uri;
 use crate::{
-    Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Uncacheable,
+    Entry, Error, ErrorKind, FileVersion, Links, Listing, Origin, OriginPath, Reader, Uncacheable,
     Versions, count_call,
 };
 
@@ -55,7 +56,7 @@ impl DirectoryOrigin {
 
     /// The file's stamp, and how long it takes until a further write is sure to change it: for
     /// ever, while the file has a writer.
-    async fn stamp(&self, path: &OriginPath) -> Result<(Stamp, Duration), Error> {
+    async fn stamp(&self, path: &OriginPath) -> Result<(Stamp, Duration, Links), Error> {
         let writers = self.writers.clone();
         self.call("stat", path, move |tree, path| {
             let now = stamp::file_clock();
@@ -64,7 +65,8 @@ impl DirectoryOrigin {
             let failed = |error| failure(&tree.name(path), error);
             let has_writer =
                 unsettled.is_zero() && writers.may_exist(&file, stamp).map_err(failed)?;
-            Ok((stamp, if has_writer { Duration::MAX } else { unsettled }))
+            let links = links::links_of(&tree.name(path), &file).map_err(failed)?;
+            Ok((stamp, if has_writer { Duration::MAX } else { unsettled }, links))
         })
         .await
     }
@@ -89,15 +91,16 @@ impl Origin for DirectoryOrigin {
     }
 
     async fn version(&self, _user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
-        let (mut stamp, mut unsettled) = self.stamp(path).await?;
+        let (mut stamp, mut unsettled, mut links) = self.stamp(path).await?;
         if !unsettled.is_zero() && unsettled <= stamp::WORTH_WAITING {
             tokio::time::sleep(unsettled).await;
-            (stamp, unsettled) = self.stamp(path).await?;
+            (stamp, unsettled, links) = self.stamp(path).await?;
         }
         Ok(FileVersion {
             id: stamp.version_id(self.uri()),
             length: stamp.length,
             hdfs: None,
+            links,
             uncacheable: (!unsettled.is_zero())
                 .then_some(Uncacheable::Changing { inode: stamp.inode }),
         })

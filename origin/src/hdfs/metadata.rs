@@ -161,7 +161,7 @@ impl Metadata {
             ..Default::default()
         });
         let uncacheable = blocks.under_construction.then_some(Uncacheable::BeingWritten);
-        Ok(FileVersion { id, length, hdfs, uncacheable })
+        Ok(FileVersion { id, length, hdfs, uncacheable, links: Default::default() })
     }
 }
 

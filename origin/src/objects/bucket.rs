@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
@@ -17,6 +17,8 @@ use crate::{Credentials, Error, ErrorKind, OriginPath};
 
 /// In S3 and in GCS.
 pub(super) const MAX_KEY_BYTES: usize = 1024;
+/// GCS takes a request for each, and all must end within one deadline.
+const DELETIONS_PER_CALL: usize = 100;
 
 /// `s3://BUCKET[/PREFIX]` or `gs://BUCKET[/PREFIX]`. Its calls need a Tokio runtime.
 pub struct Bucket {
@@ -73,6 +75,42 @@ impl Bucket {
     /// Creates or replaces an object, all at once.
     pub async fn put(&self, path: &OriginPath, bytes: Vec<u8>) -> Result<(), Error> {
         self.call(path, self.store.put(&self.key(path)?, bytes.into())).await.map(drop)
+    }
+
+    /// Every object below `folder`, at any depth, a page of them at a time.
+    pub fn objects_under(
+        &self,
+        folder: OriginPath,
+    ) -> impl Stream<Item = Result<Vec<OriginPath>, Error>> + Send {
+        stream::try_unfold(Some((folder, None)), move |next| async move {
+            let Some((folder, page_token)) = next else { return Ok(None) };
+            let prefix = format!("{}/", self.key(&folder)?);
+            let options = PaginatedListOptions { page_token, ..Default::default() };
+            let page =
+                self.call(&folder, self.store.list_paginated(Some(&prefix), options)).await?;
+            let path =
+                |object: &ObjectMeta| self.root.locate(&format!("/{}", object.location))?.ok();
+            let paths = page.result.objects.iter().filter_map(path).collect();
+            Ok(Some((paths, page.page_token.map(|token| (folder, Some(token))))))
+        })
+    }
+
+    /// One that is gone already is no error.
+    pub async fn delete(&self, paths: &[OriginPath]) -> Result<(), Error> {
+        for paths in paths.chunks(DELETIONS_PER_CALL) {
+            let keys: Vec<_> = paths.iter().map(|it| self.key(it)).collect::<Result<_, _>>()?;
+            let mut deletions = self.store.delete_stream(stream::iter(keys).map(Ok).boxed());
+            let all = async {
+                while let Some(deleted) = deletions.next().await {
+                    if !matches!(deleted, Err(object_store::Error::NotFound { .. })) {
+                        deleted?;
+                    }
+                }
+                Ok(())
+            };
+            self.call(&paths[0], all).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {

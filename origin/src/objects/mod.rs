@@ -94,7 +94,13 @@ impl Origin for ObjectOrigin {
         let id = version_id(&self.0, &object).ok_or_else(|| {
             self.refuse(ErrorKind::Unsupported, path, "the store gives no ETag to tell versions by")
         })?;
-        Ok(FileVersion { id, length: object.size, hdfs: None, uncacheable: None })
+        Ok(FileVersion {
+            id,
+            length: object.size,
+            hdfs: None,
+            uncacheable: None,
+            links: Default::default(),
+        })
     }
 
     async fn reader(

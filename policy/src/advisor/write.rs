@@ -25,7 +25,11 @@ impl Advice {
     pub fn to_document(&self, operator: &RuleSet) -> Document {
         let denied = operator.rules().iter().filter(|rule| rule.kind == RuleKind::Deny);
         let deny = denied.map(|rule| (rule.prefix.clone(), 0)).collect();
-        let mut document = Document { deny, ..Document::default() };
+        let mut document = Document {
+            deny,
+            other_origins: operator.other_origins().to_vec(),
+            ..Document::default()
+        };
         let mut warehouses = BTreeMap::<_, usize>::new();
         for table in self.chosen().filter(|table| name_of(&table.location).0.is_some()) {
             *warehouses.entry(split(&table.location).0).or_default() += 1;

@@ -21,6 +21,10 @@ pub struct Document {
     pub warehouse: Option<Prefix>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub databases: Vec<Database>,
+    /// What only some of the nodes that share the set serve. The others accept a deny under these.
+    #[serde(rename = "otherOrigins", skip_serializing_if = "Vec::is_empty")]
+    #[serde(serialize_with = "without_lines")]
+    pub other_origins: Vec<(Prefix, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -14,7 +14,7 @@ const MAX_NAME_BYTES: usize = 767;
 
 impl Entry for Document {
     const EXPECTED: &str = "a rule set such as {\"allow\": [\"/warehouse\"]}";
-    const KEYS: &[&str] = &["mode", "allow", "deny", "warehouse", "databases"];
+    const KEYS: &[&str] = &["mode", "allow", "deny", "warehouse", "databases", "otherOrigins"];
     const NEEDS_FIRST_KEY: bool = false;
 
     fn new(_line: u32) -> Self {
@@ -31,6 +31,7 @@ impl Entry for Document {
             "mode" => self.mode = value(key, map, mode)?,
             "allow" => self.allow = progress.list(map)?,
             "deny" => self.deny = progress.list(map)?,
+            "otherOrigins" => self.other_origins = progress.list(map)?,
             "warehouse" => self.warehouse = Some(value(key, map, str::parse)?),
             _ => self.databases = progress.list(map)?,
         }

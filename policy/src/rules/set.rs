@@ -1,5 +1,6 @@
 //! Rules by prefix. A decision costs one hash look-up for each folder of the path.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -66,8 +67,12 @@ pub struct RuleSet {
     rules: Vec<Rule>,
     index: HashTable<RuleId>,
     longest_prefix: usize,
+    /// The URI of the path `/`, if known. Rules for the folders above it cover plain paths too.
+    root: String,
+    other_origins: Vec<(Prefix, u32)>,
 }
 
+#[derive(Clone)]
 struct Written {
     prefix: Prefix,
     kind: RuleKind,
@@ -81,20 +86,35 @@ impl RuleSet {
         document: &Document,
         mut respell: impl FnMut(&Prefix) -> Option<Prefix>,
     ) -> Result<Self, InputError> {
-        let mut written = flatten(document);
+        Self::under_root(document, "", |prefix| respell(prefix).into_iter().collect())
+    }
+
+    /// As [`new`](Self::new), where the path `/` is the URI `root`. A rule holds under each of its
+    /// `spellings`, of which the first replaces what was written.
+    pub fn under_root(
+        document: &Document,
+        root: &str,
+        mut spellings: impl FnMut(&Prefix) -> Vec<Prefix>,
+    ) -> Result<Self, InputError> {
+        let (mut written, mut aliases) = (flatten(document), Vec::new());
         for rule in &mut written {
-            if let Some(prefix) = respell(&rule.prefix) {
-                rule.prefix = prefix;
-            }
+            let mut spellings = spellings(&rule.prefix).into_iter();
+            rule.prefix = spellings.next().unwrap_or_else(|| rule.prefix.clone());
+            aliases.extend(spellings.map(|prefix| Written { prefix, ..rule.clone() }));
         }
+        add_aliases(&mut written, aliases);
         // A folder sorts before all that is in it, so limits can be inherited in one pass.
-        written.sort_unstable_by(|a, b| (&a.prefix, a.line).cmp(&(&b.prefix, b.line)));
+        written.sort_unstable_by(|a, b| {
+            (order(a.prefix.as_str()), a.line).cmp(&(order(b.prefix.as_str()), b.line))
+        });
         let mut set = Self {
             mode: document.mode,
             exclusive: !document.allow.is_empty() || !document.databases.is_empty(),
             rules: Vec::with_capacity(written.len()),
             index: HashTable::with_capacity(written.len()),
             longest_prefix: 0,
+            root: root.into(),
+            other_origins: document.other_origins.clone(),
         };
         for same_prefix in written.chunk_by(|a, b| a.prefix == b.prefix) {
             set.add(settle(same_prefix)?);
@@ -130,7 +150,18 @@ impl RuleSet {
         !self.exclusive
     }
 
-    /// In the order of their prefixes.
+    pub fn other_origins(&self) -> &[(Prefix, u32)] {
+        &self.other_origins
+    }
+
+    /// The rules for what is inside `folder`.
+    pub fn rules_below(&self, folder: &str) -> impl Iterator<Item = &Rule> {
+        let inside = format!("{}/", folder.trim_end_matches('/'));
+        let first = self.rules.partition_point(|rule| order(rule.prefix.as_str()) < order(&inside));
+        self.rules[first..].iter().take_while(move |rule| rule.prefix.as_str().starts_with(&inside))
+    }
+
+    /// URIs first, and then in the order of their prefixes.
     pub fn rules(&self) -> &[Rule] {
         &self.rules
     }
@@ -140,6 +171,12 @@ impl RuleSet {
     }
 
     fn covering(&self, path: &str) -> impl Iterator<Item = &Rule> {
+        let root = Some(&*self.root).filter(|root| !root.is_empty() && path.starts_with('/'));
+        let above_root = root.into_iter().flat_map(|root| self.at_or_above(root));
+        self.at_or_above(path).chain(above_root)
+    }
+
+    fn at_or_above(&self, path: &str) -> impl Iterator<Item = &Rule> {
         ancestors(path, self.longest_prefix).filter_map(|prefix| {
             let same = |id: &RuleId| self.rule(*id).prefix.as_str() == prefix;
             self.index.find(xxh3_64(prefix.as_bytes()), same).map(|id| self.rule(*id))
@@ -170,7 +207,7 @@ impl RuleSet {
     /// The table that the files of `folder` belong to: a rule's, or else a guess from its names.
     pub fn locate<'a>(&self, folder: &'a str) -> Location<'a> {
         let table = self.covering(folder).find(|rule| matches!(rule.kind, RuleKind::Table { .. }));
-        match table {
+        match table.filter(|rule| below(rule.prefix.as_str(), folder).is_some()) {
             Some(rule) => Location::within(folder, rule.prefix.as_str().len()),
             None => Location::guess(folder),
         }
@@ -180,8 +217,35 @@ impl RuleSet {
 impl Rule {
     /// The part of a path that this rule covers, after the prefix.
     pub fn below<'a>(&self, path: &'a str) -> &'a str {
-        below(self.prefix.as_str(), path).unwrap_or_default()
+        // Of a rule above the root, only what is below the root is known.
+        below(self.prefix.as_str(), path).or(path.strip_prefix('/')).unwrap_or_default()
     }
+}
+
+/// A URI may lie above the root, and so above every plain path.
+fn order(prefix: &str) -> (bool, &str) {
+    (prefix.starts_with('/'), prefix)
+}
+
+/// A rule's second name makes no exception to a written deny, and replaces no other settings.
+fn add_aliases(written: &mut Vec<Written>, mut aliases: Vec<Written>) {
+    if aliases.is_empty() {
+        return;
+    }
+    let has_settings =
+        |rule: &Written| rule.kind != RuleKind::Allow || rule.limits != Limits::default();
+    let (mut denied, mut settled) = (HashMap::<_, bool>::new(), HashSet::new());
+    for rule in written.iter() {
+        *denied.entry(rule.prefix.as_str()).or_default() |= rule.kind == RuleKind::Deny;
+        settled.extend(has_settings(rule).then(|| rule.prefix.clone()));
+    }
+    aliases.retain(|alias| {
+        let path = alias.prefix.as_str();
+        let is_denied = ancestors(path, path.len()).find_map(|it| denied.get(it)) == Some(&true);
+        alias.kind == RuleKind::Deny
+            || !is_denied && (!has_settings(alias) || settled.insert(alias.prefix.clone()))
+    });
+    written.append(&mut aliases);
 }
 
 fn flatten(document: &Document) -> Vec<Written> {

@@ -184,6 +184,11 @@ impl Follower<'_> {
         match (event.kind, &from, &to) {
             (EventKind::Rename, Place::Inside(from), Some(Place::Inside(to))) if !is_trashed => {
                 self.relabel(from, to);
+                // Only the files that were opened lately have been given their new names.
+                if self.service.policy.gains_limits(&self.uri_of(from), &self.uri_of(to)) {
+                    self.doom(from, Reach::Tree);
+                    self.service.policy.sweep_soon();
+                }
             }
             (EventKind::Delete | EventKind::Rename, Place::Inside(path), _) => {
                 self.doom(path, Reach::Tree);

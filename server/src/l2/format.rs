@@ -7,6 +7,12 @@
 //! ```
 //!
 //! So any run of blocks can be fetched and verified alone, and counts only in its own place.
+//!
+//! An empty object says that a version was uploaded under a URI. Only purges read these.
+//!
+//! ```text
+//! entry    = "/v1/names" ("/" the low half of XXH3-64(a component of the URI) in hex)… "/" version
+//! ```
 
 use std::ops::Range;
 
@@ -16,17 +22,54 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 const BLOCK_BYTES: usize = 16 << 10;
 const CHECKSUM_BYTES: usize = 8;
 
+/// A key has at most 1,024 bytes. A deeper file is indexed under its ancestor.
+const MAX_INDEX_DEPTH: usize = 64;
+
+pub(super) type Version = [u8; 16];
+
+fn path(name: &str) -> OriginPath {
+    OriginPath::parse(name).expect("a plain name")
+}
+
+pub(super) fn root_folder() -> OriginPath {
+    path("/v1")
+}
+
+pub(super) fn version_folder(version: Version) -> OriginPath {
+    path(&format!("/v1/{}", hex::encode(version)))
+}
+
+/// Holds the entries of a file, or of all files in a tree.
+pub(super) fn index_folder(uri: &str) -> OriginPath {
+    let names = uri.split('/').filter(|name| !name.is_empty()).take(MAX_INDEX_DEPTH);
+    let hashes = names.map(|name| format!("/{:08x}", xxh3_64(name.as_bytes()) as u32));
+    path(&hashes.fold("/v1/names".to_owned(), |above, hash| above + &hash))
+}
+
+pub(super) fn index_entry(uri: &str, version: Version) -> OriginPath {
+    path(&format!("{}/{}", index_folder(uri), hex::encode(version)))
+}
+
+pub(super) fn version_of_entry(name: &OriginPath) -> Option<Version> {
+    hex::FromHex::from_hex(name.as_str().rsplit('/').next()?).ok()
+}
+
+pub(super) fn version_of_page(name: &OriginPath) -> Option<Version> {
+    hex::FromHex::from_hex(name.as_str().strip_prefix("/v1/")?.split('/').next()?).ok()
+}
+
 /// Where one page of one version is kept.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Object {
     pub name: OriginPath,
+    pub version: Version,
     page_length: usize,
 }
 
 impl Object {
     pub fn new(version: [u8; 16], offset: u64, page_length: usize) -> Self {
-        let name = format!("/v1/{:032x}/{offset}-{page_length}", u128::from_be_bytes(version));
-        Self { name: OriginPath::parse(&name).expect("a plain name"), page_length }
+        let name = path(&format!("{}/{offset}-{page_length}", version_folder(version)));
+        Self { name, version, page_length }
     }
 
     pub fn length(&self) -> usize {

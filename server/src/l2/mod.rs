@@ -3,6 +3,7 @@
 
 mod breaker;
 mod format;
+mod purge;
 mod uploads;
 
 use std::collections::HashMap;
@@ -16,6 +17,7 @@ use ringcache_origin::{Bucket, Credentials, Error, ErrorKind};
 
 use self::breaker::Breaker;
 pub(crate) use self::format::Object;
+use self::purge::Indexed;
 use self::uploads::Uploads;
 
 /// Nobody's query waits for an upload, so one may take this many times as long as a read.
@@ -28,6 +30,7 @@ pub(crate) struct L2 {
     deadline: Duration,
     reads: Breaker,
     uploads: Uploads,
+    indexed: Indexed,
     /// The newer generation comes first.
     recent: Mutex<[HashMap<Object, Lately>; 2]>,
 }
@@ -59,6 +62,7 @@ impl L2 {
             deadline,
             reads: Breaker::new("read"),
             uploads: Uploads::new(),
+            indexed: Indexed::default(),
             recent: Mutex::default(),
         }))
     }

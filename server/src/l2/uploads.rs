@@ -17,6 +17,11 @@ const MAX_WAITING_BYTES: usize = 32 << 20;
 const TASK_BYTES: usize = 4 << 10;
 const AT_ONCE: usize = 16;
 
+/// Gives the URI of the page's file, or `None` once the page must not be uploaded.
+pub(crate) trait Uploader: Fn() -> Option<String> + Send + Sync + 'static {}
+
+impl<T: Fn() -> Option<String> + Send + Sync + 'static> Uploader for T {}
+
 pub(super) struct Uploads {
     room: Arc<Semaphore>,
     turns: Semaphore,
@@ -39,6 +44,14 @@ impl Uploads {
         }
     }
 
+    /// Returns once those that have begun have ended, and holds up no later one.
+    pub async fn ended(&self) {
+        let pending: Vec<_> = self.pending.lock().values().cloned().collect();
+        for mut upload in pending {
+            let _closed = upload.changed().await;
+        }
+    }
+
     pub fn are_open(&self) -> bool {
         !self.breaker.is_resting(Instant::now())
     }
@@ -46,17 +59,29 @@ impl Uploads {
 
 impl L2 {
     /// Uploads the page in the background if there is room.
-    pub fn offer(self: &Arc<Self>, object: Object, page: &[u8], runtime: &Handle) {
+    pub fn offer(
+        self: &Arc<Self>,
+        object: Object,
+        page: &[u8],
+        by: impl Uploader,
+        runtime: &Handle,
+    ) {
         match self.uploads.room.clone().try_acquire_many_owned(cost(&object)) {
-            Ok(room) => self.upload(object, page, room, runtime),
+            Ok(room) => self.upload(object, page, by, room, runtime),
             Err(_) => count("dropped"),
         }
     }
 
     /// As [`Self::offer`], but waits for room.
-    pub async fn insist(self: &Arc<Self>, object: Object, page: &[u8], runtime: &Handle) {
+    pub async fn insist(
+        self: &Arc<Self>,
+        object: Object,
+        page: &[u8],
+        by: impl Uploader,
+        runtime: &Handle,
+    ) {
         if let Ok(room) = self.uploads.room.clone().acquire_many_owned(cost(&object)).await {
-            self.upload(object, page, room, runtime);
+            self.upload(object, page, by, room, runtime);
         }
     }
 
@@ -70,6 +95,7 @@ impl L2 {
         self: &Arc<Self>,
         object: Object,
         page: &[u8],
+        by: impl Uploader,
         room: OwnedSemaphorePermit,
         runtime: &Handle,
     ) {
@@ -82,20 +108,23 @@ impl L2 {
         drop(pending);
         let (l2, bytes) = (self.clone(), object.encode(page));
         runtime.spawn(async move {
-            count(l2.put(&object, bytes).await);
+            count(l2.put(&object, bytes, by).await);
             l2.uploads.pending.lock().remove(&object);
             drop((ongoing, room));
         });
     }
 
     /// Gives a metric's label.
-    async fn put(&self, object: &Object, bytes: Vec<u8>) -> &'static str {
+    async fn put(&self, object: &Object, bytes: Vec<u8>, by: impl Uploader) -> &'static str {
         let Uploads { turns, breaker, .. } = &self.uploads;
         let _turn = turns.acquire().await;
-        if !breaker.admits(Instant::now()) {
-            return "dropped";
-        }
-        if let Err(error) = self.bucket.put(&object.name, bytes).await {
+        // A purge either is seen here, or finds this upload pending and waits for it.
+        let Some(uri) = by().filter(|_| breaker.admits(Instant::now())) else { return "dropped" };
+        let stored = async {
+            self.index(&uri, object.version).await?;
+            self.bucket.put(&object.name, bytes).await
+        };
+        if let Err(error) = stored.await {
             breaker.failed(Instant::now(), &error.message);
             return "failed";
         }

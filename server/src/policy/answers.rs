@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ringcache_origin::Origin;
 use ringcache_policy::advisor::Advice;
 use ringcache_policy::partition::folder_of;
-use ringcache_policy::rules::{Document, Explanation, Judgement, Mode, RuleSet, below};
+use ringcache_policy::rules::{Document, Explanation, Judgement, Mode, RuleKind, RuleSet, below};
 use ringcache_policy::shadow::{self, Feed, Tap};
 use ringcache_protocol::{
     Bypass, Code, Failure, GetPrefixes, MAX_REPLY_BYTES, Prefixes, Reply, Request, Target,
@@ -16,7 +16,7 @@ use tokio::runtime::Handle;
 use super::Policy;
 use super::in_force::InForce;
 use super::listings::{Need, survey};
-use super::names::Names;
+use super::names::{Names, link_target};
 
 const MAX_BYPASSED_PAGES: u64 = 1 << 18;
 const MAX_USER_BYTES: usize = 256;
@@ -148,9 +148,9 @@ impl Policy {
     }
 
     async fn explain(self: &Arc<Self>, target: Target) -> Result<Explanation, Failure> {
-        let name = name_to_explain(&self.names, &target.path)
-            .map_err(|cause| Failure::new(Code::InvalidPath, cause))?;
-        let in_force = self.in_force();
+        let (in_force, path) = (self.in_force(), target.path.clone());
+        let name = self.aside(move |it| name_to_explain(&it.names, &it.in_force().rules, &path));
+        let name = name.await?.map_err(|cause| Failure::new(Code::InvalidPath, cause))?;
         let newest = match in_force.rules.judge(&name) {
             Judgement::IfNewest(rule, keep) => {
                 let listed = self.newest(rule, keep, &target.user, Need::Fresh).await;
@@ -193,7 +193,7 @@ pub fn explain_with(
 ) -> Result<Explanation, String> {
     let names = Names::new(vec![origin]);
     let rules = InForce::new(document, &names).map_err(|error| error.to_string())?.rules;
-    let name = name_to_explain(&names, path)?;
+    let name = name_to_explain(&names, &rules, path)?;
     let newest = match rules.judge(&name) {
         Judgement::IfNewest(rule, keep) => {
             let table = rule.prefix.as_str();
@@ -207,10 +207,17 @@ pub fn explain_with(
     Ok(rules.explain(&name, newest.as_ref()))
 }
 
-fn name_to_explain(names: &Names, path: &str) -> Result<String, String> {
-    names
+/// Of the file's names, one that is denied, or else the first that has a rule. Blocks.
+fn name_to_explain(names: &Names, rules: &RuleSet, path: &str) -> Result<String, String> {
+    let asked = names
         .respell(path)
-        .ok_or_else(|| format!("{path:?} is not an absolute path, or a URI under an origin"))
+        .ok_or_else(|| format!("{path:?} is not an absolute path, or a URI under an origin"))?;
+    let real = link_target(&names.uri_of(&asked)).map(|uri| names.own_name(&uri));
+    let decides = |real: &String| {
+        rules.rule_for(&asked).is_none()
+            || rules.rule_for(real).is_some_and(|rule| rule.kind == RuleKind::Deny)
+    };
+    Ok(real.filter(decides).unwrap_or(asked))
 }
 
 fn unlisted(table: &str, cause: &str) -> String {

@@ -3,11 +3,12 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringcache_engine::{Label, Prefix};
+use ringcache_engine::Label;
+use ringcache_origin::Origin;
 use ringcache_policy::InputError;
-use ringcache_policy::rules::{Document, Rule, RuleId, RuleKind, RuleSet};
+use ringcache_policy::rules::{Document, Prefix, Rule, RuleId, RuleKind, RuleSet, below};
 
-use super::names::Names;
+use super::names::{Names, split};
 use super::quota::Quota;
 
 /// A rule set, in this node's names.
@@ -22,8 +23,19 @@ pub(super) struct InForce {
     pub pins: bool,
     /// Whether any rule calls for pages to be dropped.
     pub evicts: bool,
+    pub local: LocalLimits,
+    /// What each rule for a local directory was taken to mean, which goes by its symbolic links.
+    local_spellings: Vec<(Prefix, Vec<Prefix>)>,
     /// A label has only a hash of the file's own name, and a rule may be for one file.
     by_label: HashMap<u64, RuleId>,
+}
+
+/// The limits that are set anywhere in a local directory.
+pub(super) struct LocalLimits {
+    pub denies: bool,
+    pub quotas: usize,
+    /// The shortest.
+    pub ttl: Option<Duration>,
 }
 
 impl InForce {
@@ -36,12 +48,17 @@ impl InForce {
     }
 
     pub fn new(document: &Document, names: &Names) -> Result<Self, InputError> {
-        let mut strays = (0, None);
-        let rules = RuleSet::new(document, |prefix| {
-            names.respell_prefix(prefix).unwrap_or_else(|()| {
+        document.deny.iter().try_for_each(|deny| check_deny(deny, document, names))?;
+        let (mut strays, mut local_spellings) = ((0, None), Vec::new());
+        let rules = RuleSet::under_root(document, names.root(), |prefix| {
+            let spellings = names.spellings(prefix);
+            if !is_served(&spellings, names) && !is_elsewhere(prefix, document) {
                 strays = (strays.0 + 1, Some(prefix.clone()));
-                None
-            })
+            }
+            if spellings.iter().any(|name| names.is_local(name.as_str())) {
+                local_spellings.push((prefix.clone(), spellings.clone()));
+            }
+            spellings
         })?;
         if let (count, Some(example)) = strays {
             tracing::warn!("{count} of the rules are under none of the origins, such as {example}");
@@ -52,7 +69,16 @@ impl InForce {
             Some((rule.id, Arc::new(Quota::new(quota.bytes))))
         };
         let may_be_file = all().filter(|rule| !matches!(rule.kind, RuleKind::Table { .. }));
-        let hash = |rule: &Rule| Prefix::new(&names.uri_of(rule.prefix.as_str())).path_hash();
+        let hash = |rule: &Rule| {
+            let uri = names.uri_of(rule.prefix.as_str());
+            ringcache_engine::Prefix::new(&names.own_uri(&uri)).path_hash()
+        };
+        let local = || {
+            all().filter(|rule| {
+                let name = rule.prefix.as_str();
+                names.is_local(name) && (name.starts_with('/') || names.reaches(name))
+            })
+        };
         let packed: Arc<[u8]> = document.pack().into();
         Ok(Self {
             operators: packed.clone(),
@@ -61,6 +87,12 @@ impl InForce {
             shortest_ttl: all().filter_map(|rule| rule.ttl).min(),
             pins: all().any(|rule| rule.pin),
             evicts: all().any(|rule| rule.kind != RuleKind::Allow || rule.ttl.is_some()),
+            local: LocalLimits {
+                denies: local().any(|rule| rule.kind == RuleKind::Deny),
+                quotas: local().filter_map(own_quota).count(),
+                ttl: local().filter_map(|rule| rule.ttl).min(),
+            },
+            local_spellings,
             by_label: may_be_file.map(|rule| (hash(rule), rule.id)).collect(),
             rules,
         })
@@ -71,8 +103,58 @@ impl InForce {
         self.by_label.get(&label.path_hash()).map(|id| self.rules.rule(*id))
     }
 
-    pub fn is_pinned(&self, label: &Label, names: &Names) -> bool {
-        let of_folder = || self.rules.rule_for(names.name_of(label.folder().path()));
-        self.rule_of_file(label).or_else(of_folder).is_some_and(|rule| rule.pin)
+    pub fn rule_of_label(&self, label: &Label, names: &Names) -> Option<&Rule> {
+        let of_folder = || self.rules.rule_for(&names.of_folder(label.folder().path()).0);
+        self.rule_of_file(label).or_else(of_folder)
     }
+
+    pub fn is_pinned(&self, label: &Label, names: &Names) -> bool {
+        self.rule_of_label(label, names).is_some_and(|rule| rule.pin)
+    }
+
+    /// Whether a symbolic link in some rule's path was made, changed or removed. Blocks.
+    pub fn links_have_changed(&self, names: &Names) -> bool {
+        self.local_spellings.iter().any(|(prefix, then)| names.spellings(prefix) != *then)
+    }
+}
+
+fn is_served(spellings: &[Prefix], names: &Names) -> bool {
+    spellings.iter().map(Prefix::as_str).any(|name| name.starts_with('/') || names.reaches(name))
+}
+
+fn is_elsewhere(prefix: &Prefix, document: &Document) -> bool {
+    document.other_origins.iter().any(|(it, _)| below(it.as_str(), prefix.as_str()).is_some())
+}
+
+/// A deny that is mistyped would let what it is meant for be cached, with no sign of it.
+fn check_deny(
+    (prefix, line): &(Prefix, u32),
+    document: &Document,
+    names: &Names,
+) -> Result<(), InputError> {
+    let uri = names.uri_of(prefix.as_str());
+    let (file_system, path) = split(&uri);
+    let cause = if file_system.starts_with("hdfs:") && below("/.reserved", path).is_some() {
+        "/.reserved is not served; write the file's own path".to_owned()
+    } else if is_served(&names.spellings(prefix), names) || is_elsewhere(prefix, document) {
+        return Ok(());
+    } else {
+        let origins: Vec<_> = names.origins().iter().map(|origin| origin.uri()).collect();
+        format!(
+            "it is under none of the origins {origins:?}. Write a path under the first, or a URI \
+             that starts as one of them does. If it is for other nodes that share these rules, \
+             add \"otherOrigins\": [{:?}]",
+            if file_system == "file://" { prefix.as_str() } else { file_system }
+        )
+    };
+    let cause = format!("deny {prefix} can match nothing: {cause}");
+    Err(InputError::Invalid { line: (*line).into(), cause })
+}
+
+/// The rules as a node with these origins would have them, or why it would refuse them. Blocks.
+pub fn check_with(
+    document: &Document,
+    origins: Vec<Arc<dyn Origin>>,
+) -> Result<RuleSet, InputError> {
+    Ok(InForce::new(document, &Names::new(origins))?.rules)
 }

@@ -6,7 +6,8 @@
 //! | `source`, `zookeeper`, `last_good` | Where rule sets come from, and where the last good one waits |
 //! | `in_force`, `names` | A rule set as this node's origins and labels need it |
 //! | `listings` | The newest partitions of each table |
-//! | `terms`, `quota`, `preloads` | What applies to one open file, and to a new one |
+//! | `limits`, `terms`, `quota`, `preloads` | What applies to one open file under all its names, and to a new one |
+//! | `moves` | Cached files that were moved under a rule |
 //! | `upkeep`, `sweep` | The thread that loads rule sets and evicts what they no longer allow |
 //! | `model` | What the shadow cache simulates |
 //! | `answers`, `report`, `recorder` | Replies to clients, status and metrics, the trace |
@@ -15,8 +16,10 @@ mod answers;
 mod args;
 mod in_force;
 mod last_good;
+mod limits;
 mod listings;
 mod model;
+mod moves;
 mod names;
 mod preloads;
 mod quota;
@@ -42,6 +45,7 @@ use tokio::sync::Semaphore;
 pub use self::answers::explain_with;
 pub use self::args::PolicyArgs;
 use self::in_force::InForce;
+pub use self::in_force::check_with;
 use self::last_good::LastGood;
 pub(crate) use self::last_good::start_of;
 use self::listings::Listings;
@@ -157,6 +161,10 @@ impl Policy {
     /// The rules, or a table's newest partitions, are no longer what they were.
     fn note_change(&self) {
         self.tag.fetch_add(1, Relaxed);
+        self.sweep_soon();
+    }
+
+    pub fn sweep_soon(&self) {
         self.sweep_due.store(true, Relaxed);
     }
 

@@ -1,6 +1,6 @@
 //! Which files the rules want loaded as soon as they are in place.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::Acquire;
 
 use ringcache_policy::rules::Judgement;
 
@@ -12,7 +12,7 @@ const MAX_LISTED: usize = 4096;
 impl Policy {
     /// Changes whenever another rule set has come into force.
     pub fn generation(&self) -> u64 {
-        self.loads.load(Relaxed)
+        self.loads.load(Acquire)
     }
 
     /// Directories that hold every file that [`preloads`](Self::preloads) could name.
@@ -22,7 +22,8 @@ impl Policy {
         if rules.clone().count() > MAX_LISTED {
             return self.names.origins().iter().map(|origin| origin.uri().into()).collect();
         }
-        rules.map(|rule| self.names.uri_of(rule.prefix.as_str()).into()).collect()
+        let trees = rules.flat_map(|rule| self.in_origins(&self.label_uri(rule.prefix.as_str())));
+        trees.map(|(origin, top)| format!("{}{}", origin.uri(), top.as_prefix())).collect()
     }
 
     /// The part of `uri` below the rule that asks for it, if one does.

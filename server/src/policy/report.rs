@@ -3,6 +3,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ringcache_policy::partition::folder_of;
 use ringcache_policy::shadow::{self, SIZES};
 use ringcache_protocol::status::{Prediction, Quota, Rules, Shadow, Status, Table};
 
@@ -18,8 +19,9 @@ impl Policy {
         let (in_force, report) = (self.in_force(), self.shadow().report());
         let folders = self.store.folders_on_disk();
         let mut on_disk = HashMap::<&str, u64>::new();
-        for folder in &folders {
-            let table = in_force.rules.locate(self.names.name_of(folder.path())).table;
+        let names: Vec<_> = folders.iter().map(|it| self.names.of_folder(it.path())).collect();
+        for (folder, (name, is_file)) in folders.iter().zip(&names) {
+            let table = in_force.rules.locate(if *is_file { folder_of(name) } else { name }).table;
             *on_disk.entry(table).or_default() += folder.disk_bytes();
         }
         let shadow = |prediction: &shadow::Prediction| Shadow {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_engine::{Folder, Label};
+use ringcache_policy::partition::Newest;
 use ringcache_policy::rules::{Rule, RuleId, RuleKind};
 
 use super::Policy;
@@ -41,11 +42,11 @@ impl Fates<'_> {
 
     fn of_folder(&self, folder: &Arc<Folder>) -> Fate {
         let work_out = || {
-            let name = self.policy.names.name_of(folder.path());
+            let (name, is_file) = &self.policy.names.of_folder(folder.path());
+            let standing = if *is_file { Newest::standing } else { Newest::standing_of_folder };
             let Some(rule) = self.in_force.rules.rule_for(name) else { return Fate::default() };
             let newest = self.policy.listings.known(rule);
-            let aged =
-                newest.is_some_and(|it| !it.standing_of_folder(rule.below(name)).is_cached());
+            let aged = newest.is_some_and(|it| !standing(&it, rule.below(name)).is_cached());
             let fate = self.under(rule);
             Fate { unwanted: fate.unwanted || aged, ..fate }
         };

@@ -2,7 +2,7 @@
 //! nothing races, and the memory that a large rule set needs while it loads is used again.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -77,13 +77,13 @@ impl Policy {
             *latest.lock() = Some(fetched);
             let _ = wake.try_send(());
         };
-        tokio::join!(drain, source.watch(deliver));
+        tokio::join!(drain, source.watch(deliver), self.follow_moves());
     }
 
     fn work(self: Arc<Self>, woken: &mpsc::Receiver<()>, inbox: &Mutex<Option<Fetched>>) {
         let began = Instant::now();
         let (mut swept, mut rested, mut advised, mut trimmed) = (began, began, began, began);
-        let mut last_text = None;
+        let (mut last_text, mut next_link_check) = (None, began);
         while woken.recv_timeout(TICK) != Err(RecvTimeoutError::Disconnected) {
             let fetched = inbox.lock().take();
             if let Some(fetched) = fetched {
@@ -96,6 +96,13 @@ impl Policy {
                     );
                 }
                 last_text = digest;
+            }
+            if Instant::now() > next_link_check {
+                let checked = Instant::now();
+                if let Err(error) = self.follow_links() {
+                    self.set_problem(Some(error.to_string()));
+                }
+                next_link_check = checked + checked.elapsed() * REST_FACTOR;
             }
             let in_force = self.in_force();
             if in_force.rules.mode() == Mode::Auto
@@ -145,6 +152,17 @@ impl Policy {
         Ok(())
     }
 
+    fn follow_links(&self) -> Result<(), InputError> {
+        let current = self.in_force();
+        if current.links_have_changed(&self.names) {
+            let mut relinked = InForce::parse(&current.packed[..], &self.names)?;
+            relinked.operators = current.operators.clone();
+            self.enforce(Arc::new(relinked));
+            self.sweep();
+        }
+        Ok(())
+    }
+
     fn follow_advice(self: &Arc<Self>, current: &InForce) -> Result<(), InputError> {
         let document = Document::parse(&current.operators[..])?;
         let operator = InForce::new(&document, &self.names)?;
@@ -171,7 +189,7 @@ impl Policy {
         self.store.set_pinned(in_force.pins.then_some(pinned));
         // The old set is freed outside the lock.
         let _old = std::mem::replace(&mut *self.in_force.write(), in_force);
-        self.loads.fetch_add(1, Relaxed);
+        self.loads.fetch_add(1, Release);
         self.note_change();
     }
 

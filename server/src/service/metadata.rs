@@ -1,9 +1,8 @@
 //! The requests that name a path and move no file bytes.
 
 use ringcache_access::Caller;
-use ringcache_engine::{Core, Prefix};
 use ringcache_origin::{EntryKind, Versions};
-use ringcache_protocol::{Code, Entry, Failure, List, Listing, Open, Purged, Target};
+use ringcache_protocol::{Entry, Failure, List, Listing, Open, Target};
 
 use super::{Cleared, Service, not_granted};
 
@@ -72,26 +71,6 @@ impl Service {
 
     pub fn first_origin_sorts_bytes_as_signed(&self) -> bool {
         self.origins.resolve("/").is_ok_and(|(first, _)| first.origin.sorts_bytes_as_signed())
-    }
-
-    /// The origin is not asked, so what it has deleted can be purged too.
-    pub async fn purge(
-        &self,
-        caller: &Caller,
-        core: &Core,
-        target: Target,
-    ) -> Result<Purged, Failure> {
-        self.gate.require_admin_for(caller, "purge", Some(&target))?;
-        let (upstream, path) = self.origins.resolve(&target.path)?;
-        let uri = upstream.uri_of(&path);
-        self.doubt(&upstream, &path);
-        let evicted = core.purge(Prefix::new(&uri)).await.map_err(|error| {
-            let message =
-                format!("the pages are dropped, but a restart could bring them back: {error}");
-            Failure::new(Code::DiskUnavailable, message)
-        })?;
-        tracing::info!("{:?} purged {uri:?}: {} bytes on disk", target.user, evicted.disk_bytes);
-        Ok(Purged { disk_bytes: evicted.disk_bytes, memory_bytes: evicted.memory_bytes })
     }
 }
 

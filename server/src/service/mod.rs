@@ -7,6 +7,7 @@ mod consult;
 mod fetch;
 mod metadata;
 mod origins;
+mod purge;
 mod read;
 mod second_level;
 mod status;
@@ -161,12 +162,12 @@ impl Service {
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
         }
-        let file = self.store.open(self.file_id(&version, &uri), &uri);
+        let file = self.policy.open(self.file_id(&version, &uri), &uri, &version);
         if request.version.is_some_and(|demanded| demanded.0 != version.id) {
             let message = format!("{uri:?} has changed since it was first opened");
             return Err(Failure::new(Code::FileChanged, message));
         }
-        let terms = self.policy.terms(&uri, &user.name, &version).await;
+        let terms = self.policy.terms(&uri, &user.name, &version, &file).await;
         let cached = terms.cached && version.uncacheable.is_none();
         if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
             return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));

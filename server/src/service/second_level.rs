@@ -17,7 +17,7 @@ const PLAIN_ID_MISSES: u32 = 8;
 
 impl Service {
     fn in_l2(&self, open: &OpenFile, page: u32) -> Option<(&Arc<L2>, Object)> {
-        let l2 = self.l2.as_ref().filter(|_| open.cached)?;
+        let l2 = self.l2.as_ref().filter(|_| open.cached && open.terms.may_use_l2())?;
         Some((
             l2,
             Object::new(open.version.cache_id(), open.page_start(page), open.page_length(page)),
@@ -49,7 +49,12 @@ impl Service {
     /// The page is from the origin, and confirmed.
     pub(super) fn offer_to_l2(&self, open: &OpenFile, number: u32, page: &Page) {
         if let Some((l2, object)) = self.in_l2(open, number) {
-            l2.offer(object, &page.slice(0..usize::MAX), &self.origin_runtime);
+            l2.offer(
+                object,
+                &page.slice(0..usize::MAX),
+                open.terms.uploader(),
+                &self.origin_runtime,
+            );
         }
     }
 
@@ -66,7 +71,8 @@ impl Service {
         if let Some((l2, object)) = self.in_l2(open, number)
             && l2.passed_over(&object)
         {
-            l2.insist(object, &page.slice(0..usize::MAX), &self.origin_runtime).await;
+            let bytes = page.slice(0..usize::MAX);
+            l2.insist(object, &bytes, open.terms.uploader(), &self.origin_runtime).await;
         }
     }
 
@@ -103,8 +109,9 @@ impl Service {
                 page
             }
         };
-        l2.insist(object.clone(), &page.slice(0..usize::MAX), &self.origin_runtime).await;
-        drop((page, turn));
+        let bytes = page.slice(0..usize::MAX);
+        l2.insist(object.clone(), &bytes, open.terms.uploader(), &self.origin_runtime).await;
+        drop((bytes, page, turn));
         l2.uploaded(&object).await;
         Some(())
     }

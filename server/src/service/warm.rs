@@ -41,6 +41,10 @@ impl Service {
         let is_missing = |&page: &u32| !self.is_on_disk(open, page);
         let mut loaded_bytes = 0;
         for _ in 0..ROUNDS {
+            if !open.terms.may_keep() {
+                let message = format!("{:?} was purged or denied after it was opened", uri());
+                return Err(Failure::new(Code::NotCached, message));
+            }
             self.wait_for_room(bytes).await.map_err(|cause| {
                 Failure::new(Code::DiskUnavailable, format!("cannot warm {:?}: {cause}", uri()))
             })?;

@@ -63,7 +63,7 @@ impl Origin for Scripted {
     async fn version(&self, _: &str, path: &OriginPath) -> Result<FileVersion, Error> {
         let length: u64 = path.as_str()[1..].parse().map_err(|_| absent())?;
         let id = u128::from(length).to_le_bytes();
-        Ok(FileVersion { id, length, hdfs: None, uncacheable: None })
+        Ok(FileVersion { id, length, hdfs: None, uncacheable: None, links: Default::default() })
     }
 
     async fn reader(

@@ -16,6 +16,11 @@ fn node(site: &Site, minio: &Minio, serve: Serve) -> Serve {
         .set("--l2-deadline", "60s")
 }
 
+/// The objects, less the index that purges use.
+fn pages(minio: &Minio) -> Vec<String> {
+    minio.paths().into_iter().filter(|path| !path.contains("/v1/names/")).collect()
+}
+
 fn reads(server: &Server, result: &str) -> u64 {
     server.metric(&format!("ringcache_l2_reads_total{{result=\"{result}\"}}"))
 }
@@ -59,7 +64,7 @@ fn damaged_and_missing_objects_are_read_from_the_origin_and_put_right() {
     let first = node(&site, &minio, site.serve()).start();
     assert_same(&first.cat("/f"), &content);
     wait_for("the uploads", || (uploads(&first, "stored") == 5).then_some(()));
-    let paths = minio.paths();
+    let paths = pages(&minio);
     let sound: Vec<_> = paths.iter().map(|path| minio.get(path)).collect();
     let mut flipped = sound[0].clone();
     flipped[MIB / 2] ^= 1;
@@ -113,7 +118,7 @@ fn a_bucket_that_was_down_is_used_again() {
     wait_for("the bucket to be filled", || {
         server.warm("/f");
         std::thread::sleep(std::time::Duration::from_millis(500));
-        (minio.paths().len() == 4).then_some(())
+        (pages(&minio).len() == 4).then_some(())
     });
     assert_eq!(server.metric("ringcache_l2_healthy"), 2);
 }
@@ -144,5 +149,5 @@ fn what_is_never_cached_reaches_neither_the_disk_nor_the_bucket() {
     hdfs.close("/open");
     server.warm("/open");
     server.stop();
-    assert!(matches!(&minio.paths()[..], [only] if only.ends_with("/0-4")));
+    assert!(matches!(&pages(&minio)[..], [only] if only.ends_with("/0-4")));
 }

@@ -1,0 +1,51 @@
+//! Overwriting dead space. It is read first, as most of it is zeros already and writes wear a disk.
+
+use std::io;
+use std::ops::Range;
+
+use super::Volume;
+use crate::BLOCK_BYTES;
+use crate::io::{Backend, Part};
+
+/// Half of the arena for copies, so that reclaim goes on meanwhile.
+const MAX_PIECE_BYTES: usize = crate::MAX_PAGE_BYTES / 2;
+
+impl Volume {
+    /// Keeps to the share and the pieces of other writes.
+    pub async fn zero(&self, backend: &dyn Backend, ranges: &[Range<u64>]) -> io::Result<()> {
+        for range in ranges {
+            let mut offset = range.start;
+            while offset < range.end {
+                let most = self.traffic.write_piece_bytes().min(MAX_PIECE_BYTES);
+                let bytes = (range.end - offset).min(most as u64) as usize;
+                if !self.reads_as_zeros(backend, offset, bytes).await? {
+                    let mut zeros = self.copies.allocate(bytes).await;
+                    zeros.fill(0);
+                    self.write(backend, offset, vec![Part::whole(zeros)]).await?;
+                }
+                offset += bytes as u64;
+            }
+        }
+        Ok(())
+    }
+
+    async fn reads_as_zeros(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        bytes: usize,
+    ) -> io::Result<bool> {
+        let buffer = self.copies.allocate(bytes).await;
+        let share = Some(self.traffic.admit_write(bytes).await);
+        match self.read(backend, offset, buffer, share).await {
+            Ok(read) => Ok(read.chunks(BLOCK_BYTES).all(|block| block == [0; BLOCK_BYTES])),
+            // It keeps the share, so no write would start.
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                self.health.take_out(&error.to_string());
+                Err(error)
+            }
+            // A sector that cannot be read can often be written.
+            Err(_) => Ok(false),
+        }
+    }
+}
