@@ -14,6 +14,13 @@ PRESTO_PACKAGE = "presto-server=0.284"
 FILES_PER_TABLE = 4
 
 
+def require_build(*files: Path) -> None:
+    if not all(file.exists() for file in files):
+        sys.exit("Build first: cargo build --release && mvn -f hadoop package")
+    if not all(map(shutil.which, ("ip", "ss", "tc", "unshare"))):
+        sys.exit("Install iproute2 and util-linux, and put /usr/sbin on the PATH.")
+
+
 def python_tools(work: Path, *packages: str) -> None:
     if not (work / "venv/bin/pip").exists():
         subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)

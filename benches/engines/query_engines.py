@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import urllib.request
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,7 +27,14 @@ class Engine(Protocol):
 
 
 class Spark:
-    def __init__(self, work: Path, home: Path, hdfs_uri: str, cached: bool) -> None:
+    def __init__(
+        self,
+        work: Path,
+        home: Path,
+        hdfs_uri: str,
+        cached: bool,
+        tables: Collection[str] = TABLES,
+    ) -> None:
         settings = {
             "spark.master": "local[*]",
             "spark.driver.memory": "2g",
@@ -58,7 +66,7 @@ class Spark:
                 text=True,
             )
         for file_format in FORMATS:
-            for table in TABLES:
+            for table in tables:
                 self.query(
                     f"CREATE TEMPORARY VIEW {table}_{file_format} USING {file_format}"
                     f" OPTIONS (path '{location(hdfs_uri, table, file_format)}')"

@@ -40,10 +40,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def prepare(args: argparse.Namespace) -> None:
     """Everything that needs the network."""
-    if not args.binary.exists() or not JAR.exists():
-        sys.exit("Build first: cargo build --release && mvn -f hadoop package")
-    if not all(map(shutil.which, ("ip", "ss", "tc", "unshare"))):
-        sys.exit("Install iproute2 and util-linux, and put /usr/sbin on the PATH.")
+    install.require_build(args.binary, JAR)
     args.work.mkdir(parents=True, exist_ok=True)
     install.python_tools(args.work, install.SPARK_PACKAGE, *install.DATA_PACKAGES)
     if "presto" in args.engines:

@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 HDFS_SCRIPT = ROOT / "scripts/hdfs"
@@ -59,12 +60,20 @@ class Hdfs:
         env = os.environ | {"RINGCACHE_HDFS_DIR": str(self.state)}
         return subprocess.check_output([HDFS_SCRIPT, *args], env=env, text=True)
 
+    def operate(self, op: str, body: bytes = b"", **fields: object) -> Any:
+        """Asks the cluster's control port."""
+        port = int((self.state / "control").read_text())
+        request = json.dumps({"op": op, "bytes": len(body), **fields})
+        with socket.create_connection(("127.0.0.1", port)) as control:
+            control.sendall(request.encode() + b"\n" + body)
+            reply = json.loads(control.makefile().readline())
+        if "ok" not in reply:
+            raise RuntimeError(f"{op} failed in HDFS: {reply}")
+        return reply["ok"]
+
     def bytes_served(self) -> int:
         """The DataNode's own count, which it updates as each read ends."""
-        port = int((self.state / "control").read_text())
-        with socket.create_connection(("127.0.0.1", port)) as control:
-            control.sendall(b'{"op": "dataNodeBytesRead"}\n')
-            return int(json.loads(control.makefile().readline())["ok"])
+        return int(self.operate("dataNodeBytesRead"))
 
     @contextmanager
     def limited_link(self) -> Iterator[None]:
