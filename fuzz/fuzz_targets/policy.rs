@@ -2,9 +2,9 @@
 //! of a log must be a valid rule set.
 #![no_main]
 
-use ringcache_policy::advisor::{AuditLog, QueryCounts};
-use ringcache_policy::rules::{Document, RuleSet};
-use ringcache_policy::trace::TraceReader;
+use ringcache_rules::advisor::{AuditLog, QueryCounts};
+use ringcache_rules::rules::{Document, RuleSet};
+use ringcache_rules::trace::TraceReader;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((reader, bytes)) = input.split_first() else { return };

@@ -9,7 +9,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_TYPE, VARY};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use ringcache_access::Gate;
+use ringcache_auth::Authenticator;
 use tokio::net::TcpListener;
 use tokio::time::MissedTickBehavior;
 
@@ -43,13 +43,18 @@ pub(crate) async fn serve(listener: TcpListener, service: Arc<Service>) {
             service.add_to_history();
         }
     };
-    tokio::join!(crate::http::serve(listener, routes, service.gate.clone()), upkeep, sampling);
+    tokio::join!(
+        crate::http::serve(listener, routes, service.authenticator.clone()),
+        upkeep,
+        sampling
+    );
 }
 
-/// Serves `/metrics` alone, with the gate's TLS, for a process that is not a cache node.
-pub async fn serve_metrics_behind(listener: TcpListener, gate: Arc<Gate>) {
+/// Serves `/metrics` alone, with the authenticator's TLS, for a process that is not a cache node.
+pub async fn serve_metrics_behind(listener: TcpListener, authenticator: Arc<Authenticator>) {
     let metrics = async || ([(CONTENT_TYPE, METRICS_TYPE)], telemetry::install().render());
-    crate::http::serve(listener, Router::new().route("/metrics", get(metrics)), gate).await;
+    crate::http::serve(listener, Router::new().route("/metrics", get(metrics)), authenticator)
+        .await;
 }
 
 async fn status(

@@ -80,9 +80,9 @@ pub struct ServeArgs {
     #[command(flatten)]
     pub cluster: crate::ClusterArgs,
     #[command(flatten)]
-    pub access: ringcache_access::AccessArgs,
+    pub access: ringcache_auth::AccessArgs,
     #[command(flatten)]
-    pub own_credentials: ringcache_access::CredentialArgs,
+    pub own_credentials: ringcache_auth::CredentialArgs,
     #[command(flatten)]
     pub s3: crate::S3Args,
 }

@@ -8,7 +8,7 @@ use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use ringcache_access::Gate;
+use ringcache_auth::Authenticator;
 use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -27,8 +27,12 @@ pub(crate) fn limits() -> http1::Builder {
 }
 
 /// At the limit the oldest connection makes way, so that idle ones cannot shut out a health check.
-/// Each request carries its peer and the gate as extensions.
-pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>) {
+/// Each request carries its peer and the authenticator as extensions.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    routes: Router,
+    authenticator: Arc<Authenticator>,
+) {
     let (mut connections, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
     loop {
         let (stream, peer) = match listener.accept().await {
@@ -47,10 +51,11 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, gate: Arc<Gate>
             oldest.abort();
             connections.join_next().await;
         }
-        let (peer, routes, gate) = (gate.peer(&stream, peer), routes.clone(), gate.clone());
+        let (peer, routes, authenticator) =
+            (authenticator.peer(&stream, peer), routes.clone(), authenticator.clone());
         let connection = async move {
-            let stream = TokioIo::new(gate.secure_http(stream).await.ok()?);
-            let routes = routes.layer((Extension(peer), Extension(gate)));
+            let stream = TokioIo::new(authenticator.secure_http(stream).await.ok()?);
+            let routes = routes.layer((Extension(peer), Extension(authenticator)));
             limits().serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
         };
         oldest_first.push_back(connections.spawn(connection));

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringcache_access::Gate;
+use ringcache_auth::Authenticator;
 use ringcache_engine::Engine;
 use ringcache_origin::Origin;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -57,7 +57,7 @@ pub struct Node {
     pub s3: Option<SocketAddr>,
     listeners: JoinSet<()>,
     policy: Arc<Policy>,
-    gate: Arc<Gate>,
+    authenticator: Arc<Authenticator>,
     l2: Option<Arc<L2>>,
     /// These two are `None` only while it stops.
     service: std::sync::Weak<Service>,
@@ -83,7 +83,7 @@ impl Node {
         // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
         let origins: Vec<_> =
             settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
-        let gate = Arc::new(settings.access.open_gate(&origins)?);
+        let authenticator = Arc::new(settings.access.open_gate(&origins)?);
         settings.upstream.kerberos.log_in(origins.iter().any(|origin| origin.uses_kerberos()))?;
         let l2 = settings.upstream.open_l2()?;
         let prepared = Prepared::new(settings, &origins, runtime.handle())?;
@@ -100,7 +100,7 @@ impl Node {
             origins,
             l2.clone(),
             policy.clone(),
-            gate.clone(),
+            authenticator.clone(),
             handle,
         );
         let origins = service.info().origins;
@@ -138,7 +138,7 @@ impl Node {
             listeners: tasks,
             service: Arc::downgrade(&service),
             policy,
-            gate,
+            authenticator,
             l2,
             front: Some(front),
             runtime: Some(runtime),
@@ -165,7 +165,7 @@ impl Drop for Node {
         });
         drop(front);
         self.policy.finish();
-        self.gate.finish();
+        self.authenticator.finish();
         // A call to a hung origin must not hold up the exit.
         runtime.shutdown_background();
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use metrics::{Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::Mutex;
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_protocol::cluster::{Member, MemberState};
 use ringcache_protocol::{Code, Report};
 

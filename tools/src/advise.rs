@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use ringcache_client::Client;
 use ringcache_origin::{EntryKind, Origin, OriginPath};
-use ringcache_policy::advisor::{Advice, AuditLog, QueryCounts, TableAdvice, Verdict};
-use ringcache_policy::partition::is_hidden;
-use ringcache_policy::rules::{Document, RuleSet};
-use ringcache_policy::shadow::{Config, Report};
 use ringcache_protocol::status::Prediction;
+use ringcache_rules::advisor::{Advice, AuditLog, QueryCounts, TableAdvice, Verdict};
+use ringcache_rules::partition::is_hidden;
+use ringcache_rules::rules::{Document, RuleSet};
+use ringcache_rules::shadow::{Config, Report};
 use ringcache_server::RulesSource;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use ringcache_access::CredentialArgs;
+use ringcache_auth::CredentialArgs;
 use ringcache_client::{Client, Member, Options, Servers};
 
 use crate::nodes::Remembered;

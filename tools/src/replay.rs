@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use ringcache_engine::policy::{Model, Tally};
 use ringcache_engine::{Config, DiskConfig, File, FileId};
-use ringcache_policy::trace::TraceReader;
+use ringcache_rules::trace::TraceReader;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::exit::usage;

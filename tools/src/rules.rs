@@ -1,8 +1,8 @@
 use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result, anyhow};
-use ringcache_access::ZookeeperArgs;
-use ringcache_policy::rules::{Document, Explanation, MAX_RULES_BYTES, Prefix, RuleSet};
+use ringcache_auth::ZookeeperArgs;
+use ringcache_rules::rules::{Document, Explanation, MAX_RULES_BYTES, Prefix, RuleSet};
 use ringcache_server::{RulesNode, RulesSource};
 use tokio::runtime::Runtime;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use ringcache_access::{AccessArgs, Gate, OriginAuth};
+use ringcache_auth::{AccessArgs, Authenticator, OriginAuth};
 use ringcache_origin::ErrorKind;
 use ringcache_server::{
     LogFormat, notify_ready, parse_address, prepare_process, serve_metrics_behind,
@@ -69,14 +69,15 @@ pub fn run(args: Args) -> Result<()> {
     args.kerberos.log_in(logs.iter().any(|log| log.uses_kerberos()))?;
     prepare_process();
     let auth = logs.iter().map(|log| OriginAuth::of(log.file_system(), log.uses_kerberos()));
-    let gate = Arc::new(Gate::open(&args.access, &auth.collect::<Vec<_>>()).map_err(usage)?);
+    let authenticator =
+        Arc::new(Authenticator::open(&args.access, &auth.collect::<Vec<_>>()).map_err(usage)?);
     tokio::runtime::Runtime::new()?.block_on(async {
         let listener = bind("--listen", args.listen).await?;
         let mut addresses = format!("listening on {}", listener.local_addr()?);
         if let Some(address) = args.http {
             let http = bind("--http", address).await?;
             addresses += &format!("\nhttp on {}", http.local_addr()?);
-            tokio::spawn(serve_metrics_behind(http, gate.clone()));
+            tokio::spawn(serve_metrics_behind(http, authenticator.clone()));
         }
         let tailer = Tailer::start(logs, limits).await.map_err(|error| match error.kind {
             ErrorKind::Misconfigured => usage(error),
@@ -88,11 +89,11 @@ pub fn run(args: Args) -> Result<()> {
         let _ = writeln!(std::io::stdout(), "{addresses}");
         notify_ready();
         tokio::select! {
-            () = tailer.serve_behind(listener, gate.clone()) => {}
+            () = tailer.serve_behind(listener, authenticator.clone()) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        gate.finish();
+        authenticator.finish();
         Ok(())
     })
 }

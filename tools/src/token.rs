@@ -1,7 +1,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use ringcache_access::{RevokeArgs, TokenArgs};
+use ringcache_auth::{RevokeArgs, TokenArgs};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]

@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "TXID")]
     after: Option<u64>,
     #[command(flatten)]
-    proof: ringcache_access::CredentialArgs,
+    proof: ringcache_auth::CredentialArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -1,4 +1,4 @@
-// What the node sends, as far as the page reads it. `protocol/src/status.rs` defines the status.
+// What the node sends, as far as the page reads it. `crates/protocol/src/status.rs` defines the status.
 
 interface Latency {
   per_second: number;

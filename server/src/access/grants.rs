@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ringcache_policy::rules::below;
+use ringcache_rules::rules::below;
 
 /// How a path stands to a user's grants.
 #[derive(Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! What only a cache node needs of access control. Proofs and TLS are `ringcache_access`'s.
+//! What only a cache node needs of access control. Proofs and TLS are `ringcache_auth`'s.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -8,7 +8,7 @@
 mod grants;
 mod visitor;
 
-use ringcache_access::{AccessArgs, Gate, OriginAuth};
+use ringcache_auth::{AccessArgs, Authenticator, OriginAuth};
 use ringcache_client::Credentials;
 use ringcache_origin::Origin;
 
@@ -33,17 +33,20 @@ impl AccessSettings {
         self.callers.check().into_iter().chain(own).collect()
     }
 
-    pub(crate) fn open_gate(&self, origins: &[std::sync::Arc<dyn Origin>]) -> Result<Gate, Error> {
+    pub(crate) fn open_gate(
+        &self,
+        origins: &[std::sync::Arc<dyn Origin>],
+    ) -> Result<Authenticator, Error> {
         for origin in origins.iter().filter(|origin| origin.uses_kerberos()) {
             self.callers.may_front_kerberos(origin.uri()).map_err(Error::Usage)?;
         }
         self.own.check().map_err(Error::Usage)?;
         let auth: Vec<_> = origins.iter().map(|origin| auth_of(&**origin)).collect();
-        let gate = Gate::open(&self.callers, &auth).map_err(Error::Usage)?;
-        if gate.authenticates() {
+        let authenticator = Authenticator::open(&self.callers, &auth).map_err(Error::Usage)?;
+        if authenticator.authenticates() {
             origins.iter().for_each(|origin| origin.refuse_links());
         }
-        Ok(gate)
+        Ok(authenticator)
     }
 }
 

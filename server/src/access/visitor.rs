@@ -11,7 +11,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ringcache_access::{Caller, Gate, Peer};
+use ringcache_auth::{Authenticator, Caller, Peer};
 
 /// Someone who is not known is a stranger with no rights. A wrong token is refused.
 pub(crate) struct Visitor(pub Caller);
@@ -20,9 +20,10 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Response> {
-        let gate: &Arc<Gate> = request.extensions.get().expect("http::serve to add the gate");
+        let authenticator: &Arc<Authenticator> =
+            request.extensions.get().expect("http::serve to add the authenticator");
         let peer: Peer = *request.extensions.get().expect("http::serve to add the peer");
-        if !gate.authenticates() && !request.headers.get(HOST).is_none_or(is_own_name) {
+        if !authenticator.authenticates() && !request.headers.get(HOST).is_none_or(is_own_name) {
             return match peer {
                 Peer::LocalTcp { address, .. } if address.ip().to_canonical().is_loopback() => {
                     let advice = "the Host is not this server's: use localhost or its address\n";
@@ -33,7 +34,7 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
             };
         }
         let token = request.headers.get(AUTHORIZATION).and_then(token_in).unwrap_or_default();
-        let caller = gate.identify_visitor(peer, &token).await;
+        let caller = authenticator.identify_visitor(peer, &token).await;
         caller.map(Self).map_err(|failure| challenge(&failure.message))
     }
 }

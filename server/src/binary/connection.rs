@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use ringcache_access::{Peer, Place};
+use ringcache_auth::{HandshakePermit, Peer};
 use ringcache_engine::Core;
 use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::{
@@ -38,7 +38,7 @@ enum End {
 pub(super) async fn serve(
     core: Core,
     seat: Seat,
-    (peer, place): (Peer, Place),
+    (peer, place): (Peer, HandshakePermit),
     (input, mut output): (impl AsyncRead + Unpin, impl Output),
 ) {
     let can_splice = output.plain().is_some_and(Plain::can_splice);
@@ -76,14 +76,14 @@ pub(super) async fn serve(
 async fn receive(
     session: &Rc<Session>,
     peer: Peer,
-    place: Place,
+    place: HandshakePermit,
     input: &mut (impl AsyncRead + Unpin),
 ) -> Result<std::convert::Infallible, End> {
     place.within(Box::pin(greet(session, peer, input))).await.ok_or(End::Silent)??;
     drop(place);
     // A task of its own, so that no read pays for the watching.
     let mut revocation = JoinSet::new();
-    if session.service().gate.authenticates() {
+    if session.service().authenticator.authenticates() {
         revocation.spawn_local(end_when_revoked(session.clone()));
     }
     loop {
@@ -102,12 +102,12 @@ async fn greet(
     peer: Peer,
     input: &mut (impl AsyncRead + Unpin),
 ) -> Result<(), End> {
-    let gate = &session.service().gate;
-    let limit = if gate.authenticates() { MAX_STRANGER_BYTES } else { MAX_HELLO_BYTES };
+    let authenticator = &session.service().authenticator;
+    let limit = if authenticator.authenticates() { MAX_STRANGER_BYTES } else { MAX_HELLO_BYTES };
     match next_call(session, input, limit).await? {
         (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
             let refused = |failure| End::Refused(call.id, failure);
-            let caller = gate.identify(peer, &hello.credentials).await.map_err(refused)?;
+            let caller = authenticator.identify(peer, &hello.credentials).await.map_err(refused)?;
             session.identity.get_or_init(|| caller.relaying(hello.features & FEATURE_RELAY != 0));
             let welcome = welcome(session, &hello).map_err(refused)?;
             session.finish(call, Ok(Reply::Welcome(welcome)));
@@ -119,7 +119,7 @@ async fn greet(
 
 /// Its handles end with it. A client with a newer token connects again and goes on.
 async fn end_when_revoked(session: Rc<Session>) {
-    let failure = session.service().gate.revoked(session.caller()).await;
+    let failure = session.service().authenticator.revoked(session.caller()).await;
     telemetry::count_cut_off("revoked");
     session.outbox.reply(RequestId(0), &Reply::Failure(failure), [None, None]);
     session.outbox.close();

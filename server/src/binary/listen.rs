@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fs, net, os::unix};
 
 use bytes::BytesMut;
-use ringcache_access::{Gate, Peer, Place};
+use ringcache_auth::{Authenticator, HandshakePermit, Peer};
 use ringcache_protocol::{Code, Failure, Reply, RequestId};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
@@ -59,16 +59,16 @@ impl Listeners {
 
     pub async fn accept_forever(self, front: Arc<Front>) {
         loop {
-            match self.accept(&front.gate).await {
-                Ok(accepted) => front.hand_over(accepted, front.gate.place().await),
+            match self.accept(&front.authenticator).await {
+                Ok(accepted) => front.hand_over(accepted, front.authenticator.place().await),
                 Err(error) => pause_after(error).await,
             }
         }
     }
 
-    async fn accept(&self, gate: &Gate) -> io::Result<Accepted> {
+    async fn accept(&self, authenticator: &Authenticator) -> io::Result<Accepted> {
         tokio::select! {
-            accepted = accept_tcp(&self.tcp, gate) => {
+            accepted = accept_tcp(&self.tcp, authenticator) => {
                 accepted.map(|(stream, peer)| Accepted::Tcp(stream, peer))
             }
             Some(accepted) = async { Some(self.unix.as_ref()?.0.accept().await) } => {
@@ -82,15 +82,16 @@ impl Listeners {
 }
 
 impl Front {
-    fn hand_over(&self, accepted: Accepted, place: Place) {
+    fn hand_over(&self, accepted: Accepted, place: HandshakePermit) {
         let Some((number, seat)) = self.seat() else { return self.refuse(accepted) };
-        let gate = self.gate.clone();
+        let authenticator = self.authenticator.clone();
         drop(self.engine.spawn(number, async move |core| {
             match accepted {
                 Accepted::Tcp(stream, peer) => {
                     let stream = TcpStream::from_std(stream).ok()?;
-                    if gate.encrypts() {
-                        let halves = tokio::io::split(gate.secure(stream, &place).await.ok()?);
+                    if authenticator.encrypts() {
+                        let halves =
+                            tokio::io::split(authenticator.secure(stream, &place).await.ok()?);
                         connection::serve(core, seat, (peer, place), halves).await;
                     } else {
                         connection::serve(core, seat, (peer, place), stream.into_split()).await;
@@ -113,7 +114,7 @@ impl Front {
         Reply::Failure(Failure::new(Code::LimitExceeded, message)).encode(RequestId(0), &mut frame);
         // A new socket has room for this, and the refusal stands whether or not it arrives.
         let _ = match accepted {
-            Accepted::Tcp(..) if self.gate.encrypts() => Ok(()),
+            Accepted::Tcp(..) if self.authenticator.encrypts() => Ok(()),
             Accepted::Tcp(mut stream, _) => stream.write_all(&frame),
             Accepted::Unix(mut stream) => stream.write_all(&frame),
         };
@@ -123,13 +124,13 @@ impl Front {
 /// The stream is outside any runtime, ready for a core.
 pub(crate) async fn accept_tcp(
     listener: &TcpListener,
-    gate: &Gate,
+    authenticator: &Authenticator,
 ) -> io::Result<(net::TcpStream, Peer)> {
     let (stream, peer) = listener.accept().await?;
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
     prefer_reno_on_loopback(SockRef::from(&stream), peer);
-    let peer = gate.peer(&stream, peer);
+    let peer = authenticator.peer(&stream, peer);
     Ok((stream.into_std()?, peer))
 }
 

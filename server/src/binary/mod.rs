@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use ringcache_access::Gate;
+use ringcache_auth::Authenticator;
 use ringcache_engine::Engine;
 use tokio::sync::Semaphore;
 
@@ -33,7 +33,7 @@ const LOAN_DIVISOR: usize = 8;
 
 pub(crate) struct Front {
     pub engine: Engine,
-    gate: Arc<Gate>,
+    authenticator: Arc<Authenticator>,
     cores: Vec<Arc<CoreShare>>,
     max_connections: usize,
 }
@@ -61,7 +61,7 @@ impl Front {
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
         Self {
             engine,
-            gate: service.gate.clone(),
+            authenticator: service.authenticator.clone(),
             cores,
             max_connections: settings.max_connections,
         }

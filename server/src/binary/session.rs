@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_engine::Core;
 use ringcache_protocol::{
     ByteRange, Code, DataHead, FEATURE_LOANS, Failure, Handle, HdfsVersion, Header, Hello,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_protocol::cluster::{Drain, DrainAction, DrainProgress, MemberState};
 use ringcache_protocol::{Code, Failure, List, Open, Target, VersionId};
 
@@ -32,7 +32,7 @@ impl Cluster {
     ) -> Result<DrainProgress, Failure> {
         // An admin who only watches the progress would fill the audit log.
         if action != DrainAction::Ask || !caller.is_admin() {
-            service.gate.require_admin(caller, "drain")?;
+            service.authenticator.require_admin(caller, "drain")?;
             caller.act_as(&user)?;
         }
         let state = self.own.borrow().state;

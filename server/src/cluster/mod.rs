@@ -23,7 +23,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_protocol::cluster::{Member, MemberState, Ring, View};
 use ringcache_protocol::{ByteRange, Code, Failure, OriginInfo, Reply, Request, status};
 use tokio::sync::watch;

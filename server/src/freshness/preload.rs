@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use metrics::counter;
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_origin::OriginPath;
 use ringcache_protocol::{ByteRange, Code, Failure, List, Open, Target};
 use tokio::sync::mpsc;

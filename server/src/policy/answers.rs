@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ringcache_origin::Origin;
-use ringcache_policy::advisor::Advice;
-use ringcache_policy::partition::folder_of;
-use ringcache_policy::rules::{Document, Explanation, Judgement, Mode, RuleKind, RuleSet, below};
-use ringcache_policy::shadow::{self, Feed, Tap};
 use ringcache_protocol::{
     Bypass, Code, Failure, GetPrefixes, MAX_REPLY_BYTES, Prefixes, Reply, Request, Target,
 };
+use ringcache_rules::advisor::Advice;
+use ringcache_rules::partition::folder_of;
+use ringcache_rules::rules::{Document, Explanation, Judgement, Mode, RuleKind, RuleSet, below};
+use ringcache_rules::shadow::{self, Feed, Tap};
 use tokio::runtime::Handle;
 
 use super::Policy;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ringcache_engine::Label;
 use ringcache_origin::Origin;
-use ringcache_policy::InputError;
-use ringcache_policy::rules::{Document, Prefix, Rule, RuleId, RuleKind, RuleSet, below};
+use ringcache_rules::InputError;
+use ringcache_rules::rules::{Document, Prefix, Rule, RuleId, RuleKind, RuleSet, below};
 
 use super::names::{Names, split};
 use super::quota::Quota;

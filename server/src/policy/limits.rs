@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ringcache_engine::{File, FileId, Label, Prefix};
 use ringcache_origin::{FileVersion, Origin, OriginPath};
-use ringcache_policy::rules::{Judgement, Rule, RuleKind, below};
+use ringcache_rules::rules::{Judgement, Rule, RuleKind, below};
 
 use super::Policy;
 use super::in_force::InForce;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use ringcache_origin::{EntryKind, ErrorKind, Origin, OriginPath};
-use ringcache_policy::partition::{Folder, Keep, Newest, Standing};
-use ringcache_policy::rules::{Prefix, Rule, RuleKind};
+use ringcache_rules::partition::{Folder, Keep, Newest, Standing};
+use ringcache_rules::rules::{Prefix, Rule, RuleKind};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;

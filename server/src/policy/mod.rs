@@ -38,7 +38,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use ringcache_engine::Store;
 use ringcache_origin::Origin;
-use ringcache_policy::shadow::{self, Feed, Shadow};
+use ringcache_rules::shadow::{self, Feed, Shadow};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 

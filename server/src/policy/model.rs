@@ -1,7 +1,7 @@
 //! The shadow cache simulates with the engine's own outline of its policy.
 
 use ringcache_engine::policy::Race;
-use ringcache_policy::shadow::{Config, Model, SIMULATED_PAGES, Shadow};
+use ringcache_rules::shadow::{Config, Model, SIMULATED_PAGES, Shadow};
 
 /// Memory is taken to be this part of a capacity, as in `ringcache replay`.
 const MEMORY_DIVISOR: u64 = 50;

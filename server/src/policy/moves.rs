@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ringcache_engine::FileId;
-use ringcache_policy::rules::{Rule, RuleKind};
+use ringcache_rules::rules::{Rule, RuleKind};
 
 use super::Policy;
 use super::limits::is_limiting;

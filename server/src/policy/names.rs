@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ringcache_origin::{Origin, OriginPath};
-use ringcache_policy::rules::{Prefix, below};
+use ringcache_rules::rules::{Prefix, below};
 
 pub(super) const SNAPSHOTS: &str = ".snapshot";
 const LOCAL: &str = "file://";

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
-use ringcache_policy::rules::Judgement;
+use ringcache_rules::rules::Judgement;
 
 use super::Policy;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::time::Duration;
 
-use ringcache_policy::trace::{TraceRead, TraceWriter};
+use ringcache_rules::trace::{TraceRead, TraceWriter};
 
 use crate::Error;
 

@@ -3,9 +3,9 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringcache_policy::partition::folder_of;
-use ringcache_policy::shadow::{self, SIZES};
 use ringcache_protocol::status::{Prediction, Quota, Rules, Shadow, Status, Table};
+use ringcache_rules::partition::folder_of;
+use ringcache_rules::shadow::{self, SIZES};
 
 use super::Policy;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use ringcache_policy::rules::MAX_RULES_BYTES;
+use ringcache_rules::rules::MAX_RULES_BYTES;
 
 use super::RulesNode;
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_engine::{Folder, Label};
-use ringcache_policy::partition::Newest;
-use ringcache_policy::rules::{Rule, RuleId, RuleKind};
+use ringcache_rules::partition::Newest;
+use ringcache_rules::rules::{Rule, RuleId, RuleKind};
 
 use super::Policy;
 use super::in_force::InForce;

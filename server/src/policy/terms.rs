@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use ringcache_engine::{File, Keep};
 use ringcache_origin::FileVersion;
-use ringcache_policy::partition::folder_of;
-use ringcache_policy::rules::{Judgement, Mode};
-use ringcache_policy::shadow::{self, Served, Tap};
+use ringcache_rules::partition::folder_of;
+use ringcache_rules::rules::{Judgement, Mode};
+use ringcache_rules::shadow::{self, Served, Tap};
 
 use super::Policy;
 use super::limits::FileNames;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ringcache_engine::partition::Pinned;
-use ringcache_policy::InputError;
-use ringcache_policy::rules::{Document, Mode};
+use ringcache_rules::InputError;
+use ringcache_rules::rules::{Document, Mode};
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_128;
 

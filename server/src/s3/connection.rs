@@ -11,7 +11,7 @@ use hyper::header::EXPECT;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use ringcache_access::Place;
+use ringcache_auth::HandshakePermit;
 use ringcache_engine::Core;
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::validation::NameValidation;
@@ -82,7 +82,7 @@ impl S3Port {
             responses(status).increment(0);
         }
         let guard = Guard {
-            gate: service.gate.clone(),
+            authenticator: service.authenticator.clone(),
             unsigned_user: unsigned_user.into(),
             origin: service.first_origin_auth(),
         };
@@ -95,16 +95,16 @@ impl S3Port {
         let lookahead = Lookahead::new(&service);
         let shared = Arc::new(Shared { service, s3: s3.build(), hosts, lookahead });
         loop {
-            let (stream, peer) = match accept_tcp(&listener, &guard.gate).await {
+            let (stream, peer) = match accept_tcp(&listener, &guard.authenticator).await {
                 Ok(accepted) => accepted,
                 Err(error) => {
                     pause_after(error).await;
                     continue;
                 }
             };
-            let place = guard.gate.place().await;
+            let place = guard.authenticator.place().await;
             let Some((number, seat)) = front.seat() else {
-                if !guard.gate.encrypts() {
+                if !guard.authenticator.encrypts() {
                     refuse(stream);
                 }
                 continue;
@@ -120,8 +120,9 @@ impl S3Port {
 }
 
 impl Connection {
-    async fn serve(&self, stream: TcpStream, place: Place) -> Option<()> {
-        let stream = place.within(self.shared.service.gate.secure_http(stream)).await?.ok()?;
+    async fn serve(&self, stream: TcpStream, place: HandshakePermit) -> Option<()> {
+        let stream =
+            place.within(self.shared.service.authenticator.secure_http(stream)).await?.ok()?;
         place.within(self.visitor.identify()).await?;
         let answers = service_fn(|request| self.answer(request));
         tokio::select! {

@@ -9,7 +9,7 @@ use hyper::header::{ALLOW, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderValue}
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
-use ringcache_access::{Caller, Gate, OriginAuth, Peer, Place};
+use ringcache_auth::{Authenticator, Caller, HandshakePermit, OriginAuth, Peer};
 use ringcache_protocol::{Failure, Target};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::auth::{S3Auth, SecretKey};
@@ -42,7 +42,7 @@ pub(super) struct Visitor {
 
 #[derive(Clone)]
 pub(super) struct Guard {
-    pub gate: Arc<Gate>,
+    pub authenticator: Arc<Authenticator>,
     pub unsigned_user: Arc<str>,
     pub origin: OriginAuth,
 }
@@ -53,7 +53,11 @@ impl Asker {
         let asker = match (&request.credentials, visitor.unsigned.get()) {
             (Some(signed), _) => {
                 *visitor.key.lock() = Some(signed.access_key.clone());
-                let key = visitor.guard.gate.s3_key(&signed.access_key).ok_or_else(unknown_key)?;
+                let key = visitor
+                    .guard
+                    .authenticator
+                    .s3_key(&signed.access_key)
+                    .ok_or_else(unknown_key)?;
                 Ok(Self { caller: Caller::s3(&key.user, visitor.peer), user: key.user })
             }
             (None, Some(caller)) => caller.clone().and_then(|it| visitor.guard.unsigned_asker(it)),
@@ -74,8 +78,9 @@ impl Guard {
     fn unsigned_asker(&self, caller: Caller) -> Result<Asker, Failure> {
         let is_itself = self.origin == OriginAuth::Kerberos && !caller.is_admin();
         let user = if is_itself { caller.user() } else { &self.unsigned_user }.to_owned();
-        let allowed = self.gate.may_read(&caller, &user, self.origin);
-        allowed.inspect_err(|denial| self.gate.record(&caller, "s3", None, Some(denial)))?;
+        let allowed = self.authenticator.may_read(&caller, &user, self.origin);
+        allowed
+            .inspect_err(|denial| self.authenticator.record(&caller, "s3", None, Some(denial)))?;
         Ok(Asker { caller, user })
     }
 }
@@ -88,15 +93,15 @@ impl Visitor {
 
     /// Call it before the first request.
     pub async fn identify(&self) {
-        if !self.guard.gate.authenticates() {
-            let caller = self.guard.gate.identify(self.peer, b"").await;
+        if !self.guard.authenticator.authenticates() {
+            let caller = self.guard.authenticator.identify(self.peer, b"").await;
             self.unsigned.get_or_init(|| caller);
         }
     }
 
     /// Returns once its key is gone, which must also end a download in progress.
     pub async fn revoked(&self) {
-        self.guard.gate.s3_key_revoked(|| self.key.lock().clone()).await;
+        self.guard.authenticator.s3_key_revoked(|| self.key.lock().clone()).await;
         telemetry::count_cut_off("revoked");
     }
 
@@ -106,7 +111,7 @@ impl Visitor {
         }
         self.proved.store(false, Relaxed);
         request.extensions.insert(self.clone());
-        if !self.guard.gate.authenticates() {
+        if !self.guard.authenticator.authenticates() {
             self.known.notify_one();
             // Most clients insist on signing. With no keys to check it by, that means nothing.
             return drop_signature(request);
@@ -123,7 +128,7 @@ impl Visitor {
     }
 
     /// Returns if no request proves its user in the time that a stranger has.
-    pub async fn stays_unknown(&self, place: Place) {
+    pub async fn stays_unknown(&self, place: HandshakePermit) {
         if place.within(self.known.notified()).await.is_none() {
             return telemetry::count_cut_off("silent");
         }
@@ -132,14 +137,14 @@ impl Visitor {
     }
 
     fn record_refusal(&self, reason: &str) {
-        self.guard.gate.record_refusal("s3", self.peer, reason);
+        self.guard.authenticator.record_refusal("s3", self.peer, reason);
     }
 }
 
 #[async_trait]
 impl S3Auth for Guard {
     async fn get_secret_key(&self, id: &str) -> S3Result<SecretKey> {
-        Ok(self.gate.s3_key(id).ok_or_else(unknown_key)?.secret.into())
+        Ok(self.authenticator.s3_key(id).ok_or_else(unknown_key)?.secret.into())
     }
 }
 

@@ -13,7 +13,7 @@ use hyper::header::{
 };
 use hyper::http::Extensions;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_protocol::{Entry, Failure, Open, Target};
 use s3s::route::S3Route;
 use s3s::{Body, S3Error, S3ErrorCode, S3Request, S3Response, S3Result, s3_error};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ringcache_access::{Caller, OriginAuth};
+use ringcache_auth::{Caller, OriginAuth};
 use ringcache_origin::{Listing, OriginPath};
 use ringcache_protocol::status::{Credentials, Rules, Status};
 use ringcache_protocol::{Code, Failure, Reply, Request, Target};
@@ -27,9 +27,10 @@ impl Service {
         let user = self.users.get(&target.user, &self.store)?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
         let auth = auth_of(&*upstream.origin);
-        self.gate.may_read(caller, &user.name, auth)?;
+        self.authenticator.may_read(caller, &user.name, auth)?;
         let checks_users = auth != OriginAuth::ServerOnly;
-        let Some(grants) = (!checks_users).then(|| self.gate.grants(&user.name)).flatten() else {
+        let Some(grants) = (!checks_users).then(|| self.authenticator.grants(&user.name)).flatten()
+        else {
             return Ok(Cleared { user, upstream, path, ways: None });
         };
         // Nodes may share a credentials file and not their origins.
@@ -78,7 +79,7 @@ impl Service {
         failure: &Failure,
     ) {
         if failure.code == Code::PermissionDenied {
-            self.gate.record(caller, action, Some(target), Some(failure));
+            self.authenticator.record(caller, action, Some(target), Some(failure));
         }
     }
 
@@ -97,11 +98,11 @@ impl Service {
             Request::GetPrefixes(_) => {}
             Request::Bypassed(reads) => reads.retain(|it| self.clear(&caller, &it.target).is_ok()),
             Request::Explain(target) => {
-                self.gate.require_admin_for(&caller, "explain", Some(target))?;
+                self.authenticator.require_admin_for(&caller, "explain", Some(target))?;
                 caller.act_as(&target.user)?;
             }
-            Request::Advise(_) => self.gate.require_admin(&caller, "advise")?,
-            _ => self.gate.require_admin(&caller, "rules")?,
+            Request::Advise(_) => self.authenticator.require_admin(&caller, "advise")?,
+            _ => self.authenticator.require_admin(&caller, "rules")?,
         }
         let mut reply = self.policy.clone().answer(request).await?;
         if let Reply::Prefixes(prefixes) = &mut reply

@@ -1,6 +1,6 @@
 //! The requests that name a path and move no file bytes.
 
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_origin::{EntryKind, Versions};
 use ringcache_protocol::{Entry, Failure, List, Listing, Open, Target};
 

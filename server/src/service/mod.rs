@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant};
 
-use ringcache_access::{Caller, Gate};
+use ringcache_auth::{Authenticator, Caller};
 use ringcache_engine::{Engine, FileId, IoMode, Store};
 use ringcache_origin::{FileVersion, Origin, OriginPath};
 use ringcache_protocol::{Code, Failure, Open};
@@ -45,7 +45,7 @@ pub(crate) struct Service {
     pub store: Arc<Store>,
     pub telemetry: Telemetry,
     pub policy: Arc<Policy>,
-    pub gate: Arc<Gate>,
+    pub authenticator: Arc<Authenticator>,
     pub freshness: Freshness,
     pub node_id: String,
     pub cluster: Option<crate::cluster::Cluster>,
@@ -114,7 +114,7 @@ impl Service {
         origins: Vec<Arc<dyn Origin>>,
         l2: Option<Arc<L2>>,
         policy: Arc<Policy>,
-        gate: Arc<Gate>,
+        authenticator: Arc<Authenticator>,
         origin_runtime: Handle,
     ) -> Self {
         let stats = engine.store().stats();
@@ -122,7 +122,7 @@ impl Service {
             store: engine.store().clone(),
             telemetry: Telemetry::new(),
             policy,
-            gate,
+            authenticator,
             freshness: Freshness::new(settings.freshness.as_ref(), &origins),
             node_id: crate::cluster::settle_node_id(settings, &stats),
             cluster: None,
@@ -147,7 +147,7 @@ impl Service {
     /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
     pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<OpenFile>, Failure> {
         let outcome = self.bind(caller, &request).await;
-        self.gate.record(caller, "open", Some(&request.target), outcome.as_ref().err());
+        self.authenticator.record(caller, "open", Some(&request.target), outcome.as_ref().err());
         outcome
     }
 

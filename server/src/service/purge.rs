@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_engine::{Core, FileId, Scope};
 use ringcache_origin::ErrorKind;
 use ringcache_protocol::{Code, Failure, PurgeDetails, Purged, Target};
@@ -32,7 +32,7 @@ impl Service {
         core: &Core,
         target: Target,
     ) -> Result<Purged, Failure> {
-        self.gate.require_admin_for(caller, "purge", Some(&target))?;
+        self.authenticator.require_admin_for(caller, "purge", Some(&target))?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
         self.doubt(&upstream, &path);
         // Only so that what has just been read is counted: it could not be kept afterwards.

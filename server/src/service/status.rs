@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringcache_access::Caller;
+use ringcache_auth::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::status::{Disk, Memory, Status};
 use ringcache_protocol::vitals::Vitals;
@@ -69,7 +69,7 @@ impl Service {
             },
             disks: stats.disks.iter().map(disk).collect(),
             cluster: self.cluster.as_ref().map(|cluster| cluster.status()),
-            credentials: self.gate.status(),
+            credentials: self.authenticator.status(),
             ..self.policy.status()
         }
     }

@@ -23,7 +23,7 @@ impl Accounts {
 
     /// A user without an account goes by their number.
     pub fn name_of(&self, uid: u32) -> String {
-        self.names.get_or(&uid, || ringcache_access::user_name(uid).unwrap_or(uid.to_string()))
+        self.names.get_or(&uid, || ringcache_auth::user_name(uid).unwrap_or(uid.to_string()))
     }
 
     /// The ids of an owner and a group, which a directory origin gives as numbers already.

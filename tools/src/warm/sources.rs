@@ -7,9 +7,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use ringcache_client::{Client, Code};
-use ringcache_policy::partition::{Folder, Newest, SurveyError};
-use ringcache_policy::rules::{Judgement, Rule, RuleKind, RuleSet};
-use ringcache_policy::trace::TraceReader;
+use ringcache_rules::partition::{Folder, Newest, SurveyError};
+use ringcache_rules::rules::{Judgement, Rule, RuleKind, RuleSet};
+use ringcache_rules::trace::TraceReader;
 use tokio::runtime::Handle;
 
 use super::{Job, Wanted};

@@ -7,7 +7,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.Predicate;
 
-/** Which nodes hold a stripe, as docs/cluster.md defines it and protocol/tests/ring.txt pins it. */
+/** Which nodes hold a stripe, as docs/cluster.md defines it and crates/protocol/tests/ring.txt pins it. */
 final class Ring {
   private static final int POINTS_PER_MEMBER = 1024;
   private static final int POSITION_BITS = 48;

@@ -19,7 +19,7 @@ import org.junit.Test;
 /** Checks placement and the cluster's messages against the vectors that Rust checks too. */
 public class RingTest {
   private static List<String[]> vectors(String kind) throws IOException {
-    return Files.readAllLines(Paths.get("../protocol/tests/ring.txt")).stream()
+    return Files.readAllLines(Paths.get("../crates/protocol/tests/ring.txt")).stream()
         .map(line -> line.split(" ", 5)).filter(fields -> fields[0].equals(kind)).toList();
   }
 

@@ -27,7 +27,7 @@ public class WireTest {
   private static final byte[] VERSION = HexFormat.of().parseHex("000102030405060708090a0b0c0d0e0f");
 
   static ByteBuffer golden(String name) throws IOException {
-    String line = Files.readAllLines(Paths.get("../protocol/tests/vectors.txt")).stream()
+    String line = Files.readAllLines(Paths.get("../crates/protocol/tests/vectors.txt")).stream()
         .filter(each -> each.startsWith(name + " ")).findFirst().orElseThrow();
     return ByteBuffer.wrap(HexFormat.of().parseHex(line.split(" ")[1]))
         .order(ByteOrder.LITTLE_ENDIAN);

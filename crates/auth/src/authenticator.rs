@@ -1,0 +1,267 @@
+//! The one place where a proof becomes a [`Caller`], and where refusals are recorded.
+
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use metrics::{counter, describe_counter};
+use ringcache_client::sockets;
+use ringcache_protocol::{Code, Failure, Target, status};
+use rustls::ServerConfig;
+use tokio::net::TcpStream;
+
+use crate::audit::Audit;
+use crate::caller::Proof;
+use crate::credential_store::{CredentialStore, EVERYONE, Role, TokenHash};
+use crate::handshakes::HandshakeLimiter;
+use crate::local::LocalUsers;
+use crate::reloaded::{Loaded, Reloaded, keep_loaded};
+use crate::{AccessArgs, Caller, HandshakePermit, OriginAuth, Peer, S3Key, tls};
+
+/// Anything shorter could be guessed.
+const MIN_TOKEN_BYTES: usize = 16;
+
+/// The default goes by user ids, encrypts nothing and records nothing.
+#[derive(Default)]
+pub struct Authenticator {
+    roster: Option<Reloaded<CredentialStore>>,
+    pub(crate) tls: Option<Reloaded<ServerConfig>>,
+    audit: Option<Arc<Audit>>,
+    lobby: HandshakeLimiter,
+    local: LocalUsers,
+}
+
+impl Authenticator {
+    /// Reads the files that `args` name, and follows their changes for as long as it lives.
+    pub fn open(args: &AccessArgs, origins: &[OriginAuth]) -> Result<Self, String> {
+        let roster = args.credentials.clone().map(|path| {
+            warn_if_exposed(&path);
+            keep_loaded(
+                "credentials",
+                [path],
+                |[path], texts| CredentialStore::parse(path, &texts[0]),
+                Some(CredentialStore::default),
+            )
+        });
+        let tls = args.tls_files()?.map(|files| {
+            warn_if_exposed(&files[1]);
+            keep_loaded("certificate", files, tls::configure, None)
+        });
+        describe_counter!("ringcache_denials_total", "Callers and requests that were refused");
+        counter!("ringcache_denials_total").increment(0);
+        Ok(Self {
+            roster: roster.transpose()?,
+            tls: tls.transpose()?,
+            audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
+            lobby: HandshakeLimiter::default(),
+            local: LocalUsers::new(origins),
+        })
+    }
+
+    /// Whether there is a credentials file.
+    pub fn authenticates(&self) -> bool {
+        self.roster.is_some()
+    }
+
+    /// How the credentials file stands, if there is one.
+    pub fn status(&self) -> Option<status::Credentials> {
+        let loaded = self.roster.as_ref()?.borrow();
+        Some(status::Credentials { problem: loaded.problem.clone(), expired: loaded.expired })
+    }
+
+    /// The other end of a connection that was just accepted from `address`.
+    pub fn peer(&self, socket: &TcpStream, address: SocketAddr) -> Peer {
+        if self.authenticates() {
+            return Peer::Tcp(address);
+        }
+        let uid = match socket.local_addr() {
+            Ok(own) if !sockets::is_local(own, address) => return Peer::Tcp(address),
+            own => own.and_then(|own| sockets::peer_uid(own, address)),
+        };
+        let uid = uid.inspect_err(|error| {
+            tracing::warn!("cannot ask the kernel who is calling, which takes AF_NETLINK: {error}");
+        });
+        // Once this end is gone, another connection may have the same addresses.
+        Peer::LocalTcp { address, uid: uid.ok().flatten().filter(|_| socket.peer_addr().is_ok()) }
+    }
+
+    /// Waits for room for one more connection that has yet to prove itself.
+    pub async fn place(&self) -> HandshakePermit {
+        if self.authenticates() || self.tls.is_some() {
+            self.lobby.enter().await
+        } else {
+            HandshakePermit::default()
+        }
+    }
+
+    /// `token` is empty if none was shown. On a Unix socket the peer's user id then serves.
+    pub async fn identify(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
+        let Some(roster) = self.roster() else {
+            let caller = self.local.identify(peer).await;
+            return caller.map_err(|cause| self.refuse("connect", peer, cause.into()));
+        };
+        let refusal = match (peer, token.len()) {
+            (Peer::Unix { uid }, 0) => {
+                let role = self.local_role(&roster, uid, self.local.name_of(uid).await);
+                return Ok(Caller::new(Some(peer), Proof::Uid(uid), role));
+            }
+            _ if self.status().is_some_and(|file| file.expired) => {
+                "the server's credentials file is missing or broken, so no token is valid: its \
+                 log says why"
+                    .into()
+            }
+            (_, 0) => "a token is required: give --token-file, or fs.ringcache.token.file".into(),
+            (_, 1..MIN_TOKEN_BYTES) => format!("the token is shorter than {MIN_TOKEN_BYTES} bytes"),
+            _ => {
+                let hash = TokenHash::of(token);
+                if let Some(role) = roster.tokens.get(&hash).cloned() {
+                    return Ok(Caller::new(Some(peer), Proof::Token(hash), role));
+                }
+                format!("the token whose SHA-256 starts {} is unknown or revoked", hash.short())
+            }
+        };
+        Err(self.refuse("connect", peer, refusal))
+    }
+
+    /// As [`Self::identify`], where someone who is not known is let in with no rights.
+    pub async fn identify_visitor(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
+        if (self.authenticates() && token.is_empty())
+            || matches!(peer, Peer::LocalTcp { uid: None, .. })
+        {
+            return Ok(Caller::stranger(peer));
+        }
+        self.identify(peer, token).await
+    }
+
+    /// Returns once the caller's entry is gone or changed. Its connection must then end.
+    pub async fn revoked(&self, caller: &Caller) -> Failure {
+        let stands = |roster: &CredentialStore| match caller.proof {
+            Proof::Token(hash) => roster.tokens.get(&hash) == Some(&caller.role),
+            Proof::Uid(uid) => {
+                self.local_role(roster, uid, caller.role.user.clone()) == caller.role
+            }
+            Proof::NotNeeded | Proof::Missing | Proof::S3 => true,
+        };
+        // A user id needs no entry, but the handles that it got by a grant must end too.
+        let mut was_in_force = false;
+        let ends = |loaded: &Loaded<CredentialStore>| {
+            was_in_force |= !loaded.expired;
+            (was_in_force && loaded.expired) || !stands(&loaded.value)
+        };
+        if let Some(mut roster) = self.roster.clone()
+            && roster.wait_for(ends).await.is_ok()
+        {
+            let message = format!("the rights of {caller} were changed or revoked");
+            return Failure::new(Code::Unauthenticated, message);
+        }
+        std::future::pending().await
+    }
+
+    pub fn s3_key(&self, id: &str) -> Option<S3Key> {
+        self.roster()?.s3_keys.get(id).cloned()
+    }
+
+    /// Returns once the key that `in_use` then names is gone.
+    pub async fn s3_key_revoked(&self, in_use: impl Fn() -> Option<String>) {
+        let is_gone = |loaded: &Loaded<CredentialStore>| {
+            in_use().is_some_and(|id| !loaded.value.s3_keys.contains_key(&id))
+        };
+        if let Some(mut roster) = self.roster.clone()
+            && roster.wait_for(is_gone).await.is_ok()
+        {
+            return;
+        }
+        std::future::pending().await
+    }
+
+    /// Whether the caller may ask such an origin as `user`. Grants and the origin have their say too.
+    pub fn may_read(&self, caller: &Caller, user: &str, auth: OriginAuth) -> Result<(), Failure> {
+        if self.authenticates() {
+            caller.act_as(user)
+        } else {
+            self.local.may_read(caller, user, auth)
+        }
+    }
+
+    /// What `user` may read where the origin checks nobody. `None` if that is everything.
+    pub fn grants(&self, user: &str) -> Option<Vec<String>> {
+        let roster = self.roster()?;
+        let lists = [user, EVERYONE].into_iter().filter_map(|name| roster.grants.get(name));
+        Some(lists.flatten().cloned().collect())
+    }
+
+    pub fn require_admin(&self, caller: &Caller, action: &str) -> Result<(), Failure> {
+        self.require_admin_for(caller, action, None)
+    }
+
+    /// Records the request whether or not it is allowed.
+    pub fn require_admin_for(
+        &self,
+        caller: &Caller,
+        action: &str,
+        target: Option<&Target>,
+    ) -> Result<(), Failure> {
+        let outcome = caller.is_admin().then_some(()).ok_or_else(|| {
+            let mut message = format!("{action} needs an admin, and {caller} is not one");
+            if !self.authenticates() {
+                message += ": without --credentials, admins are the server's own user and root, on its host";
+            }
+            Failure::new(Code::PermissionDenied, message)
+        });
+        self.record(caller, action, target, outcome.as_ref().err());
+        outcome
+    }
+
+    /// For a proof that was checked elsewhere, and failed.
+    pub fn record_refusal(&self, action: &str, peer: Peer, reason: impl Into<String>) {
+        self.refuse(action, peer, reason.into());
+    }
+
+    pub fn record(
+        &self,
+        caller: &Caller,
+        action: &str,
+        target: Option<&Target>,
+        failure: Option<&Failure>,
+    ) {
+        let result = match failure.map(|failure| failure.code) {
+            None => "allowed",
+            Some(Code::PermissionDenied | Code::Unauthenticated) => {
+                counter!("ringcache_denials_total").increment(1);
+                "denied"
+            }
+            Some(_) => "failed",
+        };
+        if let Some(audit) = &self.audit {
+            audit.record(caller, action, target, result, failure);
+        }
+    }
+
+    /// Writes out the audit log. Call it before the process ends.
+    pub fn finish(&self) {
+        self.audit.iter().for_each(|audit| audit.flush());
+    }
+
+    fn refuse(&self, action: &str, peer: Peer, reason: String) -> Failure {
+        let failure = Failure::new(Code::Unauthenticated, reason);
+        self.record(&Caller::stranger(peer), action, None, Some(&failure));
+        failure
+    }
+
+    fn roster(&self) -> Option<Arc<CredentialStore>> {
+        self.roster.as_ref().map(|roster| roster.borrow().value.clone())
+    }
+
+    fn local_role(&self, roster: &CredentialStore, uid: u32, user: String) -> Arc<Role> {
+        roster.locals.get(&user).cloned().unwrap_or_else(|| {
+            Arc::new(Role { user, admin: self.local.is_privileged(uid), acts_for: Vec::new() })
+        })
+    }
+}
+
+fn warn_if_exposed(path: &Path) {
+    if path.metadata().is_ok_and(|found| found.permissions().mode() & 0o006 != 0) {
+        tracing::warn!("{path:?} is open to every user of this host: chmod o-rw it");
+    }
+}
