@@ -1,11 +1,11 @@
-//! A node as a service: its unit, its readiness and its logs.
+//! A node and a tailer as services: their units, their readiness and their logs.
 
 use std::fs;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
-use ringcache_testkit::{Outcome, command};
+use ringcache_testkit::{Hdfs, Outcome, Serve, command};
 use serde_json::Value;
 
 use super::read;
@@ -35,16 +35,34 @@ fn systemd_hears_of_a_node_that_serves_and_not_of_one_that_cannot() {
 }
 
 #[test]
-fn systemd_accepts_the_unit_and_rates_it_as_hardened() {
+fn systemd_hears_of_a_tailer_that_follows_the_default_file_system() {
+    let (hdfs, sockets) = (Hdfs::shared(), tempfile::tempdir().unwrap());
+    let path = sockets.path().join("notify");
+    let (systemd, mut heard) = (UnixDatagram::bind(&path).unwrap(), [0; 64]);
+    let _tailer = Serve::tailer(PROGRAM)
+        .set("--origin", "hdfs:///")
+        .set("--user", hdfs.superuser())
+        .env("HADOOP_CONF_DIR", hdfs.conf_dir())
+        .env("NOTIFY_SOCKET", &path)
+        .start();
+    systemd.set_read_timeout(Some(Duration::from_mins(2))).unwrap();
+    let length = systemd.recv(&mut heard).unwrap();
+    assert_eq!(&heard[..length], b"READY=1\n");
+}
+
+#[test]
+fn systemd_accepts_the_units_and_rates_them_as_hardened() {
     let site = Site::new();
-    let (unit, text) = (site.path("ringcache.service"), read("deploy/systemd/ringcache.service"));
-    fs::write(&unit, text.replace("/usr/bin/ringcache", &format!("{PROGRAM:?}"))).unwrap();
-    let analyze = |args: &[&str]| Outcome::of(command("systemd-analyze").args(args).arg(&unit));
-    // It only warns of a key that it does not know.
-    let verified = analyze(&["verify"]);
-    assert!(!verified.stderr.contains("ringcache.service"), "{}", verified.stderr);
-    verified.bytes();
-    analyze(&["security", "--offline=true", "--threshold=20"]).bytes();
+    for name in ["ringcache.service", "ringcache-tailer.service"] {
+        let (unit, text) = (site.path(name), read(&format!("deploy/systemd/{name}")));
+        fs::write(&unit, text.replace("/usr/bin/ringcache", &format!("{PROGRAM:?}"))).unwrap();
+        let analyze = |args: &[&str]| Outcome::of(command("systemd-analyze").args(args).arg(&unit));
+        // It only warns of a key that it does not know.
+        let verified = analyze(&["verify"]);
+        assert!(!verified.stderr.contains(name), "{}", verified.stderr);
+        verified.bytes();
+        analyze(&["security", "--offline=true", "--threshold=20"]).bytes();
+    }
 }
 
 #[test]
