@@ -1,10 +1,14 @@
 # A node on each host that has the label ringcache=enabled. An engine's pod reaches the one on its
-# own host: give it the label ringcache-client=true, fs.ringcache.servers=ringcache:7460, and in
-# fs.ringcache.token.file the token from the secret ringcache-engine.
+# own host: give it the label ringcache-client=true, fs.ringcache.servers=ringcache:7460, and the
+# two files of the secret ringcache-engine as fs.ringcache.token.file and fs.ringcache.tls.ca.file.
+# The jar shows its token to another pod only over TLS.
 #
+#   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=ringcache \
+#     -addext subjectAltName=DNS:ringcache -addext basicConstraints=CA:FALSE -keyout tls.key -out tls.crt
 #   ringcache token engine --acts-for '*' --credentials credentials.toml > token
-#   kubectl create secret generic ringcache-credentials --from-file=credentials.toml
-#   kubectl create secret generic ringcache-engine --from-file=token
+#   kubectl create secret generic ringcache-credentials \
+#     --from-file=credentials.toml --from-file=tls.crt --from-file=tls.key
+#   kubectl create secret generic ringcache-engine --from-file=token --from-file=tls.crt
 #   kubectl create configmap hadoop-conf --from-file=/etc/hadoop/conf
 #   kubectl label node HOST ringcache=enabled
 #   kubectl apply -f daemonset.yaml     # after setting the image, the origin and the disk
@@ -22,6 +26,8 @@ data:
     http = "0.0.0.0:7461"
     # A change to the secret needs no restart, but takes the kubelet a minute or two to deliver.
     credentials = "/etc/ringcache-credentials/credentials.toml"
+    tls-cert = "/etc/ringcache-credentials/tls.crt"
+    tls-key = "/etc/ringcache-credentials/tls.key"
     log-format = "json"
 ---
 apiVersion: apps/v1
@@ -34,7 +40,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: ringcache}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "7461"}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "7461", prometheus.io/scheme: https}
     spec:
       nodeSelector: {ringcache: enabled}
       automountServiceAccountToken: false
@@ -69,9 +75,8 @@ spec:
           ports:
             - {name: cache, containerPort: 7460}
             - {name: http, containerPort: 7461}
-          # Add `scheme: HTTPS` if the node has a certificate.
           readinessProbe:
-            httpGet: &ready {path: /ready, port: http}
+            httpGet: &ready {path: /ready, port: http, scheme: HTTPS}
             periodSeconds: 5
           startupProbe: {httpGet: *ready, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: *ready, timeoutSeconds: 5, failureThreshold: 6}
