@@ -15,7 +15,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The cache disk {{ $labels.disk }} on {{ $labels.instance }} is out"
+          summary: "The cache disk {{ $labels.disk }} on {{ $labels.instance }} is offline"
           description: Its reads go to the origin. `ringcache status` says why; see also the kernel's log.
       - alert: RingcacheDiskSlow
         expr: rate(ringcache_late_disk_reads_total[5m]) > 0.1
@@ -70,7 +70,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} passes over its L2 bucket: {{ $labels.direction }}"
+          summary: "{{ $labels.instance }} skips its L2 bucket: {{ $labels.direction }}"
           description: Misses go to the origin. Read the log, and run `ringcache doctor`.
       - alert: RingcacheWithoutIoUring
         expr: ringcache_io_uring == 0
@@ -90,7 +90,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.instance }} fetches about as much as it serves"
-          description: See "The cache does not earn its keep" in docs/troubleshooting.md.
+          description: See "The cache does not help" in docs/troubleshooting.md.
       - alert: RingcacheTooSmall
         expr: ringcache_shadow_hit_ratio{size="2"} - ignoring (size) ringcache_shadow_hit_ratio{size="1"} > 0.15
         for: 12h
