@@ -1,52 +1,36 @@
-//! One read-through service, and the front ends that reach it.
+//! One read-through service, and the front ends that reach it. Imports run down this table, and
+//! modules in one row do not import each other.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `args`, `settings` | Flags and the configuration file; what they resolve to |
-//! | `service` | Open gives a handle bound to one version; read gives verified bytes |
-//! | `access` | Granted prefixes, and who sent an HTTP request |
-//! | `l2`, `upstream_args` | The shared bucket; its flags, and those for logging in to origins |
-//! | `policy` | The rules in force, and the shadow cache |
-//! | `freshness` | Answers that a tailer vouches for; pages freed and loaded by its events |
-//! | `cluster` | The ring and its members; replicas, hot stripes and draining |
-//! | `binary` | The binary protocol, on the engine's cores |
-//! | `s3` | The S3 API, on the same cores |
-//! | `admin`, `http`, `telemetry` | `/ready`, `/metrics` and the status document |
-//! | `page`, `history` | The status page, and the traffic that its graphs show |
-//! | `heap` | Giving freed memory back |
-//! | `node`, `systemd` | Starting and stopping all of these |
+//! | `node` | Starting and stopping all that follows |
+//! | `api` | The front ends: the binary protocol, S3, and the admin port |
+//! | `jobs` | Background users of the service: replicating, draining, preloading, invalidating |
+//! | `net`, `service` | Listeners and connection limits; open, read, list, warm and purge |
+//! | `rules`, `metadata`, `upstream`, `membership` | What the service owns |
+//! | `metrics`, `config` | Counters and histograms; every setting |
+//! | `background`, `cache_dir`, `error`, `failure` | Small things that all of them use |
+//!
+//! [`daemon`] is what the tailer's process shares with a node's.
 
-mod access;
-mod admin;
-mod args;
-mod binary;
-mod cluster;
+mod api;
+mod background;
+mod cache_dir;
+pub mod config;
+pub mod daemon;
 mod error;
-mod freshness;
-mod heap;
-mod history;
-mod http;
-mod l2;
+mod failure;
+mod jobs;
+mod membership;
+mod metadata;
+mod metrics;
+mod net;
 mod node;
-mod page;
-mod policy;
-mod s3;
+mod rules;
 mod service;
-mod settings;
-mod systemd;
-mod telemetry;
-mod upstream_args;
-mod walk;
+mod upstream;
 
-pub use access::AccessSettings;
-pub use admin::serve_metrics_behind;
-pub use args::{LogFormat, ServeArgs, parse_address};
-pub use cluster::ClusterArgs;
+pub use config::{LogFormat, RulesNode, RulesSource, ServeArgs};
 pub use error::Error;
-pub use freshness::FreshnessArgs;
-pub use node::{Node, prepare_process, run};
-pub use policy::{PolicyArgs, RulesNode, RulesSource, check_with, explain_with, new_shadow};
-pub use s3::S3Args;
-pub use settings::Settings;
-pub use systemd::notify_ready;
-pub use upstream_args::{KerberosArgs, UpstreamArgs};
+pub use node::{Node, run};
+pub use rules::{check_with, explain_with, new_shadow};

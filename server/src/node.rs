@@ -1,7 +1,6 @@
 //! A running node. Reads are served on the engine's cores; origins, accepting and HTTP have
 //! threads of their own, so that nothing slow runs beside a hit.
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +8,25 @@ use std::time::Duration;
 use ringcache_auth::Authenticator;
 use ringcache_engine::Engine;
 use ringcache_origin::Origin;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-use crate::binary::{Front, Listeners};
-use crate::cluster::Cluster;
-use crate::l2::L2;
-use crate::policy::{Policy, Prepared};
-use crate::s3::S3Port;
-use crate::service::Service;
-use crate::{Error, ServeArgs, Settings, admin, heap, telemetry};
+use crate::api::admin;
+use crate::api::rpc::RpcPort;
+use crate::api::s3::S3Port;
+use crate::background::Background;
+use crate::config::Config;
+use crate::jobs::drain::Drainer;
+use crate::membership::{self, Membership, settle_node_id};
+use crate::metadata::MetadataCache;
+use crate::net::{ConnectionManager, bind_tcp};
+use crate::rules::{InitialRules, Rules};
+use crate::service::replication::Replication;
+use crate::service::{Dependencies, Service};
+use crate::upstream::l2::L2;
+use crate::upstream::{Origins, auth_of};
+use crate::{Error, config, daemon, jobs};
 
 /// How long requests in progress may take to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(2);
@@ -28,23 +34,12 @@ const MAX_ORIGIN_THREADS: usize = 16;
 const MAX_BLOCKING_THREADS: usize = 32;
 
 /// Runs a node until SIGTERM or SIGINT. Call it outside any Tokio runtime.
-pub fn run(args: ServeArgs) -> Result<(), Error> {
-    let settings = Settings::try_from(args)?;
-    let node = Node::start(&settings, |uri| settings.connect(uri))?;
-    let waited = node.runtime().block_on(async {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let s3 = node.s3.map(|address| format!("s3 on {address}\n")).unwrap_or_default();
-        // Whoever started the node may not be listening.
-        let _ =
-            writeln!(std::io::stdout(), "listening on {}\n{s3}http on {}", node.address, node.http);
-        crate::notify_ready();
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        Ok(())
-    });
+pub fn run(config: &Config) -> Result<(), Error> {
+    let node = Node::start(config, |uri| config.connect(uri))?;
+    let s3 = node.s3.map(|address| format!("s3 on {address}\n")).unwrap_or_default();
+    let addresses = format!("listening on {}\n{s3}http on {}", node.address, node.http);
+    let runtime = &node.running.as_ref().expect("a running node").runtime;
+    let waited = runtime.block_on(daemon::announce_and_wait(&addresses));
     tracing::info!("shutting down");
     waited.map_err(Error::system("wait for signals"))
 }
@@ -55,132 +50,164 @@ pub struct Node {
     pub address: SocketAddr,
     pub http: SocketAddr,
     pub s3: Option<SocketAddr>,
-    listeners: JoinSet<()>,
-    policy: Arc<Policy>,
-    authenticator: Arc<Authenticator>,
+    /// `None` only while it stops.
+    running: Option<Running>,
+}
+
+struct Running {
+    tasks: JoinSet<()>,
+    service: Arc<Service>,
     l2: Option<Arc<L2>>,
-    /// These two are `None` only while it stops.
-    service: std::sync::Weak<Service>,
-    front: Option<Arc<Front>>,
-    runtime: Option<Runtime>,
+    connections: Arc<ConnectionManager>,
+    runtime: Runtime,
 }
 
 impl Node {
-    /// `connect` makes the origin for each of the settings' URIs.
+    /// `connect` makes the origin for each of the configuration's URIs.
     pub fn start(
-        settings: &Settings,
+        config: &Config,
         connect: impl Fn(&str) -> Result<Arc<dyn Origin>, ringcache_origin::Error>,
     ) -> Result<Self, Error> {
-        prepare_process();
+        config::check(config)?;
+        daemon::prepare_process();
         let runtime = Builder::new_multi_thread()
-            .worker_threads(settings.engine.cores.clamp(2, MAX_ORIGIN_THREADS))
+            .worker_threads(config.engine().cores.clamp(2, MAX_ORIGIN_THREADS))
             .max_blocking_threads(MAX_BLOCKING_THREADS)
             .thread_name("origin")
             .enable_all()
             .build()
             .map_err(Error::system("start a runtime"))?;
-        let context = runtime.enter();
+        let (context, background) = (runtime.enter(), Background(runtime.handle().clone()));
+
         // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
         let origins: Vec<_> =
-            settings.origins.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
-        let authenticator = Arc::new(settings.access.open_gate(&origins)?);
-        settings.upstream.kerberos.log_in(origins.iter().any(|origin| origin.uses_kerberos()))?;
-        let l2 = settings.upstream.open_l2()?;
-        let prepared = Prepared::new(settings, &origins, runtime.handle())?;
-        let listeners = Listeners::bind(settings)?;
-        let (http_listener, http) = crate::binary::bind_tcp("--http", settings.http)?;
-        let s3_port = settings.s3.as_ref().map(S3Port::bind).transpose()?;
-        let engine = Engine::open(&settings.engine)?;
+            config.origin.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
+        let authenticator = Arc::new(open_authenticator(config, &origins).map_err(Error::Usage)?);
+        config.kerberos.log_in(origins.iter().any(|origin| origin.uses_kerberos()))?;
+        let l2 = config.l2.as_ref().map(|uri| {
+            L2::open(uri, config.l2_deadline, &config.origin_credentials(), background.0.clone())
+        });
+        let l2 = l2.transpose().map_err(|error| Error::Usage(format!("--l2 {error}")))?;
+        let initial_rules = InitialRules::load(config, &origins, &background)?;
+        let rpc_port = RpcPort::bind(config)?;
+        let (http_listener, http) = bind_tcp("--http", config.http)?;
+        let s3_port = config.s3.map(|address| S3Port::bind(address, config)).transpose()?;
+        let engine = Engine::open(&config.engine())?;
 
-        let handle = runtime.handle().clone();
-        let policy = Policy::new(prepared, settings, engine.store().clone(), handle.clone());
-        let mut service = Service::new(
-            settings,
-            &engine,
-            origins,
-            l2.clone(),
-            policy.clone(),
-            authenticator.clone(),
-            handle,
-        );
-        let origins = service.info().origins;
-        service.cluster = Cluster::new(settings, &service.node_id, listeners.address, origins)?;
-        let service = Arc::new(service);
-        let status = service.status();
+        let (address, s3) = (rpc_port.address, s3_port.as_ref().map(|port| port.address));
+        let rules = Rules::new(initial_rules, config, engine.store(), &background);
+        let metadata = MetadataCache::new(config, &origins, background.clone());
+        let stats = engine.store().stats();
+        let node_id = settle_node_id(config, &stats);
+        let fetch_pages = stats.arena_bytes as usize / 4 / engine.store().page_bytes();
+        let origins = Origins::new(origins, fetch_pages);
+        let membership =
+            Membership::new(config, &node_id, address, origins.describe())?.map(Arc::new);
+        let (replication, replication_tasks) = membership.clone().map(Replication::new).unzip();
         tracing::info!(
-            "node {:?} serves {:?} on {} cores with {}; {} pages are on disk",
-            status.node_id,
-            status.origins,
-            status.cores,
-            status.io,
-            status.disks.iter().map(|disk| disk.pages).sum::<u64>(),
+            "node {node_id:?} serves {:?} on {} cores with {}; {} pages are on disk",
+            origins.uris(),
+            engine.cores(),
+            engine.io().name(),
+            stats.disks.iter().map(|disk| disk.pages).sum::<u64>(),
         );
-        let front = Arc::new(Front::new(engine, service.clone(), settings));
-        let (address, mut tasks) = (listeners.address, JoinSet::new());
-        tasks.spawn(listeners.accept_forever(front.clone()));
-        let s3 = s3_port.as_ref().map(|port| port.address);
+        let dependencies = Dependencies {
+            node_id,
+            authenticator,
+            origins,
+            l2: l2.clone(),
+            metadata,
+            rules,
+            membership: membership.clone(),
+            replication,
+            background,
+        };
+        let service = Arc::new(Service::new(config, &engine, dependencies));
+        let connections =
+            Arc::new(ConnectionManager::new(engine, &service.metrics, config.max_connections()));
+
+        let mut tasks = JoinSet::new();
+        let drainer = membership.map(|it| Arc::new(Drainer::new(service.clone(), it)));
+        tasks.spawn(rpc_port.serve(connections.clone(), service.clone(), drainer.clone()));
         if let Some(port) = s3_port {
-            tasks.spawn(port.serve(front.clone(), service.clone()));
+            tasks.spawn(port.serve(connections.clone(), service.clone()));
         }
-        tasks.spawn(heap::trim_when_large(service.store.clone(), settings.engine.memory_bytes));
-        tasks.spawn(crate::freshness::follow(service.clone()));
-        tasks.spawn(crate::cluster::run(service.clone()));
-        if let Some(cluster) = &service.cluster {
-            runtime.block_on(cluster.wait_for_first_try());
+        spawn_jobs(&mut tasks, config, &service)?;
+        if let Some((drainer, queue)) = drainer.zip(replication_tasks) {
+            let joining = drainer.membership.clone();
+            tasks.spawn(async move {
+                let replicate = jobs::replicate::run(&drainer.membership, queue);
+                tokio::join!(membership::follow(&drainer.membership), replicate, drainer.run());
+            });
+            runtime.block_on(joining.wait_for_first_try());
         }
         tasks.spawn(admin::serve(http_listener, service.clone()));
-        tasks.spawn(policy.clone().keep_up());
         drop(context);
-        Ok(Self {
-            address,
-            http,
-            s3,
-            listeners: tasks,
-            service: Arc::downgrade(&service),
-            policy,
-            authenticator,
-            l2,
-            front: Some(front),
-            runtime: Some(runtime),
-        })
-    }
-
-    fn runtime(&self) -> &Runtime {
-        self.runtime.as_ref().expect("a running node")
+        let running = Some(Running { tasks, service, l2, connections, runtime });
+        Ok(Self { address, http, s3, running })
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        let (Some(front), Some(runtime)) = (self.front.take(), self.runtime.take()) else { return };
+        let Some(Running { mut tasks, service, l2, connections, runtime }) = self.running.take()
+        else {
+            return;
+        };
         runtime.block_on(async {
-            self.listeners.shutdown().await;
-            let _ = tokio::time::timeout(GRACE, front.drain()).await;
-            if let Some(service) = self.service.upgrade() {
-                let _ = tokio::time::timeout(GRACE, service.settle()).await;
-            }
-            if let Some(l2) = &self.l2 {
-                let _ = tokio::time::timeout(GRACE, l2.drain()).await;
+            tasks.shutdown().await;
+            let _ = timeout(GRACE, connections.drain()).await;
+            let _ = timeout(GRACE, service.fetcher.settle()).await;
+            if let Some(l2) = &l2 {
+                let _ = timeout(GRACE, l2.uploads.drain()).await;
             }
         });
-        drop(front);
-        self.policy.finish();
-        self.authenticator.finish();
+        drop(connections);
+        service.rules.usage.finish();
+        service.authenticator().finish();
         // A call to a hung origin must not hold up the exit.
         runtime.shutdown_background();
     }
 }
 
-/// What any long-running ringcache process needs first: descriptors, and a metrics recorder.
-pub fn prepare_process() {
-    raise_open_file_limit();
-    telemetry::install();
+fn open_authenticator(
+    config: &Config,
+    origins: &[Arc<dyn Origin>],
+) -> Result<Authenticator, String> {
+    for origin in origins.iter().filter(|origin| origin.uses_kerberos()) {
+        config.access.may_front_kerberos(origin.uri())?;
+    }
+    config.own_credentials.credentials().check()?;
+    let auth: Vec<_> = origins.iter().map(|origin| auth_of(&**origin)).collect();
+    let authenticator = Authenticator::open(&config.access, &auth)?;
+    if authenticator.authenticates() {
+        origins.iter().for_each(|origin| origin.refuse_links());
+    }
+    Ok(authenticator)
 }
 
-/// The usual soft limit of 1,024 is below the number of connections that a node takes.
-fn raise_open_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        tracing::warn!("cannot raise the limit on open files: {error}");
+fn spawn_jobs(
+    tasks: &mut JoinSet<()>,
+    config: &Config,
+    service: &Arc<Service>,
+) -> Result<(), Error> {
+    let (metrics, usage) = (service.metrics.clone(), service.rules.usage.clone());
+    tasks.spawn(async move { metrics.sample().await });
+    tasks.spawn(async move { usage.drain().await });
+    tasks.spawn(jobs::trim_heap::run(service.store.clone(), config.engine().memory_bytes));
+    if let Some(reloader) = service.rules.reloader.clone() {
+        tasks.spawn(reloader.run());
+        tasks.spawn(jobs::relabel::run(service.clone()));
     }
+    if let Some(tailers) = config.tailers().map_err(Error::Usage)? {
+        for cache in &service.metadata.origins {
+            tasks.spawn(jobs::invalidate::run(
+                service.clone(),
+                cache.clone(),
+                tailers.clone(),
+                config,
+            ));
+        }
+    }
+    Ok(())
 }

@@ -4,9 +4,9 @@ use crate::exit::usage;
 use crate::output::start_logging;
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
-    let flag = args.log_format;
-    let args = args.with_config_file();
-    start_logging(args.as_ref().map_or(flag, |args| args.log_format));
-    args.and_then(ringcache_server::run)
+    let config = args.load();
+    start_logging(Some(config.as_ref().unwrap_or(&args.flags).log_format));
+    config
+        .and_then(|config| ringcache_server::run(&config))
         .map_err(|error| if error.is_usage() { usage(error) } else { error.into() })
 }

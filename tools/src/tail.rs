@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,12 +6,10 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use ringcache_auth::{AccessArgs, Authenticator, OriginAuth};
 use ringcache_origin::ErrorKind;
-use ringcache_server::{
-    LogFormat, notify_ready, parse_address, prepare_process, serve_metrics_behind,
-};
+use ringcache_server::config::{KerberosConfig, LogFormat, parse_address};
+use ringcache_server::daemon::{announce_and_wait, prepare_process, serve_metrics};
 use ringcache_tailer::{Limits, Tailer};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::exit::usage;
 
@@ -50,7 +47,7 @@ pub struct Args {
     #[arg(long, ignore_case = true)]
     pub log_format: Option<LogFormat>,
     #[command(flatten)]
-    kerberos: ringcache_server::KerberosArgs,
+    kerberos: KerberosConfig,
     #[command(flatten)]
     access: AccessArgs,
 }
@@ -77,21 +74,15 @@ pub fn run(args: Args) -> Result<()> {
         if let Some(address) = args.http {
             let http = bind("--http", address).await?;
             addresses += &format!("\nhttp on {}", http.local_addr()?);
-            tokio::spawn(serve_metrics_behind(http, authenticator.clone()));
+            tokio::spawn(serve_metrics(http, authenticator.clone()));
         }
         let tailer = Tailer::start(logs, limits).await.map_err(|error| match error.kind {
             ErrorKind::Misconfigured => usage(error),
             _ => error.into(),
         })?;
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        // Whoever started the tailer may not be listening.
-        let _ = writeln!(std::io::stdout(), "{addresses}");
-        notify_ready();
         tokio::select! {
             () = tailer.serve_behind(listener, authenticator.clone()) => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            waited = announce_and_wait(&addresses) => waited?,
         }
         authenticator.finish();
         Ok(())

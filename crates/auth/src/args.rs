@@ -9,7 +9,6 @@ use crate::tls;
 
 /// What a process that listens demands of its callers.
 #[derive(clap::Args, Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct AccessArgs {
     /// Make callers prove who they are, by the tokens and keys in this file. `ringcache token`
     /// adds to it [default: this host's users are known by their ids]
@@ -31,12 +30,11 @@ pub struct AccessArgs {
 
 /// What a process shows to the servers and tailers that it calls.
 #[derive(clap::Args, Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct CredentialArgs {
     /// A file with the token to show to servers and tailers
     #[arg(long, value_name = "FILE", env = "RINGCACHE_TOKEN_FILE")]
     pub token_file: Option<PathBuf>,
-    /// Call servers and tailers over TLS, and trust the authorities in this PEM file
+    /// Call servers and tailers over TLS, and trust the CA certificates in this PEM file
     #[arg(long, value_name = "FILE", env = "RINGCACHE_TLS_CA")]
     pub tls_ca: Option<PathBuf>,
     /// Show the token to a port of this host that this user holds [default: only to root,
@@ -48,7 +46,6 @@ pub struct CredentialArgs {
 }
 
 #[derive(clap::Args, Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ZookeeperArgs {
     /// A file with NAME:PASSWORD. Only its holders can change what is written to ZooKeeper
     #[arg(long, value_name = "FILE", env = "RINGCACHE_ZK_SECRET_FILE")]
@@ -56,17 +53,6 @@ pub struct ZookeeperArgs {
 }
 
 impl AccessArgs {
-    /// Fills in what these leave open from `other`.
-    pub fn or(self, other: Self) -> Self {
-        Self {
-            credentials: self.credentials.or(other.credentials),
-            tls_cert: self.tls_cert.or(other.tls_cert),
-            tls_key: self.tls_key.or(other.tls_key),
-            audit_log: self.audit_log.or(other.audit_log),
-            allow_unauthenticated: self.allow_unauthenticated || other.allow_unauthenticated,
-        }
-    }
-
     /// Whether to listen here is safe with no further consent.
     pub fn protects(&self, address: SocketAddr) -> bool {
         let is_local = address.ip().to_canonical().is_loopback();
@@ -90,16 +76,17 @@ impl AccessArgs {
 
     /// What each configured file holds, or what is wrong with it.
     pub fn check(&self) -> Vec<Result<String, String>> {
-        let roster = self.credentials.clone().map(|path| {
-            let roster = CredentialStore::parse(&path, &read_all(std::array::from_ref(&path))?[0])?;
-            Ok(format!("{path:?} has {}", roster.summary()))
+        let credentials = self.credentials.clone().map(|path| {
+            let credentials =
+                CredentialStore::parse(&path, &read_all(std::array::from_ref(&path))?[0])?;
+            Ok(format!("{path:?} has {}", credentials.summary()))
         });
         let certificate = self.tls_files().transpose().map(|files| {
             let files = files?;
             tls::configure(&files, &read_all(&files)?)?;
             Ok(format!("the certificate {:?} matches its key", files[0]))
         });
-        roster.into_iter().chain(certificate).collect()
+        credentials.into_iter().chain(certificate).collect()
     }
 
     pub(crate) fn tls_files(&self) -> Result<Option<[PathBuf; 2]>, String> {
@@ -112,17 +99,6 @@ impl AccessArgs {
 }
 
 impl CredentialArgs {
-    /// Fills in what these leave open from `other`.
-    pub fn or(self, other: Self) -> Self {
-        let zk_secret_file = self.zookeeper.zk_secret_file.or(other.zookeeper.zk_secret_file);
-        Self {
-            token_file: self.token_file.or(other.token_file),
-            tls_ca: self.tls_ca.or(other.tls_ca),
-            server_user: self.server_user.or(other.server_user),
-            zookeeper: ZookeeperArgs { zk_secret_file },
-        }
-    }
-
     pub fn credentials(&self) -> Credentials {
         let mut credentials = self.zookeeper.credentials();
         (credentials.token_file, credentials.tls_ca) =

@@ -1,5 +1,6 @@
 //! The one place where a proof becomes a [`Caller`], and where refusals are recorded.
 
+use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -17,7 +18,7 @@ use crate::credential_store::{CredentialStore, EVERYONE, Role, TokenHash};
 use crate::handshakes::HandshakeLimiter;
 use crate::local::LocalUsers;
 use crate::reloaded::{Loaded, Reloaded, keep_loaded};
-use crate::{AccessArgs, Caller, HandshakePermit, OriginAuth, Peer, S3Key, tls};
+use crate::{AccessArgs, Caller, HandshakePermit, OriginAuth, Peer, S3Key, Stream, tls};
 
 /// Anything shorter could be guessed.
 const MIN_TOKEN_BYTES: usize = 16;
@@ -25,17 +26,17 @@ const MIN_TOKEN_BYTES: usize = 16;
 /// The default goes by user ids, encrypts nothing and records nothing.
 #[derive(Default)]
 pub struct Authenticator {
-    roster: Option<Reloaded<CredentialStore>>,
-    pub(crate) tls: Option<Reloaded<ServerConfig>>,
+    credentials: Option<Reloaded<CredentialStore>>,
+    tls: Option<Reloaded<ServerConfig>>,
     audit: Option<Arc<Audit>>,
-    lobby: HandshakeLimiter,
+    handshakes: HandshakeLimiter,
     local: LocalUsers,
 }
 
 impl Authenticator {
     /// Reads the files that `args` name, and follows their changes for as long as it lives.
     pub fn open(args: &AccessArgs, origins: &[OriginAuth]) -> Result<Self, String> {
-        let roster = args.credentials.clone().map(|path| {
+        let credentials = args.credentials.clone().map(|path| {
             warn_if_exposed(&path);
             keep_loaded(
                 "credentials",
@@ -51,22 +52,22 @@ impl Authenticator {
         describe_counter!("ringcache_denials_total", "Callers and requests that were refused");
         counter!("ringcache_denials_total").increment(0);
         Ok(Self {
-            roster: roster.transpose()?,
+            credentials: credentials.transpose()?,
             tls: tls.transpose()?,
             audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
-            lobby: HandshakeLimiter::default(),
+            handshakes: HandshakeLimiter::default(),
             local: LocalUsers::new(origins),
         })
     }
 
     /// Whether there is a credentials file.
     pub fn authenticates(&self) -> bool {
-        self.roster.is_some()
+        self.credentials.is_some()
     }
 
     /// How the credentials file stands, if there is one.
     pub fn status(&self) -> Option<status::Credentials> {
-        let loaded = self.roster.as_ref()?.borrow();
+        let loaded = self.credentials.as_ref()?.borrow();
         Some(status::Credentials { problem: loaded.problem.clone(), expired: loaded.expired })
     }
 
@@ -87,23 +88,41 @@ impl Authenticator {
     }
 
     /// Waits for room for one more connection that has yet to prove itself.
-    pub async fn place(&self) -> HandshakePermit {
+    pub async fn handshake_permit(&self) -> HandshakePermit {
         if self.authenticates() || self.tls.is_some() {
-            self.lobby.enter().await
+            self.handshakes.acquire().await
         } else {
             HandshakePermit::default()
         }
     }
 
+    pub fn encrypts(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Does the TLS handshake, if there is a certificate, on a port of the binary protocol.
+    pub async fn secure(
+        &self,
+        socket: TcpStream,
+        permit: &HandshakePermit,
+    ) -> io::Result<Box<dyn Stream>> {
+        self.accept_tls(socket, permit, &tls::rpc_refusal()).await
+    }
+
+    /// The same on an HTTP port.
+    pub async fn secure_http(&self, socket: TcpStream) -> io::Result<Box<dyn Stream>> {
+        self.accept_tls(socket, &HandshakePermit::default(), tls::HTTP_REFUSAL).await
+    }
+
     /// `token` is empty if none was shown. On a Unix socket the peer's user id then serves.
     pub async fn identify(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
-        let Some(roster) = self.roster() else {
+        let Some(credentials) = self.credentials() else {
             let caller = self.local.identify(peer).await;
             return caller.map_err(|cause| self.refuse("connect", peer, cause.into()));
         };
         let refusal = match (peer, token.len()) {
             (Peer::Unix { uid }, 0) => {
-                let role = self.local_role(&roster, uid, self.local.name_of(uid).await);
+                let role = self.local_role(&credentials, uid, self.local.name_of(uid).await);
                 return Ok(Caller::new(Some(peer), Proof::Uid(uid), role));
             }
             _ if self.status().is_some_and(|file| file.expired) => {
@@ -115,7 +134,7 @@ impl Authenticator {
             (_, 1..MIN_TOKEN_BYTES) => format!("the token is shorter than {MIN_TOKEN_BYTES} bytes"),
             _ => {
                 let hash = TokenHash::of(token);
-                if let Some(role) = roster.tokens.get(&hash).cloned() {
+                if let Some(role) = credentials.tokens.get(&hash).cloned() {
                     return Ok(Caller::new(Some(peer), Proof::Token(hash), role));
                 }
                 format!("the token whose SHA-256 starts {} is unknown or revoked", hash.short())
@@ -125,32 +144,32 @@ impl Authenticator {
     }
 
     /// As [`Self::identify`], where someone who is not known is let in with no rights.
-    pub async fn identify_visitor(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
+    pub async fn identify_http(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
         if (self.authenticates() && token.is_empty())
             || matches!(peer, Peer::LocalTcp { uid: None, .. })
         {
-            return Ok(Caller::stranger(peer));
+            return Ok(Caller::anonymous(peer));
         }
         self.identify(peer, token).await
     }
 
     /// Returns once the caller's entry is gone or changed. Its connection must then end.
     pub async fn revoked(&self, caller: &Caller) -> Failure {
-        let stands = |roster: &CredentialStore| match caller.proof {
-            Proof::Token(hash) => roster.tokens.get(&hash) == Some(&caller.role),
+        let stands = |credentials: &CredentialStore| match caller.proof {
+            Proof::Token(hash) => credentials.tokens.get(&hash) == Some(&caller.role),
             Proof::Uid(uid) => {
-                self.local_role(roster, uid, caller.role.user.clone()) == caller.role
+                self.local_role(credentials, uid, caller.role.user.clone()) == caller.role
             }
             Proof::NotNeeded | Proof::Missing | Proof::S3 => true,
         };
         // A user id needs no entry, but the handles that it got by a grant must end too.
-        let mut was_in_force = false;
+        let mut was_valid = false;
         let ends = |loaded: &Loaded<CredentialStore>| {
-            was_in_force |= !loaded.expired;
-            (was_in_force && loaded.expired) || !stands(&loaded.value)
+            was_valid |= !loaded.expired;
+            (was_valid && loaded.expired) || !stands(&loaded.value)
         };
-        if let Some(mut roster) = self.roster.clone()
-            && roster.wait_for(ends).await.is_ok()
+        if let Some(mut credentials) = self.credentials.clone()
+            && credentials.wait_for(ends).await.is_ok()
         {
             let message = format!("the rights of {caller} were changed or revoked");
             return Failure::new(Code::Unauthenticated, message);
@@ -159,7 +178,7 @@ impl Authenticator {
     }
 
     pub fn s3_key(&self, id: &str) -> Option<S3Key> {
-        self.roster()?.s3_keys.get(id).cloned()
+        self.credentials()?.s3_keys.get(id).cloned()
     }
 
     /// Returns once the key that `in_use` then names is gone.
@@ -167,8 +186,8 @@ impl Authenticator {
         let is_gone = |loaded: &Loaded<CredentialStore>| {
             in_use().is_some_and(|id| !loaded.value.s3_keys.contains_key(&id))
         };
-        if let Some(mut roster) = self.roster.clone()
-            && roster.wait_for(is_gone).await.is_ok()
+        if let Some(mut credentials) = self.credentials.clone()
+            && credentials.wait_for(is_gone).await.is_ok()
         {
             return;
         }
@@ -186,8 +205,8 @@ impl Authenticator {
 
     /// What `user` may read where the origin checks nobody. `None` if that is everything.
     pub fn grants(&self, user: &str) -> Option<Vec<String>> {
-        let roster = self.roster()?;
-        let lists = [user, EVERYONE].into_iter().filter_map(|name| roster.grants.get(name));
+        let credentials = self.credentials()?;
+        let lists = [user, EVERYONE].into_iter().filter_map(|name| credentials.grants.get(name));
         Some(lists.flatten().cloned().collect())
     }
 
@@ -243,18 +262,30 @@ impl Authenticator {
         self.audit.iter().for_each(|audit| audit.flush());
     }
 
+    async fn accept_tls(
+        &self,
+        socket: TcpStream,
+        permit: &HandshakePermit,
+        refusal: &[u8],
+    ) -> io::Result<Box<dyn Stream>> {
+        let Some(config) = self.tls.as_ref().map(|config| config.borrow().value.clone()) else {
+            return Ok(Box::new(socket));
+        };
+        permit.within(tls::accept(config, socket, refusal)).await.ok_or(io::ErrorKind::TimedOut)?
+    }
+
     fn refuse(&self, action: &str, peer: Peer, reason: String) -> Failure {
         let failure = Failure::new(Code::Unauthenticated, reason);
-        self.record(&Caller::stranger(peer), action, None, Some(&failure));
+        self.record(&Caller::anonymous(peer), action, None, Some(&failure));
         failure
     }
 
-    fn roster(&self) -> Option<Arc<CredentialStore>> {
-        self.roster.as_ref().map(|roster| roster.borrow().value.clone())
+    fn credentials(&self) -> Option<Arc<CredentialStore>> {
+        self.credentials.as_ref().map(|credentials| credentials.borrow().value.clone())
     }
 
-    fn local_role(&self, roster: &CredentialStore, uid: u32, user: String) -> Arc<Role> {
-        roster.locals.get(&user).cloned().unwrap_or_else(|| {
+    fn local_role(&self, credentials: &CredentialStore, uid: u32, user: String) -> Arc<Role> {
+        credentials.locals.get(&user).cloned().unwrap_or_else(|| {
             Arc::new(Role { user, admin: self.local.is_privileged(uid), acts_for: Vec::new() })
         })
     }

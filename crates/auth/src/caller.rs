@@ -45,7 +45,7 @@ pub(crate) enum Proof {
 }
 
 impl Caller {
-    /// The server, on an errand of its own.
+    /// The server, in a background job.
     pub fn server() -> Self {
         Self::trusted(None)
     }
@@ -66,7 +66,7 @@ impl Caller {
     }
 
     /// Someone with no rights.
-    pub fn stranger(peer: Peer) -> Self {
+    pub fn anonymous(peer: Peer) -> Self {
         Self::new(Some(peer), Proof::Missing, Arc::default())
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hex::FromHex;
 
-use crate::entry::{Entry, Kind, Mistake, entries};
+use crate::entry::{Entry, Kind, SyntaxError, entries};
 
 /// Stands for every user, in `acts_for` and as a grant's `user`.
 pub(crate) const EVERYONE: &str = "*";
@@ -54,12 +54,12 @@ pub(crate) struct CredentialStore {
 
 impl CredentialStore {
     pub fn parse(path: &Path, text: &str) -> Result<Self, String> {
-        let mut roster = Self::default();
-        let added = entries(text).and_then(|all| all.iter().try_for_each(|it| roster.add(it)));
-        added.map(|()| roster).map_err(|mistake| {
-            let before = text.bytes().take(mistake.span().start);
+        let mut credentials = Self::default();
+        let added = entries(text).and_then(|all| all.iter().try_for_each(|it| credentials.add(it)));
+        added.map(|()| credentials).map_err(|error| {
+            let before = text.bytes().take(error.span().start);
             let line = before.filter(|byte| *byte == b'\n').count() + 1;
-            format!("{path:?}, line {line}: {}", mistake.get_ref())
+            format!("{path:?}, line {line}: {}", error.get_ref())
         })
     }
 
@@ -68,19 +68,19 @@ impl CredentialStore {
         format!("{tokens} tokens, {keys} S3 keys and grants to {grantees} users")
     }
 
-    fn add(&mut self, entry: &Entry<'_>) -> Result<(), Mistake> {
+    fn add(&mut self, entry: &Entry<'_>) -> Result<(), SyntaxError> {
         let user = entry.text("user")?;
         if user == EVERYONE && !matches!(entry.kind, Kind::Grant) {
-            return Err(entry.mistake("user", "must be one user's name; see acts_for"));
+            return Err(entry.error_at("user", "must be one user's name; see acts_for"));
         }
         let role = |user| {
             let (admin, acts_for) = (entry.flag("admin")?, entry.list("acts_for")?);
-            Ok::<_, Mistake>(Arc::new(Role { user, admin, acts_for }))
+            Ok::<_, SyntaxError>(Arc::new(Role { user, admin, acts_for }))
         };
         let (key, is_repeated) = match entry.kind {
             Kind::Token => {
                 let hash = <[u8; 32]>::from_hex(entry.text("sha256")?).map_err(|_| {
-                    entry.mistake("sha256", "must be the token's hash: 64 hexadecimal digits")
+                    entry.error_at("sha256", "must be the token's hash: 64 hexadecimal digits")
                 })?;
                 ("sha256", self.tokens.insert(TokenHash(hash), role(user)?).is_some())
             }
@@ -97,12 +97,12 @@ impl CredentialStore {
                 };
                 if !prefixes.iter().all(is_sound) {
                     let form = "takes absolute paths and URIs, with no .. and no wildcard";
-                    return Err(entry.mistake("read", form));
+                    return Err(entry.error_at("read", form));
                 }
                 self.grants.entry(user).or_default().extend(prefixes);
                 return Ok(());
             }
         };
-        if is_repeated { Err(entry.mistake(key, "repeats an earlier entry's")) } else { Ok(()) }
+        if is_repeated { Err(entry.error_at(key, "repeats an earlier entry's")) } else { Ok(()) }
     }
 }

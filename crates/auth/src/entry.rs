@@ -22,7 +22,7 @@ pub(crate) enum Kind {
 }
 
 /// A mistake, and where in the text it lies.
-pub(crate) type Mistake = Spanned<String>;
+pub(crate) type SyntaxError = Spanned<String>;
 
 /// One `[[kind]]` and its keys.
 pub(crate) struct Entry<'a> {
@@ -33,24 +33,24 @@ pub(crate) struct Entry<'a> {
     pairs: Vec<Range<usize>>,
 }
 
-pub(crate) fn entries(text: &str) -> Result<Vec<Entry<'_>>, Mistake> {
+pub(crate) fn entries(text: &str) -> Result<Vec<Entry<'_>>, SyntaxError> {
     let document = DeTable::parse(text)
-        .map_err(|error| mistake(error.span().unwrap_or_default(), error.message()))?;
+        .map_err(|error| error_at(error.span().unwrap_or_default(), error.message()))?;
     let mut entries = Vec::new();
     for (name, value) in document.into_inner() {
         let expected = "expected [[token]], [[local]], [[s3_key]] or [[grant]]";
         let found = KINDS.iter().find(|(known, ..)| is_spelling_of(known, name.get_ref()));
-        let &(name, kind, keys) = found.ok_or_else(|| mistake(name.span(), expected))?;
+        let &(name, kind, keys) = found.ok_or_else(|| error_at(name.span(), expected))?;
         for item in one_or_many(&value) {
             let DeValue::Table(table) = item.get_ref() else {
-                return Err(mistake(item.span(), expected));
+                return Err(error_at(item.span(), expected));
             };
             let mut entry =
                 Entry { kind, span: item.span(), values: Vec::new(), pairs: Vec::new() };
             for (key, value) in table {
                 let known = keys.iter().find(|known| is_spelling_of(known, key.get_ref()));
                 let known = known.filter(|known| entry.get(known).is_none()).ok_or_else(|| {
-                    mistake(key.span(), format!("[[{name}]] takes {}, once each", keys.join(", ")))
+                    error_at(key.span(), format!("[[{name}]] takes {}, once each", keys.join(", ")))
                 })?;
                 entry.values.push((known, value.clone()));
                 entry.pairs.push(key.span().start..value.span().end);
@@ -63,17 +63,17 @@ pub(crate) fn entries(text: &str) -> Result<Vec<Entry<'_>>, Mistake> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn text(&self, key: &str) -> Result<String, Mistake> {
-        text(key, self.get(key).ok_or_else(|| self.mistake(key, "is missing"))?)
+    pub fn text(&self, key: &str) -> Result<String, SyntaxError> {
+        text(key, self.get(key).ok_or_else(|| self.error_at(key, "is missing"))?)
     }
 
-    pub fn list(&self, key: &str) -> Result<Vec<String>, Mistake> {
+    pub fn list(&self, key: &str) -> Result<Vec<String>, SyntaxError> {
         self.get(key).into_iter().flat_map(one_or_many).map(|item| text(key, item)).collect()
     }
 
-    pub fn flag(&self, key: &str) -> Result<bool, Mistake> {
+    pub fn flag(&self, key: &str) -> Result<bool, SyntaxError> {
         let flag = self.get(key).map_or(Some(false), |value| value.get_ref().as_bool());
-        flag.ok_or_else(|| self.mistake(key, "must be true or false, without quotes"))
+        flag.ok_or_else(|| self.error_at(key, "must be true or false, without quotes"))
     }
 
     /// Where it lies in the text: its header or its braces, and its keys.
@@ -81,9 +81,9 @@ impl<'a> Entry<'a> {
         self.pairs.iter().chain([&self.span]).cloned()
     }
 
-    pub fn mistake(&self, key: &str, complaint: &str) -> Mistake {
+    pub fn error_at(&self, key: &str, complaint: &str) -> SyntaxError {
         let span = self.get(key).map_or(self.span.clone(), Spanned::span);
-        mistake(span, format!("{key} {complaint}"))
+        error_at(span, format!("{key} {complaint}"))
     }
 
     fn get(&self, key: &str) -> Option<&Spanned<DeValue<'a>>> {
@@ -91,9 +91,10 @@ impl<'a> Entry<'a> {
     }
 }
 
-fn text(key: &str, value: &Spanned<DeValue<'_>>) -> Result<String, Mistake> {
+fn text(key: &str, value: &Spanned<DeValue<'_>>) -> Result<String, SyntaxError> {
     let text = value.get_ref().as_str().map(str::trim).filter(|text| !text.is_empty());
-    text.map(Into::into).ok_or_else(|| mistake(value.span(), format!("{key} needs text in quotes")))
+    text.map(Into::into)
+        .ok_or_else(|| error_at(value.span(), format!("{key} needs text in quotes")))
 }
 
 fn one_or_many<'v, 'a>(value: &'v Spanned<DeValue<'a>>) -> &'v [Spanned<DeValue<'a>>] {
@@ -104,6 +105,6 @@ fn is_spelling_of(known: &str, written: &str) -> bool {
     written.replace('-', "_").eq_ignore_ascii_case(known)
 }
 
-fn mistake(span: Range<usize>, message: impl Into<String>) -> Mistake {
+fn error_at(span: Range<usize>, message: impl Into<String>) -> SyntaxError {
     Spanned::new(span, message.into())
 }

@@ -1,4 +1,4 @@
-//! Connections that have yet to prove themselves get few places and little time, so that they can
+//! Connections that have yet to prove themselves are few and get little time, so that they can
 //! neither take much memory nor keep known callers out for long.
 
 use std::sync::Arc;
@@ -7,27 +7,27 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-const PLACES: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(10);
-const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(2);
+const MAX_HANDSHAKES: usize = 256;
+const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT_WHEN_FULL: Duration = Duration::from_secs(2);
 const CHECK: Duration = Duration::from_millis(250);
 
 pub(crate) struct HandshakeLimiter(Arc<Semaphore>);
 
 impl Default for HandshakeLimiter {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(PLACES)))
+        Self(Arc::new(Semaphore::new(MAX_HANDSHAKES)))
     }
 }
 
 impl HandshakeLimiter {
-    pub async fn enter(&self) -> HandshakePermit {
+    pub async fn acquire(&self) -> HandshakePermit {
         let permit = self.0.clone().acquire_owned().await.ok();
         HandshakePermit { permit, since: Instant::now() }
     }
 }
 
-/// One connection's place. Drop it once the caller is known.
+/// One connection's permit. Drop it once the caller is known.
 pub struct HandshakePermit {
     permit: Option<OwnedSemaphorePermit>,
     since: Instant,
@@ -53,8 +53,8 @@ impl HandshakePermit {
     pub async fn expired(&self) {
         let is_full =
             || self.permit.as_ref().is_some_and(|it| it.semaphore().available_permits() == 0);
-        tokio::time::sleep_until(self.since + PATIENCE_WHEN_FULL).await;
-        while self.since.elapsed() < PATIENCE && !is_full() {
+        tokio::time::sleep_until(self.since + TIMEOUT_WHEN_FULL).await;
+        while self.since.elapsed() < TIMEOUT && !is_full() {
             tokio::time::sleep(CHECK).await;
         }
     }

@@ -72,7 +72,7 @@ impl LocalUsers {
                             without address translation, or use --socket or --credentials");
             }
             Peer::Tcp(_) if self.all_simple => return Ok(Caller::trusted(Some(peer))),
-            Peer::Tcp(_) => return Ok(Caller::stranger(peer)),
+            Peer::Tcp(_) => return Ok(Caller::anonymous(peer)),
         };
         let admin = self.is_privileged(uid);
         let acts_for = Vec::from_iter((admin || self.all_simple).then(|| EVERYONE.into()));

@@ -19,7 +19,7 @@ pub(crate) struct Loaded<T> {
     pub value: Arc<T>,
     /// Why the files cannot be used.
     pub problem: Option<String>,
-    /// Whether the fallback has taken the last good value's place.
+    /// Whether the fallback has taken the last good value's permit.
     pub expired: bool,
 }
 

@@ -32,7 +32,7 @@ impl RevokeArgs {
         let path = &self.credentials;
         let _lock = file::lock(path)?;
         let text = read_secret_file(path)?;
-        let roster = CredentialStore::parse(path, &text)
+        let credentials = CredentialStore::parse(path, &text)
             .map_err(|cause| format!("nothing was revoked, as the file has a mistake: {cause}"))?;
         let all = entries(&text).unwrap_or_default();
         let (revoked, kept): (Vec<_>, Vec<_>) = all.iter().partition(|entry| self.selects(entry));
@@ -53,7 +53,7 @@ impl RevokeArgs {
         let alike = alike.filter(|it| it.text("user").ok().map(|name| name.to_lowercase()) == user);
         lines.extend(alike.map(|it| format!("kept {}, as names differ by case", name(it))));
         if let (Some(user), None) = (&self.user, &self.id)
-            && (roster.grants.contains_key(user) || roster.locals.contains_key(user))
+            && (credentials.grants.contains_key(user) || credentials.locals.contains_key(user))
         {
             lines.push(format!(
                 "kept the [[grant]] and [[local]] entries of {user:?}, which hold on the Unix \

@@ -14,11 +14,9 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use crate::{Authenticator, HandshakePermit};
-
 /// The first byte of every TLS connection.
 const HANDSHAKE: u8 = 0x16;
-const HTTP_REFUSAL: &[u8] =
+pub(crate) const HTTP_REFUSAL: &[u8] =
     b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n\r\nthis port speaks TLS: use https://\n";
 /// Closing with input unread resets the connection, which can destroy the refusal.
 const LINGER: Duration = Duration::from_millis(200);
@@ -28,50 +26,30 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-impl Authenticator {
-    pub fn encrypts(&self) -> bool {
-        self.tls.is_some()
-    }
+/// What a caller in the clear is told on a port of the binary protocol.
+pub(crate) fn rpc_refusal() -> BytesMut {
+    let advice = "this port speaks TLS: give --tls-ca, or fs.ringcache.tls.ca.file";
+    let mut refusal = BytesMut::new();
+    // As the answer to the Hello, which is request 1 of the Rust client and of the jar.
+    Reply::Failure(Failure::new(Code::Unauthenticated, advice)).encode(RequestId(1), &mut refusal);
+    refusal
+}
 
-    /// Does the handshake, if there is a certificate, on a port of the binary protocol.
-    pub async fn secure(
-        &self,
-        socket: TcpStream,
-        place: &HandshakePermit,
-    ) -> io::Result<Box<dyn Stream>> {
-        let advice = "this port speaks TLS: give --tls-ca, or fs.ringcache.tls.ca.file";
-        let mut refusal = BytesMut::new();
-        // As the answer to the Hello, which is request 1 of the Rust client and of the jar.
-        Reply::Failure(Failure::new(Code::Unauthenticated, advice))
-            .encode(RequestId(1), &mut refusal);
-        place.within(self.shake_hands(socket, &refusal)).await.ok_or(io::ErrorKind::TimedOut)?
+pub(crate) async fn accept(
+    config: Arc<ServerConfig>,
+    mut socket: TcpStream,
+    refusal: &[u8],
+) -> io::Result<Box<dyn Stream>> {
+    let mut first = [0];
+    if socket.peek(&mut first).await? == 0 || first[0] == HANDSHAKE {
+        // Boxed, or every connection's task would keep room for a handshake.
+        return Ok(Box::new(Box::pin(TlsAcceptor::from(config).accept(socket)).await?));
     }
-
-    /// The same on an HTTP port.
-    pub async fn secure_http(&self, socket: TcpStream) -> io::Result<Box<dyn Stream>> {
-        let place = HandshakePermit::default();
-        place.within(self.shake_hands(socket, HTTP_REFUSAL)).await.ok_or(io::ErrorKind::TimedOut)?
-    }
-
-    async fn shake_hands(
-        &self,
-        mut socket: TcpStream,
-        refusal: &[u8],
-    ) -> io::Result<Box<dyn Stream>> {
-        let Some(config) = self.tls.as_ref().map(|config| config.borrow().value.clone()) else {
-            return Ok(Box::new(socket));
-        };
-        let mut first = [0];
-        if socket.peek(&mut first).await? == 0 || first[0] == HANDSHAKE {
-            // Boxed, or every connection's task would keep room for a handshake.
-            return Ok(Box::new(Box::pin(TlsAcceptor::from(config).accept(socket)).await?));
-        }
-        socket.write_all(refusal).await?;
-        socket.shutdown().await?;
-        let mut nowhere = tokio::io::sink();
-        let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere)).await;
-        Err(io::Error::other("the caller does not speak TLS"))
-    }
+    socket.write_all(refusal).await?;
+    socket.shutdown().await?;
+    let mut nowhere = tokio::io::sink();
+    let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere)).await;
+    Err(io::Error::other("the caller does not speak TLS"))
 }
 
 /// The PEM parser's errors quote lines, which may be a key's, so they are not passed on.

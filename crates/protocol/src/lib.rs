@@ -12,7 +12,6 @@ mod reply;
 mod request;
 mod rules;
 pub mod status;
-pub mod vitals;
 mod watch;
 mod wire;
 

@@ -35,6 +35,40 @@ pub struct Status {
     pub cluster: Option<Cluster>,
     /// `None` on a node without a credentials file.
     pub credentials: Option<Credentials>,
+    /// Over the last minute. `None` if there were no such requests.
+    pub read_latency: Option<Latency>,
+    pub open_latency: Option<Latency>,
+    /// The allocator's sizes, smallest first.
+    pub segments: Vec<Segments>,
+    /// One for each origin that has a tailer.
+    pub tailers: Vec<TailerLag>,
+}
+
+/// Estimated from a histogram's buckets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Latency {
+    pub per_second: f64,
+    pub p50_seconds: f64,
+    pub p99_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Segments {
+    pub bytes: u64,
+    pub in_use: u64,
+    pub free: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TailerLag {
+    pub origin: String,
+    /// Whether opens may skip the NameNode.
+    pub current: bool,
+    /// Since a tailer last proved itself current. `None` if no proof stands.
+    pub lag_seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,7 +116,7 @@ pub struct Memory {
 pub struct Disk {
     pub directory: String,
     pub healthy: bool,
-    /// Why the disk is out.
+    /// Why the disk is offline.
     pub problem: Option<String>,
     pub direct_io: bool,
     pub capacity_bytes: u64,
@@ -98,9 +132,9 @@ pub struct Rules {
     /// `on`, `auto`, `observe` or `off`.
     pub mode: String,
     pub summary: String,
-    /// Rule sets put in force since the start.
+    /// Rule sets made active since the start.
     pub loads: u64,
-    /// Why the set in force may not be the source's.
+    /// Why the active set may not be the source's.
     pub problem: Option<String>,
     /// The most used first.
     pub quotas: Vec<Quota>,

@@ -91,7 +91,7 @@ impl Tailer {
                     sessions.spawn(session.run(
                         socket,
                         authenticator.clone(),
-                        authenticator.place().await,
+                        authenticator.handshake_permit().await,
                     ));
                 }
                 Err(error) => {

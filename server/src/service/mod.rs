@@ -1,234 +1,286 @@
 //! The one service behind every front end. Open binds a handle to a version that the origin lets
 //! this user read; read gives verified bytes of that version, from wherever they are.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | this one, `status` | Open, stat and list; what the node says about itself |
+//! | `reader`, `warmer`, `purger` | Read, warm and purge |
+//! | `fetcher`, `l2_tier` | Getting a missed page, from L2 or the origin |
+//! | `replication` | Queueing pages for their replicas |
+//! | `open_file`, `stream`, `read_ahead` | A handle's state |
+//! | `authorizer`, `grants`, `users` | Who may ask about which path |
 
-mod ahead;
-mod authorise;
-mod consult;
-mod fetch;
-mod metadata;
-mod origins;
-mod purge;
-mod read;
-mod second_level;
-mod status;
+mod authorizer;
+mod fetcher;
+mod grants;
+mod l2_tier;
+mod open_file;
+mod purger;
+mod read_ahead;
+mod reader;
+pub(crate) mod replication;
+pub(crate) mod status;
 mod stream;
 mod users;
-mod vitals;
-mod warm;
+mod warmer;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ringcache_auth::{Authenticator, Caller};
-use ringcache_engine::{Engine, FileId, IoMode, Store};
-use ringcache_origin::{FileVersion, Origin, OriginPath};
-use ringcache_protocol::{Code, Failure, Open};
-use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use ringcache_engine::{Engine, IoMode, Store};
+use ringcache_origin::{EntryKind, Listing, OriginPath, Versions};
+use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target};
 
-use self::ahead::ReadAhead;
-pub(crate) use self::authorise::without_names_unless_admin;
-use self::authorise::{Cleared, not_granted};
-use self::fetch::Fetches;
-use self::origins::{Origins, Upstream};
-pub(crate) use self::read::{Piece, pieces};
-use self::stream::Stream;
-use self::users::{User, Users};
-use crate::Settings;
-use crate::freshness::Freshness;
-use crate::l2::L2;
-use crate::policy::{Policy, Terms};
-use crate::telemetry::Telemetry;
+use self::authorizer::{Authorized, Authorizer, not_granted};
+use self::fetcher::Fetcher;
+use self::l2_tier::L2Tier;
+pub(crate) use self::open_file::{OpenFile, Piece};
+use self::purger::Purger;
+use self::reader::PageReader;
+use self::replication::Replication;
+use self::warmer::Warmer;
+use crate::background::Background;
+use crate::config::Config;
+use crate::failure::IntoFailure;
+use crate::membership::Membership;
+use crate::metadata::MetadataCache;
+use crate::metrics::Metrics;
+use crate::rules::Rules;
+use crate::upstream::Origins;
+use crate::upstream::l2::L2;
+
+const LISTING_ENTRIES: usize = 1000;
 
 pub(crate) struct Service {
+    pub authorizer: Authorizer,
+    pub metadata: Arc<MetadataCache>,
+    pub fetcher: Arc<Fetcher>,
+    pub reader: PageReader,
+    pub warmer: Warmer,
+    pub purger: Purger,
+    pub rules: Arc<Rules>,
+    pub origins: Arc<Origins>,
+    pub membership: Option<Arc<Membership>>,
     pub store: Arc<Store>,
-    pub telemetry: Telemetry,
-    pub policy: Arc<Policy>,
-    pub authenticator: Arc<Authenticator>,
-    pub freshness: Freshness,
+    pub metrics: Arc<Metrics>,
+    pub background: Background,
     pub node_id: String,
-    pub cluster: Option<crate::cluster::Cluster>,
     pub arena_bytes: usize,
-    origins: Origins,
-    l2: Option<Arc<L2>>,
-    origin_deadline: Duration,
-    origin_runtime: Handle,
-    users: Users,
-    kept_readers: Arc<Semaphore>,
-    fetches: Fetches,
-    warm_slots: Semaphore,
     io: IoMode,
     cores: usize,
     started: Instant,
 }
 
-/// One user's handle on one version.
-pub(crate) struct OpenFile {
-    pub version: FileVersion,
-    /// False when its bytes only pass through.
-    pub cached: bool,
-    terms: Terms,
-    upstream: Arc<Upstream>,
-    path: OriginPath,
-    user: Arc<User>,
-    file: ringcache_engine::File,
-    page_bytes: u64,
-    ahead: ReadAhead,
-    stream: Stream,
-    plain_id_misses: AtomicU32,
-}
-
-impl OpenFile {
-    pub fn uri(&self) -> String {
-        self.upstream.uri_of(&self.path)
-    }
-
-    /// How to open it on another node.
-    pub fn target(&self) -> ringcache_protocol::Target {
-        ringcache_protocol::Target { user: self.user.name.clone(), path: self.uri() }
-    }
-
-    pub fn is_replicated(&self) -> bool {
-        self.cached && self.terms.replicated
-    }
-
-    pub fn page_bytes(&self) -> u64 {
-        self.page_bytes
-    }
-
-    fn page_start(&self, page: u32) -> u64 {
-        u64::from(page) * self.page_bytes
-    }
-
-    /// The last page is short.
-    pub fn page_length(&self, page: u32) -> usize {
-        (self.version.length - self.page_start(page)).min(self.page_bytes) as usize
-    }
+/// What a [`Service`] is built on.
+pub(crate) struct Dependencies {
+    pub node_id: String,
+    pub authenticator: Arc<Authenticator>,
+    pub origins: Origins,
+    pub l2: Option<Arc<L2>>,
+    pub metadata: MetadataCache,
+    pub rules: Rules,
+    pub membership: Option<Arc<Membership>>,
+    pub replication: Option<Arc<Replication>>,
+    pub background: Background,
 }
 
 impl Service {
-    pub fn new(
-        settings: &Settings,
-        engine: &Engine,
-        origins: Vec<Arc<dyn Origin>>,
-        l2: Option<Arc<L2>>,
-        policy: Arc<Policy>,
-        authenticator: Arc<Authenticator>,
-        origin_runtime: Handle,
-    ) -> Self {
-        let stats = engine.store().stats();
+    pub fn new(config: &Config, engine: &Engine, on: Dependencies) -> Self {
+        let Dependencies {
+            node_id, authenticator, l2, membership, replication, background, ..
+        } = on;
+        let (store, metrics) = (engine.store().clone(), Arc::new(Metrics::new()));
+        let (origins, metadata) = (Arc::new(on.origins), Arc::new(on.metadata));
+        let (rules, arena_bytes) = (Arc::new(on.rules), store.stats().arena_bytes as usize);
+        let fetcher = Arc::new(Fetcher::new(
+            store.clone(),
+            L2Tier(l2),
+            metadata.clone(),
+            metrics.clone(),
+            background.clone(),
+            config.origin_deadline,
+        ));
         Self {
-            store: engine.store().clone(),
-            telemetry: Telemetry::new(),
-            policy,
-            authenticator,
-            freshness: Freshness::new(settings.freshness.as_ref(), &origins),
-            node_id: crate::cluster::settle_node_id(settings, &stats),
-            cluster: None,
-            arena_bytes: stats.arena_bytes as usize,
-            origins: Origins::new(
-                origins,
-                stats.arena_bytes as usize / 4 / settings.engine.page_bytes,
-            ),
-            l2,
-            origin_deadline: settings.origin_deadline,
-            origin_runtime,
-            users: Users::default(),
-            kept_readers: Arc::new(Semaphore::new(stream::MAX_KEPT_READERS)),
-            fetches: Fetches::new(stats.arena_bytes as usize),
-            warm_slots: Semaphore::new(warm::PAGES_AT_ONCE),
+            authorizer: Authorizer::new(authenticator.clone(), origins.clone(), store.clone()),
+            reader: PageReader {
+                fetcher: fetcher.clone(),
+                usage: rules.usage.clone(),
+                membership: membership.clone(),
+                replication: replication.clone(),
+                max_window_bytes: read_ahead::max_window_bytes(arena_bytes),
+            },
+            warmer: Warmer::new(fetcher.clone(), replication),
+            purger: Purger {
+                authenticator,
+                origins: origins.clone(),
+                rules: rules.clone(),
+                fetcher: fetcher.clone(),
+            },
+            metadata,
+            fetcher,
+            rules,
+            origins,
+            membership,
+            store,
+            metrics,
+            background,
+            node_id,
+            arena_bytes,
             io: engine.io(),
             cores: engine.cores(),
             started: Instant::now(),
         }
     }
 
+    pub fn authenticator(&self) -> &Arc<Authenticator> {
+        &self.authorizer.authenticator
+    }
+
+    pub fn info(&self) -> ServerInfo {
+        let max_staleness_ms = self.metadata.max_staleness().as_millis() as u32;
+        ServerInfo { origins: self.origins.describe(), max_staleness_ms }
+    }
+
     /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
     pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<OpenFile>, Failure> {
         let outcome = self.bind(caller, &request).await;
-        self.authenticator.record(caller, "open", Some(&request.target), outcome.as_ref().err());
+        self.authenticator().record(caller, "open", Some(&request.target), outcome.as_ref().err());
         outcome
     }
 
+    pub async fn stat(&self, caller: &Caller, target: Target) -> Result<Entry, Failure> {
+        let stat = async {
+            let Authorized { user, upstream, path, visible } =
+                self.authorizer.authorize(caller, &target)?;
+            match self.metadata.status(&upstream.origin, path, user.name.clone()).await? {
+                found if visible.is_some() && found.kind == EntryKind::File => {
+                    Err(not_granted(&target))
+                }
+                found => Ok(entry(found)),
+            }
+        };
+        stat.await.inspect_err(|it| self.authorizer.record_denial(caller, "stat", &target, it))
+    }
+
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        List { target, after }: List,
+    ) -> Result<ringcache_protocol::Listing, Failure> {
+        let list = async {
+            let authorized = self.authorizer.authorize(caller, &target)?;
+            if let Some(names) = &authorized.visible {
+                return self.list_only(&authorized, names, &after).await;
+            }
+            let Authorized { user, upstream, path, .. } = authorized;
+            self.metadata.listing(&upstream.origin, path, user.name.clone(), after).await
+        };
+        let Listing { entries, more } = list
+            .await
+            .inspect_err(|it| self.authorizer.record_denial(caller, "list", &target, it))?;
+        Ok(ringcache_protocol::Listing { entries: entries.into_iter().map(entry).collect(), more })
+    }
+
+    /// A listing with its files' versions, which always comes from the origin.
+    pub async fn list_versions(
+        &self,
+        caller: &Caller,
+        List { target, after }: List,
+    ) -> Result<(Listing, Versions), Failure> {
+        let list = async {
+            let authorized = self.authorizer.authorize(caller, &target)?;
+            let Some(names) = &authorized.visible else {
+                let Authorized { user, upstream, path, .. } = authorized;
+                let list =
+                    async move { upstream.origin.list_versions(&user.name, &path, &after).await };
+                return self.background.run(list).await;
+            };
+            let (listing, mut versions) =
+                (self.list_only(&authorized, names, &after).await?, Versions::new());
+            for file in listing.entries.iter().filter(|entry| entry.kind == EntryKind::File) {
+                let target =
+                    Target { path: format!("{}/{}", target.path, file.name), ..target.clone() };
+                let open = self.open(caller, Open { target, flags: 0, version: None }).await;
+                let tag = open.map(|open| open.version.tag(file.file_id, file.modified_ms));
+                versions.extend(tag.map(|tag| (file.name.clone(), tag)));
+            }
+            Ok((listing, versions))
+        };
+        list.await.inspect_err(|it| self.authorizer.record_denial(caller, "list", &target, it))
+    }
+
     async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<OpenFile>, Failure> {
-        let Cleared { user, upstream, path, ways: None } = self.clear(caller, &request.target)?
+        let Authorized { user, upstream, path, visible: None } =
+            self.authorizer.authorize(caller, &request.target)?
         else {
             return Err(not_granted(&request.target));
         };
         let uri = upstream.uri_of(&path);
-        let version = self.version_of(&upstream, &path, request).await?;
+        let version = self.metadata.version(&upstream.origin, &path, request).await?;
         let page_bytes = self.store.page_bytes() as u64;
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
         }
-        let file = self.policy.open(self.file_id(&version, &uri), &uri, &version);
+        let file = self.rules.labeler.open(&uri, &version);
         if request.version.is_some_and(|demanded| demanded.0 != version.id) {
             let message = format!("{uri:?} has changed since it was first opened");
             return Err(Failure::new(Code::FileChanged, message));
         }
-        let terms = self.policy.terms(&uri, &user.name, &version, &file).await;
-        let cached = terms.cached && version.uncacheable.is_none();
+        let policy = self.rules.policy_for(&uri, &user.name, &version, &file).await;
+        let cached = policy.cached && version.uncacheable.is_none();
         if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
             return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));
         }
-        let ahead = ReadAhead::default();
+        let (ahead, stream, plain_id_misses) = Default::default();
         Ok(Arc::new(OpenFile {
             version,
             cached,
-            terms,
+            page_bytes,
+            policy,
             upstream,
             path,
             user,
             file,
-            page_bytes,
             ahead,
-            stream: Stream::default(),
-            plain_id_misses: AtomicU32::new(0),
+            stream,
+            plain_id_misses,
         }))
     }
 
-    /// What the version's pages are kept under. Earlier releases used its plain id, and pages that
-    /// they cached under this name since the file was written stay in use.
-    pub fn file_id(&self, version: &FileVersion, uri: &str) -> FileId {
-        let (plain, own) = (FileId(version.id), FileId(version.cache_id()));
-        let since = (plain != own).then(|| self.store.on_disk_since(plain, uri)).flatten();
-        if since.is_some_and(|second| version.owns_pages_since(second.into())) {
-            plain
-        } else {
-            own
-        }
-    }
-
-    /// Returns once every page that a reader has had is kept or dropped.
-    pub async fn settle(&self) {
-        self.fetches.settle().await;
-    }
-
-    /// Runs a call on the origins' threads. A library's panic there fails only this call.
-    async fn ask<T: Send + 'static, E: IntoFailure>(
+    /// Lists a directory as if it held only `names`.
+    async fn list_only(
         &self,
-        call: impl Future<Output = Result<T, E>> + Send + 'static,
-    ) -> Result<T, Failure> {
-        match self.origin_runtime.spawn(call).await {
-            Ok(result) => result.map_err(E::into_failure),
-            Err(error) => {
-                Err(Failure::new(Code::Internal, format!("an origin call ended: {error}")))
+        Authorized { user, upstream, path, .. }: &Authorized,
+        names: &BTreeSet<String>,
+        after: &str,
+    ) -> Result<Listing, Failure> {
+        let mut entries = Vec::new();
+        for name in names.iter().filter(|name| name.as_str() > after) {
+            if entries.len() == LISTING_ENTRIES {
+                return Ok(Listing { entries, more: true });
+            }
+            let child = OriginPath::parse(&format!("{path}/{name}"));
+            let child = child.map_err(IntoFailure::into_failure)?;
+            match self.metadata.status(&upstream.origin, child, user.name.clone()).await {
+                Err(failure) if failure.code == Code::NotFound => {}
+                found => entries.push(found?),
             }
         }
+        Ok(Listing { entries, more: false })
     }
 }
 
-fn being_written(uri: &str) -> Failure {
-    Failure::new(Code::BeingWritten, format!("{uri:?} is still being written, so it is not cached"))
-}
-
-trait IntoFailure: Send + 'static {
-    fn into_failure(self) -> Failure;
-}
-
-impl IntoFailure for Failure {
-    fn into_failure(self) -> Failure {
-        self
+fn entry(entry: ringcache_origin::Entry) -> Entry {
+    Entry {
+        name: entry.name,
+        is_directory: entry.kind == EntryKind::Directory,
+        length: entry.length,
+        modified_ms: entry.modified_ms,
+        mode: entry.mode,
+        owner: entry.owner,
+        group: entry.group,
+        file_id: entry.file_id,
     }
 }

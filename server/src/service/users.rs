@@ -15,11 +15,17 @@ pub(super) struct User {
     pub lane: Arc<Lane>,
 }
 
-#[derive(Default)]
-pub(super) struct Users(Mutex<HashMap<String, Arc<User>>>);
+pub(super) struct Users {
+    by_name: Mutex<HashMap<String, Arc<User>>>,
+    store: Arc<Store>,
+}
 
 impl Users {
-    pub fn get(&self, name: &str, store: &Store) -> Result<Arc<User>, Failure> {
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { by_name: Mutex::default(), store }
+    }
+
+    pub fn get(&self, name: &str) -> Result<Arc<User>, Failure> {
         if name.len() > MAX_NAME_BYTES {
             let message = format!("the user name is longer than {MAX_NAME_BYTES} bytes");
             return Err(Failure::new(Code::LimitExceeded, message));
@@ -28,7 +34,7 @@ impl Users {
         if name.trim().is_empty() {
             return Err(Failure::new(Code::PermissionDenied, "the request names no user"));
         }
-        let mut users = self.0.lock();
+        let mut users = self.by_name.lock();
         if let Some(user) = users.get(name) {
             return Ok(user.clone());
         }
@@ -37,7 +43,7 @@ impl Users {
             let in_use = users.len();
             users.reserve(in_use);
         }
-        let user = Arc::new(User { name: name.into(), lane: store.lane() });
+        let user = Arc::new(User { name: name.into(), lane: self.store.lane() });
         users.insert(name.into(), user.clone());
         Ok(user)
     }

@@ -1,7 +1,7 @@
 //! A real node and real sockets, over an origin whose faults and timing the tests control.
 
+mod leases;
 mod limits;
-mod loans;
 mod misses;
 mod origin;
 mod wire;
@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
 use ringcache_client::Client;
-use ringcache_server::{Node, ServeArgs, Settings};
+use ringcache_server::{Node, ServeArgs};
 use tempfile::TempDir;
 
 use self::origin::Scripted;
@@ -29,14 +29,14 @@ fn with_node(flags: &[&str], test: impl AsyncFnOnce(&Bench, Client)) {
     let cache = tempfile::tempdir().unwrap();
     let fixed = format!(
         "serve --origin scripted --cache {}:32MiB --listen 127.0.0.1:0 --http 127.0.0.1:0 \
-         --page-size 128KiB --memory 32MiB --cores 2 --disk-deadline 60s",
+         --page-size 128KiB --memory 32MiB --cores 2",
         cache.path().display()
     );
     let words = fixed.split_whitespace().chain(flags.iter().copied());
     let matches = ServeArgs::augment_args(Command::new("serve")).get_matches_from(words);
-    let settings = Settings::try_from(ServeArgs::from_arg_matches(&matches).unwrap()).unwrap();
+    let config = ServeArgs::from_arg_matches(&matches).unwrap().flags;
     let origin = Arc::new(Scripted::default());
-    let node = Node::start(&settings, |_| Ok(origin.clone())).unwrap();
+    let node = Node::start(&config, |_| Ok(origin.clone())).unwrap();
     let bench = Bench { node, origin, _cache: cache };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let run = async { test(&bench, bench.connect().await).await };

@@ -50,9 +50,11 @@ impl Setting {
 
     fn of(flag: &Arg) -> Self {
         let help = flag.get_help().expect("every flag to have help").to_string();
+        let default =
+            flag.get_default_values().first().filter(|_| flag.get_action().takes_values());
         let (help, default) = match help.split_once(" [default: ") {
             Some((help, default)) => (help.into(), Some(default.trim_end_matches(']').into())),
-            None => (help, None),
+            None => (help, default.map(|it| it.to_string_lossy().into())),
         };
         let choices: Vec<_> =
             flag.get_possible_values().iter().map(|it| it.get_name().to_owned()).collect();

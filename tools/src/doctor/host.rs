@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 
 use ringcache_engine::IoMode;
-use ringcache_server::Settings;
+use ringcache_server::config::Config;
 use rustix::process::{Resource, getrlimit};
 
 use super::{Check, Finding};
@@ -91,11 +91,11 @@ pub fn memory(buffer_bytes: u64) -> Finding {
     }
 }
 
-pub fn ports(settings: &Settings, s3: Option<SocketAddr>) -> impl Iterator<Item = Finding> {
+pub fn ports(config: &Config) -> impl Iterator<Item = Finding> {
     let check = Check("port");
-    let always = [("--listen", settings.listen), ("--http", settings.http)];
-    always.into_iter().chain(s3.map(|address| ("--s3", address))).map(move |(flag, address)| {
-        match TcpListener::bind(address) {
+    let always = [("--listen", config.listen), ("--http", config.http)];
+    always.into_iter().chain(config.s3.map(|address| ("--s3", address))).map(
+        move |(flag, address)| match TcpListener::bind(address) {
             Ok(_) => check.ok(format!("{address} is free for {flag}")),
             Err(error) if error.kind() == ErrorKind::AddrInUse => check.warn(
                 format!("{address} is in use"),
@@ -105,8 +105,8 @@ pub fn ports(settings: &Settings, s3: Option<SocketAddr>) -> impl Iterator<Item 
                 format!("cannot listen on {address}: {error}"),
                 format!("Give {flag} one of this host's addresses, and a port above 1023."),
             ),
-        }
-    })
+        },
+    )
 }
 
 fn setting(path: impl AsRef<Path>) -> Option<String> {

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use ringcache_engine::DiskConfig;
-use ringcache_server::{ServeArgs, Settings};
+use ringcache_server::config::{self, Config, ServeArgs};
 use serde::Serialize;
 
 use crate::output::{print_json, printable};
@@ -84,41 +84,39 @@ pub fn run(args: Args) -> Result<()> {
 
 fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
     let check = Check("configuration");
-    let source = args.config.as_ref().map_or("the flags".into(), |path| format!("{path:?}"));
-    let (args, settings) = match settle(args) {
-        Ok(settled) => settled,
+    let source = args.flags.config.as_ref().map_or("the flags".into(), |path| format!("{path:?}"));
+    let config = match load(&args) {
+        Ok(config) => config,
         Err(error) => {
             let fix = "Mend that, and run this again for the checks that depend on it.";
             return Ok(vec![check.fail(error, fix), host::io_uring(None), host::huge_pages()]);
         }
     };
     let mut findings = vec![
-        if settings.origins.is_empty() || settings.engine.disks.is_empty() {
+        if config.origin.is_empty() || config.cache.is_empty() {
             check.skip("not a whole node's: give --config, or --origin and --cache")
         } else {
             check.ok(format!("no mistake in {source}"))
         },
-        host::io_uring(settings.engine.io),
+        host::io_uring(config.engine().io),
         host::huge_pages(),
-        host::open_files(settings.max_connections as u64),
-        host::memory(args.memory.map_or(settings.engine.memory_bytes, |size| size.0)),
+        host::open_files(config.max_connections() as u64),
+        host::memory(config.memory.0),
     ];
-    findings.extend(host::ports(&settings, args.s3.s3));
-    findings.extend(disks::examine(&settings.engine.disks));
-    findings.extend(services::examine(&args, &settings)?);
+    findings.extend(host::ports(&config));
+    findings.extend(disks::examine(&config.cache));
+    findings.extend(services::examine(&config)?);
     Ok(findings)
 }
 
 /// Unlike a node, this does without an origin or a disk: stand-ins let the rest be validated.
-fn settle(args: ServeArgs) -> Result<(ServeArgs, Settings), ringcache_server::Error> {
-    let mut args = args.with_config_file()?;
-    let (origins, disks) = (args.origin.len(), args.cache.len());
-    args.origin.extend((origins == 0).then(|| "/".into()));
-    args.cache.extend((disks == 0).then(|| DiskConfig { directory: "/".into(), bytes: 1 << 30 }));
-    let mut settings = Settings::try_from(args.clone())?;
-    settings.origins.truncate(origins);
-    settings.engine.disks.truncate(disks);
-    Ok((args, settings))
+fn load(args: &ServeArgs) -> Result<Config, ringcache_server::Error> {
+    let config = args.load()?;
+    let mut whole = config.clone();
+    whole.origin.extend(config.origin.is_empty().then(|| "/".into()));
+    let disk = DiskConfig { directory: "/".into(), bytes: 1 << 30 };
+    whole.cache.extend(config.cache.is_empty().then_some(disk));
+    config::check(&whole).map(|()| config)
 }
 
 fn print(findings: &[Finding]) -> Result<()> {

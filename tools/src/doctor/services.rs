@@ -6,32 +6,32 @@ use anyhow::Result;
 use futures::future::join_all;
 use ringcache_client::{Options, WatchOptions, Watcher};
 use ringcache_origin::{Bucket, ErrorKind, Origin, OriginPath};
-use ringcache_server::{ServeArgs, Settings};
+use ringcache_server::config::Config;
 
 use super::{Check, Finding};
 use crate::rules;
 
 /// A node waits longer, but someone is watching this.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn examine(args: &ServeArgs, settings: &Settings) -> Result<Vec<Finding>> {
+pub fn examine(config: &Config) -> Result<Vec<Finding>> {
     let runtime = rules::runtime()?;
     let (mut findings, mut origins) = (Vec::new(), Vec::new());
-    if settings.origins.is_empty() {
+    if config.origin.is_empty() {
         findings.push(Check("origin").skip("no --origin is given"));
     }
-    for uri in &settings.origins {
-        match runtime.block_on(async { settings.connect(uri) }) {
+    for uri in &config.origin {
+        match runtime.block_on(async { config.connect(uri) }) {
             Ok(origin) => origins.push(origin),
             Err(error) => findings.push(Check("origin").fail(error, origin_fix(uri))),
         }
     }
     findings.extend(runtime.block_on(join_all(origins.iter().map(|it| origin(&**it)))));
-    findings.extend(settings.upstream.l2.iter().map(|uri| runtime.block_on(l2(uri, settings))));
+    findings.extend(config.l2.iter().map(|uri| runtime.block_on(l2(uri, config))));
     findings
-        .push(kerberos(settings, origins.iter().find(|it| it.uses_kerberos()).map(|it| it.uri())));
-    findings.extend(settings.policy.rules.iter().map(|source| {
-        match rules::load(source, &args.own_credentials.zookeeper) {
+        .push(kerberos(config, origins.iter().find(|it| it.uses_kerberos()).map(|it| it.uri())));
+    findings.extend(config.rule_source().iter().map(|source| {
+        match rules::load(source, &config.own_credentials.zookeeper) {
             Ok(loaded) => Check("rules").ok(format!("{source}: {}", loaded.rules.summary())),
             Err(error) => Check("rules").fail(
                 format!("{error:#}"),
@@ -39,13 +39,16 @@ pub fn examine(args: &ServeArgs, settings: &Settings) -> Result<Vec<Finding>> {
             ),
         }
     }));
-    findings.extend(settings.access.check().into_iter().map(|outcome| match outcome {
+    let own = config.own_credentials.credentials();
+    let own = (own != Default::default())
+        .then(|| own.check().map(|()| "this node's own credentials can be read".into()));
+    findings.extend(config.access.check().into_iter().chain(own).map(|outcome| match outcome {
         Ok(detail) => Check("access").ok(detail),
         Err(cause) => {
             Check("access").fail(cause, "Mend that file, and let the node's user read it.")
         }
     }));
-    let tailers = args.freshness.tailer.iter().map(|address| tailer(address, settings));
+    let tailers = config.tailer.iter().map(|address| tailer(address, config));
     findings.extend(runtime.block_on(join_all(tailers)));
     // A call to a hung origin must not hold up the report.
     runtime.shutdown_background();
@@ -56,7 +59,7 @@ async fn origin(origin: &dyn Origin) -> Finding {
     let (check, uri, user) = (Check("origin"), origin.uri(), Options::default().user);
     let root = OriginPath::root();
     // An object store's root is known without asking, so only a listing shows that it answers.
-    match tokio::time::timeout(PATIENCE, origin.list(&user, &root, "")).await {
+    match tokio::time::timeout(TIMEOUT, origin.list(&user, &root, "")).await {
         Ok(Ok(_)) => check.ok(format!("{uri} answers")),
         Ok(Err(error)) if error.kind == ErrorKind::PermissionDenied && uri.starts_with("hdfs:") => {
             check.warn(
@@ -69,14 +72,14 @@ async fn origin(origin: &dyn Origin) -> Finding {
             "None is needed if the NameNodes let this principal act for the node's readers.",
         ),
         Ok(Err(error)) => check.fail(error, origin_fix(uri)),
-        Err(_) => check.fail(format!("{uri} gave no answer in {PATIENCE:?}"), origin_fix(uri)),
+        Err(_) => check.fail(format!("{uri} gave no answer in {TIMEOUT:?}"), origin_fix(uri)),
     }
 }
 
 /// It writes nothing, so a bucket that takes no uploads passes.
-async fn l2(uri: &str, settings: &Settings) -> Finding {
+async fn l2(uri: &str, config: &Config) -> Finding {
     let check = Check("L2");
-    let bucket = match Bucket::open(uri, PATIENCE, &settings.upstream.credentials()) {
+    let bucket = match Bucket::open(uri, TIMEOUT, &config.origin_credentials()) {
         Ok(bucket) => bucket,
         Err(error) => return check.fail(error, "Mend --l2, or the keys in the environment."),
     };
@@ -102,9 +105,9 @@ fn origin_fix(uri: &str) -> &'static str {
 }
 
 /// `needed_by` is an origin that uses it.
-fn kerberos(settings: &Settings, needed_by: Option<&str>) -> Finding {
+fn kerberos(config: &Config, needed_by: Option<&str>) -> Finding {
     let check = Check("Kerberos");
-    let credentials = settings.upstream.credentials();
+    let credentials = config.origin_credentials();
     if needed_by.is_none() && credentials.keytab.is_none() && credentials.principal.is_none() {
         return check.skip("no origin's configuration asks for it");
     }
@@ -118,16 +121,16 @@ fn kerberos(settings: &Settings, needed_by: Option<&str>) -> Finding {
             format!("logged in as {principal}, but no origin uses Kerberos"),
             "Point HADOOP_CONF_DIR at a core-site.xml that sets hadoop.security.authentication.",
         ),
-        (Ok(principal), Some(uri)) => match settings.access.callers.may_front_kerberos(uri) {
+        (Ok(principal), Some(uri)) => match config.access.may_front_kerberos(uri) {
             Ok(()) => check.ok(format!("logged in as {principal}")),
             Err(cause) => check.fail(cause, "Make tokens with `ringcache token`."),
         },
     }
 }
 
-async fn tailer(address: &str, settings: &Settings) -> Finding {
+async fn tailer(address: &str, config: &Config) -> Finding {
     let mut options = WatchOptions::default();
-    options.credentials = settings.access.own.clone();
+    options.credentials = config.own_credentials.credentials();
     match async { anyhow::Ok(Watcher::connect(address.parse()?, options).await?) }.await {
         Ok(_) => Check("tailer").ok(format!("{address} answers")),
         Err(error) => Check("tailer").warn(

@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ringcache_client::{Client, Status};
-use ringcache_protocol::vitals::Vitals;
 
 /// More than any terminal has columns.
 const KEPT_RATES: usize = 1000;
@@ -14,15 +13,12 @@ const KEPT_RATES: usize = 1000;
 pub struct Reading {
     pub at: Instant,
     pub status: Status,
-    pub vitals: Vitals,
 }
 
 impl Reading {
     pub async fn take(client: &Client) -> Result<Self> {
-        let json = client.status_json().await?;
-        let status = serde_json::from_str(&json).context("the node's status is unreadable")?;
-        let vitals = serde_json::from_str(&json).context("the node's status is unreadable")?;
-        Ok(Self { at: Instant::now(), status, vitals })
+        let status = client.status().await?;
+        Ok(Self { at: Instant::now(), status })
     }
 }
 

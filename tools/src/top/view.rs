@@ -10,7 +10,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Paragraph, RenderDirection, Row, Sparkline, Table, Widget};
 use ringcache_client::{Source, Status};
 use ringcache_protocol::status;
-use ringcache_protocol::vitals::{Latency, TailerLag};
+use ringcache_protocol::status::{Latency, TailerLag};
 
 use super::readings::{Readings, served};
 use crate::output::{printable, size};
@@ -42,7 +42,7 @@ pub fn draw_figures(readings: &Readings, area: Rect, screen: &mut Buffer) {
 }
 
 fn summary(readings: &Readings) -> Vec<Line<'static>> {
-    let (status, vitals) = (&readings.latest.status, &readings.latest.vitals);
+    let status = &readings.latest.status;
     let Status { node_id, version, io, cores, connections, .. } = status;
     let from = |source: Source| readings.rate(|it| it.read_bytes.get(source.name()).copied());
     let (now, ever) = (readings.rate(|it| Some(served(it))), served(status));
@@ -66,11 +66,11 @@ fn summary(readings: &Readings) -> Vec<Line<'static>> {
         ("hit rate", format!("{} now, {} since the start", hit_rates.0, hit_rates.1)),
         ("origin", format!("fetching {fetched}; {kept_off} kept off it since the start")),
         ("writing", format!("{written}, bad checksums: {}", status.checksum_failures)),
-        ("reads", latency(vitals.read_latency)),
-        ("opens", latency(vitals.open_latency)),
+        ("reads", latency(status.read_latency)),
+        ("opens", latency(status.open_latency)),
         ("memory", crate::status::memory(&status.memory)),
     ];
-    fields.extend(vitals.tailers.iter().map(|it| ("tailer", tailer(it))));
+    fields.extend(status.tailers.iter().map(|it| ("tailer", tailer(it))));
     let field = |(label, value): (&str, String)| {
         Line::from(vec![format!("{label:10}").bold(), printable(&value).into()])
     };

@@ -1,0 +1,82 @@
+//! The requests about the node itself: its status, its rules and its cluster.
+
+use std::sync::Arc;
+
+use ringcache_auth::Caller;
+use ringcache_protocol::cluster::View;
+use ringcache_protocol::{Code, Failure, MAX_REPLY_BYTES, Reply, Request};
+
+use crate::jobs::drain::Drainer;
+use crate::service::{Service, status};
+
+/// Adding up the tables takes too long for a core that serves reads.
+pub(super) async fn status(service: Arc<Service>, caller: Caller) -> Result<Reply, Failure> {
+    let background = service.background.clone();
+    let reply = async move { Ok::<_, Failure>(Reply::Status(status::json(&service, &caller))) };
+    background.run(reply).await
+}
+
+pub(super) async fn rules(
+    service: &Service,
+    caller: &Caller,
+    request: Request,
+) -> Result<Reply, Failure> {
+    let (queries, authenticator) = (&service.rules.queries, service.authenticator());
+    let json = match request {
+        Request::GetPrefixes(asked) => {
+            let mut prefixes = queries.prefixes(asked).await?;
+            if !caller.sees_all_names() {
+                // With none, a client asks about each file, which gives the same result.
+                (prefixes.allow, prefixes.deny) = (Vec::new(), Vec::new());
+            }
+            return Ok(Reply::Prefixes(prefixes));
+        }
+        Request::Bypassed(mut reads) => {
+            reads.retain(|read| service.authorizer.authorize(caller, &read.target).is_ok());
+            return queries.record_bypassed(reads).await.map(|()| Reply::Done);
+        }
+        Request::Explain(target) => {
+            authenticator.require_admin_for(caller, "explain", Some(&target))?;
+            caller.act_as(&target.user)?;
+            serde_json::json!(queries.explain(target).await?).to_string()
+        }
+        Request::Advise(asked) => {
+            authenticator.require_admin(caller, "advise")?;
+            queries.advice_json(asked.capacity_bytes).await?
+        }
+        Request::GetRules => {
+            authenticator.require_admin(caller, "rules")?;
+            queries.rules_json().await?
+        }
+        _ => return Err(unexpected()),
+    };
+    if json.len() + 4 > MAX_REPLY_BYTES {
+        let message = "the rules are too large to send; read them at their source";
+        return Err(Failure::new(Code::LimitExceeded, message));
+    }
+    Ok(Reply::Json(json))
+}
+
+pub(super) fn cluster(
+    drainer: Option<&Drainer>,
+    caller: &Caller,
+    request: Request,
+) -> Result<Reply, Failure> {
+    let refusal = || Failure::new(Code::Unsupported, "this node was started without --cluster");
+    let drainer = drainer.ok_or_else(refusal)?;
+    let membership = &drainer.membership;
+    Ok(match request {
+        Request::GetRing(tag) => match membership.ring().view() {
+            view if view.tag == tag => Reply::Ring(View { tag, ..View::default() }),
+            view => Reply::Ring(view.clone()),
+        },
+        Request::GetLoad => Reply::Load(membership.meter.load()),
+        Request::GetMember => Reply::Member(membership.own.borrow().clone()),
+        Request::Drain(drain) => Reply::DrainProgress(drainer.order(caller, drain)?),
+        _ => return Err(unexpected()),
+    })
+}
+
+pub(super) fn unexpected() -> Failure {
+    Failure::new(Code::Unsupported, "unexpected request")
+}

@@ -1,0 +1,19 @@
+//! The binary protocol. A connection lives on one core: a task reads its requests, one runs each
+//! request, and its outbox sends whatever is ready in one call.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `port` | Accepting a connection, and handing it to a core |
+//! | `connection` | Reading its frames |
+//! | `session`, `control` | Its handles and reads; requests about the rules and the cluster |
+//! | `outbox`, `leases`, `splice` | Sending its replies |
+
+mod connection;
+mod control;
+mod leases;
+mod outbox;
+mod port;
+mod session;
+mod splice;
+
+pub(crate) use self::port::RpcPort;

@@ -1,0 +1,204 @@
+//! An S3 connection lives on one core, and counts against the same limits as a binary one.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use hyper::body::Incoming;
+use hyper::header::EXPECT;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use ringcache_auth::HandshakePermit;
+use ringcache_engine::Core;
+use s3s::service::{S3Service, S3ServiceBuilder};
+use s3s::validation::NameValidation;
+use s3s::{S3Error, S3ErrorCode, S3Result};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::auth::{S3Authenticator, Session};
+use super::body::{Body, Lookahead};
+use super::buckets::Buckets;
+use super::hosts::Hosts;
+use super::objects::{Download, Objects};
+use super::sending::{Chunks, Progress, Sending};
+use super::{errors, walk};
+use crate::Error;
+use crate::config::Config;
+use crate::net::{
+    ConnectionManager, ConnectionPermit, LISTING_BYTES, accept_tcp, bind_tcp, http, pause_after,
+};
+use crate::service::Service;
+use crate::upstream::auth_of;
+
+/// What a request about an object takes on the heap, beyond its connection.
+const OBJECT_BYTES: usize = 1 << 10;
+/// A client that is still sending its upload would see a reset, and not the refusal.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(5);
+const RESPONSES: &str = "ringcache_s3_responses_total";
+const TOO_MANY: &str =
+    "<Error><Code>SlowDown</Code><Message>the server is at its --max-connections</Message></Error>";
+
+struct Shared {
+    service: Arc<Service>,
+    s3: S3Service,
+    hosts: Hosts,
+    lookahead: Lookahead,
+}
+
+struct Connection {
+    shared: Arc<Shared>,
+    core: Core,
+    permit: ConnectionPermit,
+    session: Arc<Session>,
+    progress: Arc<Progress>,
+}
+
+/// A bucket is a directory, and may have any name that one can.
+struct DirectoryNames;
+
+impl NameValidation for DirectoryNames {
+    fn validate_bucket_name(&self, name: &str) -> bool {
+        walk::is_name(name)
+    }
+}
+
+pub(crate) struct S3Port {
+    pub address: SocketAddr,
+    listener: TcpListener,
+    unsigned_user: String,
+    hosts: Hosts,
+}
+
+impl S3Port {
+    pub fn bind(address: SocketAddr, config: &Config) -> Result<Self, Error> {
+        let (listener, address) = bind_tcp("--s3", address)?;
+        let unsigned_user = config.s3_user.clone().unwrap_or("nobody".into());
+        Ok(Self { address, listener, unsigned_user, hosts: Hosts::new(&config.s3_domain) })
+    }
+
+    pub async fn serve(self, connections: Arc<ConnectionManager>, service: Arc<Service>) {
+        let Self { listener, unsigned_user, hosts, .. } = self;
+        metrics::describe_counter!(RESPONSES, "Responses on the S3 port");
+        for status in [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE] {
+            responses(status).increment(0);
+        }
+        let auth = S3Authenticator {
+            authenticator: service.authenticator().clone(),
+            unsigned_user: unsigned_user.into(),
+            origin: auth_of(service.origins.first()),
+        };
+        let mut s3 = S3ServiceBuilder::new(Buckets::new(service.clone()));
+        s3.set_route(Objects::new(service.clone()));
+        s3.set_auth(auth.clone());
+        s3.set_access(auth.clone());
+        s3.set_host(hosts.clone());
+        s3.set_validation(DirectoryNames);
+        let lookahead = Lookahead::new(&service);
+        let shared = Arc::new(Shared { service, s3: s3.build(), hosts, lookahead });
+        loop {
+            let (stream, peer) = match accept_tcp(&listener, &auth.authenticator).await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    pause_after(error).await;
+                    continue;
+                }
+            };
+            let handshake = auth.authenticator.handshake_permit().await;
+            let Some((number, permit)) = connections.admit() else {
+                if !auth.authenticator.encrypts() {
+                    refuse(stream);
+                }
+                continue;
+            };
+            let (shared, session) = (shared.clone(), Session::new(auth.clone(), peer));
+            drop(connections.engine.spawn(number, async move |core| {
+                let connection =
+                    Connection { shared, core, permit, session, progress: Arc::default() };
+                connection.serve(TcpStream::from_std(stream).ok()?, handshake).await
+            }));
+        }
+    }
+}
+
+impl Connection {
+    async fn serve(&self, stream: TcpStream, handshake: HandshakePermit) -> Option<()> {
+        let stream = handshake
+            .within(self.shared.service.authenticator().secure_http(stream))
+            .await?
+            .ok()?;
+        handshake.within(self.session.identify()).await?;
+        let answers = service_fn(|request| self.answer(request));
+        tokio::select! {
+            biased;
+            ended = http::limits().serve_connection(TokioIo::new(stream), answers) => ended.ok(),
+            () = self.progress.stalled(|| self.permit.others_wait()) => None,
+            () = self.session.stays_unknown(handshake) => None,
+            () = self.session.revoked() => None,
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> S3Result<Response<Sending>> {
+        let (mut head, upload) = request.into_parts();
+        let admitted =
+            self.session.admit(&mut head).and_then(|()| self.shared.hosts.object_in(&head));
+        if admitted.is_err() && !head.headers.contains_key(EXPECT) {
+            let discard = s3s::Body::from(upload).try_for_each(|_| async { Ok(()) });
+            let _ = tokio::time::timeout(UPLOAD_TIMEOUT, discard).await;
+        }
+        let lists = matches!(admitted, Ok(None));
+        let permit =
+            self.permit.requests().acquire(if lists { LISTING_BYTES } else { OBJECT_BYTES }).await;
+        let permit = Arc::new(permit.ok_or(S3ErrorCode::ServiceUnavailable)?);
+        let answer = async {
+            if let Some(object) = admitted? {
+                head.extensions.insert(object);
+            }
+            let response = self.shared.s3.call(Request::from_parts(head, s3s::Body::empty())).await;
+            let mut response = response.map_err(|_| S3ErrorCode::InternalError)?;
+            self.session.answered(response.status());
+            let Some(download) = response.extensions_mut().remove::<Download>() else {
+                return Ok(response.map(in_one_chunk));
+            };
+            let length = download.range.end - download.range.start;
+            let Shared { service, lookahead, .. } = &*self.shared;
+            let mut body =
+                Body::new(self.core.clone(), service.clone(), lookahead.clone(), download);
+            // Until the head is sent, a failure can still be an error document.
+            let first = body.next().await.map_err(errors::of)?;
+            let chunks = stream::iter(first.map(Ok)).chain(body.into_stream());
+            Ok(response.map(|_| (chunks.boxed_local(), length)))
+        };
+        let response = match Box::pin(answer).await {
+            Ok(response) => response,
+            Err(error) => S3Error::to_http_response(error)?.map(in_one_chunk),
+        };
+        responses(response.status()).increment(1);
+        let progress = self.progress.clone();
+        Ok(response.map(|(chunks, unqueued_bytes)| Sending {
+            chunks,
+            unqueued_bytes,
+            progress,
+            permit,
+        }))
+    }
+}
+
+fn responses(status: StatusCode) -> metrics::Counter {
+    metrics::counter!(RESPONSES, "status" => status.as_str().to_owned())
+}
+
+fn refuse(mut stream: std::net::TcpStream) {
+    let head = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\nContent-Length";
+    let response = format!("{head}: {}\r\n\r\n{TOO_MANY}", TOO_MANY.len());
+    // A new socket has room for this, and the refusal stands whether or not it arrives.
+    let _ = stream.write_all(response.as_bytes());
+}
+
+fn in_one_chunk(body: s3s::Body) -> (Chunks, u64) {
+    let bytes = body.bytes().unwrap_or_default();
+    let length = bytes.len() as u64;
+    (stream::iter([Ok(bytes)]).boxed_local(), length)
+}

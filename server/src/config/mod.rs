@@ -1,0 +1,28 @@
+//! Every setting of a node. [`Config`] is the one definition, from which the flags, the keys of
+//! the file and the reference page all come.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `file` | Loading it from the flags and the file |
+//! | `check` | Refusing settings that do not go together |
+//! | `settings`, `cluster`, `kerberos` | The settings, and what follows from them |
+//! | `rule_source` | Reading a rule set from a file or from ZooKeeper |
+//! | `values` | Parsers of single values |
+
+mod check;
+mod cluster;
+mod file;
+mod kerberos;
+mod rule_source;
+mod settings;
+mod values;
+
+pub use self::check::check;
+pub(crate) use self::cluster::{ClusterConfig, MemberSource};
+pub use self::file::ServeArgs;
+pub use self::kerberos::KerberosConfig;
+pub(crate) use self::rule_source::Fetched;
+pub use self::rule_source::{RulesNode, RulesSource};
+pub use self::settings::{Config, LogFormat};
+pub(crate) use self::values::is_plain_name;
+pub use self::values::parse_address;

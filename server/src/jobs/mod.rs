@@ -1,0 +1,15 @@
+//! Work that goes on in the background, and uses the service as a client would.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `invalidate`, `preload` | Following a tailer: dropping what changed, loading what is new |
+//! | `relabel` | Finding cached files that were moved under a rule |
+//! | `replicate`, `drain` | Having other nodes load pages: for a rule, and before leaving |
+//! | `trim_heap` | Giving freed memory back |
+
+pub(crate) mod drain;
+pub(crate) mod invalidate;
+mod preload;
+pub(crate) mod relabel;
+pub(crate) mod replicate;
+pub(crate) mod trim_heap;

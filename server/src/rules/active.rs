@@ -1,0 +1,112 @@
+//! The rule set that applies now.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use ringcache_engine::Store;
+use ringcache_engine::partition::Pinned;
+
+use super::compiled::CompiledRules;
+use super::names::Names;
+use crate::config::Config;
+
+pub(crate) struct ActiveRules {
+    pub names: Names,
+    /// How long a table's listing, and a client's copy of the rules, are kept.
+    pub refresh: Duration,
+    pub(super) store: Arc<Store>,
+    pub(super) source: Option<String>,
+    pub(super) sweep_due: AtomicBool,
+    compiled: RwLock<Arc<CompiledRules>>,
+    problem: Mutex<Option<String>>,
+    generation: AtomicU64,
+    tag: AtomicU64,
+}
+
+impl ActiveRules {
+    pub(super) fn new(
+        config: &Config,
+        store: Arc<Store>,
+        names: Names,
+        first: CompiledRules,
+    ) -> Self {
+        let first = Arc::new(first);
+        let active = Self {
+            names,
+            refresh: config.rules_refresh,
+            store,
+            source: config.rules.as_ref().map(ToString::to_string),
+            sweep_due: AtomicBool::new(false),
+            compiled: RwLock::new(first.clone()),
+            problem: Mutex::new(None),
+            generation: AtomicU64::new(0),
+            // Random, so that a client's tag from before a restart does not match.
+            tag: AtomicU64::new(fastrand::u64(1..u64::MAX / 2)),
+        };
+        active.activate(first);
+        active
+    }
+
+    pub fn current(&self) -> Arc<CompiledRules> {
+        self.compiled.read().clone()
+    }
+
+    /// How many rule sets have been active.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Acquire)
+    }
+
+    /// Changes whenever the prefixes that clients go by may have.
+    pub(super) fn tag(&self) -> u64 {
+        self.tag.load(Relaxed)
+    }
+
+    pub fn sweep_soon(&self) {
+        self.sweep_due.store(true, Relaxed);
+    }
+
+    pub(super) fn activate(&self, compiled: Arc<CompiledRules>) {
+        if self.source.is_some() {
+            tracing::info!("active rules: {}", compiled.rules.summary());
+        }
+        let (pins, names) = (compiled.clone(), self.names.clone());
+        let pinned: Pinned = Arc::new(move |label| pins.is_pinned(label, &names));
+        self.store.set_pinned(compiled.pins.then_some(pinned));
+        // The old set is freed outside the lock.
+        let _old = std::mem::replace(&mut *self.compiled.write(), compiled);
+        self.generation.fetch_add(1, Release);
+        self.note_change();
+    }
+
+    /// The rules, or a table's newest partitions, are no longer what they were.
+    pub(super) fn note_change(&self) {
+        self.tag.fetch_add(1, Relaxed);
+        self.sweep_soon();
+    }
+
+    /// Why the active set may not be the source's.
+    pub(super) fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
+    }
+
+    pub(super) fn set_problem(&self, cause: Option<String>) {
+        let Some(source) = &self.source else { return };
+        let problem = cause.map(|cause| format!("{source}: {cause}"));
+        let before = std::mem::replace(&mut *self.problem.lock(), problem.clone());
+        match problem {
+            _ if problem == before => {}
+            Some(problem) => {
+                let summary = self.current().rules.summary();
+                tracing::warn!("{problem}. The last good rules stay active ({summary})");
+            }
+            None => tracing::info!("the rules in {source} are good again"),
+        }
+    }
+
+    pub(super) fn pages_in(&self, length: u64) -> u32 {
+        length.div_ceil(self.store.page_bytes() as u64) as u32
+    }
+}

@@ -1,0 +1,173 @@
+//! The decision at an open, and what follows from it for each read. An open handle follows a new
+//! deny, TTL or quota; one that was passed through stays so.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use ringcache_engine::{File, Keep};
+use ringcache_origin::FileVersion;
+use ringcache_rules::rules::Judgement;
+
+use super::active::ActiveRules;
+use super::limits::FileNames;
+use super::partitions::{Need, Partitions};
+use super::quota::Quota;
+use super::usage::{FileUsage, Usage};
+
+const NO_TTL: u64 = u64::MAX;
+
+pub(crate) struct FilePolicy {
+    /// As of the open.
+    pub cached: bool,
+    pub replicated: bool,
+    pub usage: FileUsage,
+    current: Arc<Current>,
+    pages: u32,
+}
+
+/// The part that changes with the rules. An upload to L2 holds it too.
+struct Current {
+    active: Arc<ActiveRules>,
+    file: File,
+    names: FileNames,
+    /// Of the rule set that the rest follows.
+    generation: AtomicU64,
+    passed: AtomicBool,
+    pinned: AtomicBool,
+    quota: Mutex<Option<Arc<Quota>>>,
+    ttl_seconds: AtomicU64,
+    /// No page of the file expires before this Unix second.
+    next_expiry: AtomicU64,
+}
+
+impl Current {
+    /// Returns whether new rules deny the file. While they are the same it costs two loads.
+    fn refresh(&self) -> bool {
+        if self.generation.load(Relaxed) == self.active.generation() {
+            return false;
+        }
+        let mut quota = self.quota.lock();
+        let (generation, compiled) = (self.active.generation(), self.active.current());
+        let limits = self.names.limits(&compiled, &self.file.label, &self.active.names);
+        *quota = limits.quota;
+        self.passed.store(limits.passed, Relaxed);
+        self.pinned.store(limits.pinned, Relaxed);
+        self.ttl_seconds.store(limits.ttl.map_or(NO_TTL, |ttl| ttl.as_secs()), Relaxed);
+        self.next_expiry.store(0, Relaxed);
+        self.generation.store(generation, Relaxed);
+        limits.denied
+    }
+
+    fn may_keep(&self) -> bool {
+        self.refresh();
+        !self.passed.load(Relaxed) && !self.active.store.is_purged(&self.file)
+    }
+
+    /// Nothing would remove an expired page from L2.
+    fn may_use_l2(&self) -> bool {
+        self.may_keep() && self.ttl_seconds.load(Relaxed) == NO_TTL
+    }
+}
+
+impl FilePolicy {
+    pub(super) async fn decide(
+        active: &Arc<ActiveRules>,
+        partitions: &Arc<Partitions>,
+        usage: &Usage,
+        uri: &str,
+        user: &str,
+        version: &FileVersion,
+        file: &File,
+    ) -> Self {
+        let current = Arc::new(Current {
+            active: active.clone(),
+            file: file.clone(),
+            names: FileNames::new(&active.names, uri, version),
+            generation: AtomicU64::new(0),
+            passed: AtomicBool::new(true),
+            pinned: AtomicBool::new(false),
+            quota: Mutex::new(None),
+            ttl_seconds: AtomicU64::new(NO_TTL),
+            next_expiry: AtomicU64::new(0),
+        });
+        let pages = active.pages_in(version.length);
+        if current.refresh() {
+            // It may have been cached under another name.
+            active.store.expire(file, pages, u32::MAX);
+        }
+        let compiled = active.current();
+        let (rules, name) = (&compiled.rules, current.names.deciding_name(&compiled));
+        let (cached, rule) = match rules.judge(name) {
+            _ if current.passed.load(Relaxed) => (false, None),
+            Judgement::Pass => (false, None),
+            Judgement::Cache(rule) => (true, rule),
+            Judgement::IfNewest(rule, keep) => {
+                let newest =
+                    partitions.newest(rule, keep, user, Need::Covering(rule.below(name))).await;
+                (newest.is_ok_and(|it| it.standing(rule.below(name)).is_cached()), Some(rule))
+            }
+        };
+        let replicated = cached && rule.is_some_and(|rule| rule.replicate);
+        let names = [&current.names.asked, active.names.name_of(uri), user];
+        let usage =
+            usage.open(rules, names, version.length, u128::from_le_bytes(version.id) as u32);
+        Self { cached, replicated, usage, current, pages }
+    }
+
+    /// Drops the file's pages if they have outlived their TTL. Call it before looking for one.
+    pub fn expire(&self) {
+        let Current { active, file, ttl_seconds, next_expiry, .. } = &*self.current;
+        self.current.refresh();
+        let seconds = ttl_seconds.load(Relaxed);
+        if seconds == NO_TTL {
+            return;
+        }
+        let now = active.store.now().as_secs();
+        if now >= next_expiry.load(Relaxed) {
+            let oldest = active.store.expire(file, self.pages, expired_before(now, seconds));
+            next_expiry.store(oldest.map_or(now, u64::from).saturating_add(seconds), Relaxed);
+        }
+    }
+
+    /// `admission` is what the engine would do with a missed page.
+    pub fn keep(&self, admission: Keep, page_bytes: usize) -> Keep {
+        if !self.may_keep() {
+            return Keep::Nothing;
+        }
+        let pinned = self.current.pinned.load(Relaxed);
+        let keep = if pinned { Keep::Disk } else { admission };
+        match &*self.current.quota.lock() {
+            Some(quota) if keep != Keep::Nothing && !quota.charge(page_bytes) => {
+                quota.pressed.store(!pinned, Relaxed);
+                Keep::Nothing
+            }
+            _ => keep,
+        }
+    }
+
+    /// False once the file is denied or purged.
+    pub fn may_keep(&self) -> bool {
+        self.current.may_keep()
+    }
+
+    pub fn may_use_l2(&self) -> bool {
+        self.current.may_use_l2()
+    }
+
+    /// Gives the URI that a purge finds a page in L2 by, for as long as one may go there.
+    pub fn uploader(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
+        let current = self.current.clone();
+        move || current.may_use_l2().then(|| current.active.names.label_uri(current.names.real()))
+    }
+
+    /// Warming takes only free room: it would otherwise push out what it has just loaded.
+    pub fn has_room_to_warm(&self, page_bytes: usize) -> bool {
+        self.current.quota.lock().as_ref().is_none_or(|quota| quota.charge(page_bytes))
+    }
+}
+
+/// Times are kept in whole seconds, so a page may go up to a second early, but never late.
+pub(super) fn expired_before(now: u64, ttl_seconds: u64) -> u32 {
+    (now + 1).saturating_sub(ttl_seconds) as u32
+}

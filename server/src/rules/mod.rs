@@ -1,0 +1,130 @@
+//! What this node caches: the active rules, and the shadow cache that watches all reads. The rule
+//! language itself is in `ringcache_rules`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `reloader`, `last_good`, `sweep` | Loading rule sets, and evicting what they no longer allow |
+//! | `queries`, `report` | Replies to clients; this part of the status |
+//! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
+//! | `usage`, `shadow_model`, `trace` | The shadow cache and the trace |
+//! | `partitions` | The newest partitions of each table |
+//! | `active`, `compiled`, `names` | The rule set, in this node's names |
+
+mod active;
+mod compiled;
+mod file_policy;
+mod labeler;
+mod last_good;
+mod limits;
+mod names;
+mod partitions;
+mod queries;
+mod quota;
+mod reloader;
+mod report;
+mod shadow_model;
+mod sweep;
+mod trace;
+mod usage;
+
+use std::sync::Arc;
+
+use ringcache_engine::{File, Store};
+use ringcache_origin::{FileVersion, Origin};
+use ringcache_protocol::status::Status;
+
+use self::active::ActiveRules;
+use self::compiled::CompiledRules;
+pub use self::compiled::check_with;
+pub(crate) use self::file_policy::FilePolicy;
+use self::labeler::Labeler;
+use self::last_good::LastGood;
+pub(crate) use self::limits::is_limiting;
+use self::names::Names;
+use self::partitions::Partitions;
+use self::queries::Queries;
+pub use self::queries::explain_with;
+use self::reloader::Reloader;
+pub(crate) use self::report::{MAX_TABLES, OTHER_TABLES};
+pub use self::shadow_model::new_shadow;
+use self::trace::TraceRecorder;
+pub(crate) use self::usage::Usage;
+use crate::Error;
+use crate::background::Background;
+use crate::config::Config;
+
+pub(crate) struct Rules {
+    pub active: Arc<ActiveRules>,
+    pub labeler: Labeler,
+    partitions: Arc<Partitions>,
+    pub usage: Arc<Usage>,
+    pub queries: Arc<Queries>,
+    /// `None` without `--rules`.
+    pub reloader: Option<Arc<Reloader>>,
+}
+
+/// The part of [`Rules`] that can be refused, made before the disks are touched.
+pub(crate) struct InitialRules {
+    names: Names,
+    compiled: CompiledRules,
+    problem: Option<String>,
+    last_good: Option<LastGood>,
+    trace: Option<TraceRecorder>,
+}
+
+impl InitialRules {
+    pub fn load(
+        config: &Config,
+        origins: &[Arc<dyn Origin>],
+        background: &Background,
+    ) -> Result<Self, Error> {
+        let names = Names::new(origins.to_vec());
+        let last_good = config.rule_source().map(|source| LastGood::new(source, &config.cache));
+        let (compiled, problem) = match &last_good {
+            Some(last_good) => reloader::first_rules(last_good, &names, &background.0)?,
+            None => (CompiledRules::built_in("{}", &names), None),
+        };
+        let trace = config.record_trace.as_deref().map(TraceRecorder::open).transpose()?;
+        Ok(Self { names, compiled, problem, last_good, trace })
+    }
+}
+
+impl Rules {
+    pub fn new(
+        InitialRules { names, compiled, problem, last_good, trace }: InitialRules,
+        config: &Config,
+        store: &Arc<Store>,
+        background: &Background,
+    ) -> Self {
+        let active = Arc::new(ActiveRules::new(config, store.clone(), names, compiled));
+        let partitions = Arc::new(Partitions::new(active.clone(), background.0.clone()));
+        let usage = Arc::new(Usage::new(store, config.shadow_window, trace));
+        let queries =
+            Queries::new(active.clone(), partitions.clone(), usage.clone(), background.clone());
+        sweep::sweep(&active, &partitions);
+        active.set_problem(problem);
+        let reloader = last_good.map(|last_good| {
+            let (active, partitions, usage) = (active.clone(), partitions.clone(), usage.clone());
+            Arc::new(Reloader { active, partitions, usage, last_good })
+        });
+        let labeler = Labeler(active.clone());
+        Self { active, labeler, partitions, usage, queries: Arc::new(queries), reloader }
+    }
+
+    /// `file` is from the labeler. May wait for a listing of the file's table.
+    pub async fn policy_for(
+        &self,
+        uri: &str,
+        user: &str,
+        version: &FileVersion,
+        file: &File,
+    ) -> FilePolicy {
+        FilePolicy::decide(&self.active, &self.partitions, &self.usage, uri, user, version, file)
+            .await
+    }
+
+    /// A status with only the rules, the shadow cache and the tables filled in.
+    pub fn status(&self) -> Status {
+        report::status(&self.active, &self.usage)
+    }
+}

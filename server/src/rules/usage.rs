@@ -1,0 +1,130 @@
+//! What is read, cached or not. Every read goes to the shadow cache, and to the trace if there is one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use ringcache_engine::Store;
+use ringcache_protocol::ByteRange;
+use ringcache_rules::advisor::Advice;
+use ringcache_rules::partition::folder_of;
+use ringcache_rules::rules::{Mode, RuleSet};
+use ringcache_rules::shadow::{self, Feed, Served, Shadow, Tap};
+
+use super::partitions::Partitions;
+use super::shadow_model::new_shadow;
+use super::trace::TraceRecorder;
+
+const DRAIN_EVERY: Duration = Duration::from_millis(100);
+const RECOUNT_TIME: Duration = Duration::from_secs(10);
+
+pub(crate) struct Usage {
+    pub(super) config: shadow::Config,
+    feed: Feed,
+    shadow: Mutex<Shadow>,
+    trace: Option<TraceRecorder>,
+    started: Instant,
+}
+
+/// What one file's reads are recorded under.
+pub(crate) struct FileUsage {
+    tap: Option<Arc<Tap>>,
+    /// The file's name, while a trace is recorded.
+    traced: Option<Arc<str>>,
+    length: u64,
+}
+
+impl Usage {
+    pub(super) fn new(store: &Store, window: Duration, trace: Option<TraceRecorder>) -> Self {
+        let config = shadow::Config {
+            capacity_bytes: store.stats().disks.iter().map(|disk| disk.capacity_bytes).sum(),
+            page_bytes: store.page_bytes() as u32,
+            window,
+        };
+        let (feed, shadow) = (Feed::new(config), Mutex::new(new_shadow(config)));
+        Self { config, feed, shadow, trace, started: Instant::now() }
+    }
+
+    /// `name` is what rules call the file, and `read_as` what its reader does.
+    pub(super) fn open(
+        &self,
+        rules: &RuleSet,
+        [name, read_as, user]: [&str; 3],
+        length: u64,
+        version: u32,
+    ) -> FileUsage {
+        let tap = (rules.mode() != Mode::Off).then(|| {
+            let location = rules.locate(folder_of(name));
+            Tap::new(shadow::File { path: name, location, length, version, user })
+        });
+        FileUsage { tap, traced: self.trace.as_ref().map(|_| read_as.into()), length }
+    }
+
+    pub fn record(&self, file: &FileUsage, range: Range<u64>, served: Served) {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+        self.add_to_trace(file, &range);
+        if let Some(tap) = &file.tap {
+            self.feed.read(THREAD.with(|number| *number), tap, range, served);
+        }
+    }
+
+    /// Takes reads that clients made around the cache, up to `pages_left` in all. Blocks.
+    pub(super) fn bypassed(&self, mut pages_left: u64) -> impl FnMut(&FileUsage, &[ByteRange]) {
+        let (feed, page_bytes) = (Feed::new(self.config), u64::from(self.config.page_bytes));
+        move |file, ranges| {
+            let Some(tap) = &file.tap else { return };
+            for range in ranges {
+                let length = range.length.min(pages_left * page_bytes);
+                let range = range.offset..range.offset.saturating_add(length).min(file.length);
+                pages_left -= length.div_ceil(page_bytes);
+                self.add_to_trace(file, &range);
+                feed.read_into(&mut self.shadow.lock(), tap, range);
+            }
+        }
+    }
+
+    /// With every read so far in it.
+    pub(super) fn shadow(&self) -> MutexGuard<'_, Shadow> {
+        let mut shadow = self.shadow.lock();
+        shadow.advance(self.started.elapsed());
+        self.feed.drain(&mut shadow);
+        shadow
+    }
+
+    /// Blocks.
+    pub(super) fn advice(&self, capacity: u64, operator: &RuleSet, tables: &Partitions) -> Advice {
+        let mut advice = Advice::from_shadow(&self.shadow(), capacity, operator);
+        let began = Instant::now();
+        advice.recount(|table, reader, keep| {
+            (began.elapsed() < RECOUNT_TIME).then(|| tables.list_now(table, keep, reader))?.ok()
+        });
+        advice
+    }
+
+    /// Moves reads from the feed to the shadow cache. Never returns.
+    pub async fn drain(&self) {
+        loop {
+            tokio::time::sleep(DRAIN_EVERY).await;
+            // Whoever holds it has just drained it.
+            if !self.shadow.is_locked() {
+                drop(self.shadow());
+            }
+        }
+    }
+
+    /// Writes out what is left of the trace.
+    pub fn finish(&self) {
+        self.trace.iter().for_each(TraceRecorder::finish);
+    }
+
+    fn add_to_trace(&self, file: &FileUsage, range: &Range<u64>) {
+        if let Some((trace, name)) = self.trace.as_ref().zip(file.traced.as_ref())
+            && !range.is_empty()
+        {
+            trace.record(name, file.length, range.clone());
+        }
+    }
+}

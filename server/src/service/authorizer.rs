@@ -1,0 +1,70 @@
+//! What a caller may be told. HDFS checks each call as its user; everything else is checked here.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ringcache_auth::{Authenticator, Caller, OriginAuth};
+use ringcache_engine::Store;
+use ringcache_origin::OriginPath;
+use ringcache_protocol::{Code, Failure, Target};
+
+use super::grants::Coverage;
+use super::users::{User, Users};
+use crate::upstream::{Origins, Upstream, auth_of};
+
+pub(crate) struct Authorizer {
+    pub authenticator: Arc<Authenticator>,
+    origins: Arc<Origins>,
+    users: Users,
+}
+
+/// A path that a caller may ask the origin about, as this user.
+pub(crate) struct Authorized {
+    pub(super) user: Arc<User>,
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) path: OriginPath,
+    /// Set if the path is only on the way to the user's grants: the entries that lead to them.
+    pub(super) visible: Option<BTreeSet<String>>,
+}
+
+impl Authorizer {
+    pub fn new(
+        authenticator: Arc<Authenticator>,
+        origins: Arc<Origins>,
+        store: Arc<Store>,
+    ) -> Self {
+        Self { authenticator, origins, users: Users::new(store) }
+    }
+
+    pub fn authorize(&self, caller: &Caller, target: &Target) -> Result<Authorized, Failure> {
+        let user = self.users.get(&target.user)?;
+        let (upstream, path) = self.origins.resolve(&target.path)?;
+        let auth = auth_of(&*upstream.origin);
+        self.authenticator.may_read(caller, &user.name, auth)?;
+        let checks_users = auth != OriginAuth::ServerOnly;
+        let Some(grants) = (!checks_users).then(|| self.authenticator.grants(&user.name)).flatten()
+        else {
+            return Ok(Authorized { user, upstream, path, visible: None });
+        };
+        // Nodes may share a credentials file and not their origins.
+        let granted = grants.iter().filter_map(|prefix| self.origins.resolve(prefix).ok());
+        let granted = granted.map(|(upstream, prefix)| upstream.uri_of(&prefix));
+        match Coverage::of(&upstream.uri_of(&path), granted) {
+            Coverage::Inside => Ok(Authorized { user, upstream, path, visible: None }),
+            Coverage::Above(names) => Ok(Authorized { user, upstream, path, visible: Some(names) }),
+            Coverage::Outside => Err(not_granted(target)),
+        }
+    }
+
+    /// Stats and listings are too many to record, unless they are refused.
+    pub fn record_denial(&self, caller: &Caller, action: &str, target: &Target, failure: &Failure) {
+        if failure.code == Code::PermissionDenied {
+            self.authenticator.record(caller, action, Some(target), Some(failure));
+        }
+    }
+}
+
+pub(super) fn not_granted(Target { user, path }: &Target) -> Failure {
+    let message = format!("no [[grant]] in the server's credentials lets {user:?} read {path:?}");
+    Failure::new(Code::PermissionDenied, message)
+}
