@@ -15,7 +15,9 @@ from pathlib import Path
 Module = tuple[str, ...]
 Graph = dict[Module, dict[Module, str]]
 
-NOT_CODE = re.compile(r"""//.*|r(#+)"[\s\S]*?"\1|'(?:\\.|[^'\\])'|"(?:\\[\s\S]|[^"\\])*\"""")
+NOT_CODE = re.compile(
+    r"""//.*|r(#+)"[\s\S]*?"\1|'(?:\\.|[^'\\])'|"(?:\\[\s\S]|[^"\\])*\""""
+)
 UNIT_TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{[\s\S]*?^\}", re.MULTILINE)
 DECLARATION = re.compile(r"\bmod \w+;|(?<=pub)\(in [^)]*\)")
 USE = re.compile(r"(pub(?:\([^)]*\))? )?\buse ([\w:{][^;]*);")
@@ -81,7 +83,11 @@ class Crate:
                 if other is None or other == module:
                     continue
                 files[module][other] = why = f"{show(module)} uses {show(path)}"
-                forks = [at for at, pair in enumerate(zip(module, other)) if pair[0] != pair[1]]
+                forks = [
+                    at
+                    for at, pair in enumerate(zip(module, other))
+                    if pair[0] != pair[1]
+                ]
                 if forks:
                     siblings[module[: forks[0] + 1]][other[: forks[0] + 1]] = why
         yield from (files, siblings)
@@ -105,7 +111,9 @@ def main(manifests: list[str]) -> int:
     found = 0
     for sources in (Path(manifest).with_name("src") for manifest in manifests):
         graphs = Crate(sources).graphs()
-        for circle in {frozenset(it): it for graph in graphs for it in circles(graph)}.values():
+        for circle in {
+            frozenset(it): it for graph in graphs for it in circles(graph)
+        }.values():
             found += 1
             print(f"{sources}: a circle of imports: {'; '.join(circle)}")
     return min(found, 1)

@@ -9,7 +9,12 @@ from rattler import install, solve
 
 async def main(prefix: str, name: str, channel: str = "conda-forge") -> None:
     records = await solve([channel], [name])
-    await install(records, target_prefix=prefix, cache_dir=Path(f"{prefix}.cache"), show_progress=False)
+    await install(
+        records,
+        target_prefix=prefix,
+        cache_dir=Path(f"{prefix}.cache"),
+        show_progress=False,
+    )
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ fn s3_lists_what_it_serves_and_keeps_to_the_length_that_a_client_saw() {
         assert_eq!(listing.all("Size"), [head.header("content-length")]);
         assert_eq!(listing.all("ETag"), [head.header("etag")]);
         assert_eq!(s3.get("/b/log").body, content.as_bytes());
-        assert_eq!(s3.with(&["--range", "3-"]).get("/b/log").body, content[3..].as_bytes());
+        assert_eq!(s3.with(&["--range", "3-"]).get("/b/log").body, content.as_bytes()[3..]);
         head.header("etag").to_owned()
     };
     let first = tag_of("so far");

@@ -12,7 +12,7 @@ use super::{small, with_on_disk};
 use crate::site::{MIB, Site, assert_same};
 
 #[tokio::test]
-async fn open_handles_read_their_cached_pages_while_hdfs_is_down() {
+async fn open_handles_read_on_while_the_name_node_is_down() {
     let (site, hdfs) = (Site::new(), Hdfs::shared());
     let [cached, cold] = [1, 2].map(|seed| random_bytes(seed, 2 * MIB));
     hdfs.write("/cached", &cached);
@@ -32,18 +32,19 @@ async fn open_handles_read_their_cached_pages_while_hdfs_is_down() {
         }
     };
     // Without the NameNode, nobody can say that a new reader may have the file.
-    let (miss, open, ()) = tokio::join!(cold_file.read_at(0, 1), client.open("/cached"), hits);
-    for error in [miss.unwrap_err(), open.unwrap_err()] {
-        assert_eq!(error.code(), Some(Code::OriginUnavailable), "{error}");
-    }
+    // An open stream goes on from its DataNodes, as HDFS's own does.
+    let (miss, open, ()) = tokio::join!(cold_file.read_at(0, 9), client.open("/cached"), hits);
+    assert_same(&miss.unwrap(), &cold[..9]);
+    assert_eq!(open.unwrap_err().code(), Some(Code::OriginUnavailable));
     assert_same(&cached_file.read_at(0, u64::MAX).await.unwrap(), &cached);
 
-    // A read that begins during an outage outlasts it.
+    // An open that begins during an outage outlasts it.
     let mend = async {
         tokio::time::sleep(Duration::from_millis(200)).await;
         name_node.mend();
     };
-    assert_same(&tokio::join!(cold_file.read_at(0, u64::MAX), mend).0.unwrap(), &cold);
+    let reopened = tokio::join!(client.open("/cold"), mend).0.unwrap();
+    assert_same(&reopened.read_at(0, u64::MAX).await.unwrap(), &cold);
 }
 
 #[test]
