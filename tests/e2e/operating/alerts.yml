@@ -1,5 +1,5 @@
 # For `promtool test rules`: a sick node and tailer beside sound ones, for 13 hours.
-rule_files: [../../../../deploy/prometheus/alerts.yml]
+rule_files: [../../../deploy/prometheus/alerts.yml]
 evaluation_interval: 5m
 tests:
   - interval: 2m
