@@ -1,5 +1,7 @@
 package io.ringcache.hadoop;
 
+import static java.util.Collections.emptyList;
+
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
@@ -24,6 +26,9 @@ final class HdfsFallback {
   private final Map<Use, FSDataInputStream> streams = new EnumMap<>(Use.class);
   private boolean closed;
   private boolean streamingFailed;
+  /** Past this offset a stream would ask for blocks by a path that names another file by now. */
+  private long readableBytes = Long.MAX_VALUE;
+  private IOException pathFailure;
 
   private enum Use { POSITIONED, SEQUENTIAL }
 
@@ -44,7 +49,7 @@ final class HdfsFallback {
    * less only if HDFS has found the file truncated. Thread-safe.
    */
   int read(long offset, ByteBuffer into) throws IOException {
-    FSDataInputStream in = stream(Use.POSITIONED);
+    FSDataInputStream in = stream(Use.POSITIONED, offset + into.remaining());
     ByteBuffer rest = into.duplicate();
     // Hadoop 2 has no positioned read into a ByteBuffer.
     byte[] copy = rest.hasArray() ? null : new byte[Math.min(rest.remaining(), COPY_BYTES)];
@@ -67,7 +72,7 @@ final class HdfsFallback {
   /** As {@link #read}, but keeps streaming from one DataNode. One thread at a time. */
   int readOn(long offset, ByteBuffer into) throws IOException {
     if (!streamingFailed) {
-      FSDataInputStream in = stream(Use.SEQUENTIAL);
+      FSDataInputStream in = stream(Use.SEQUENTIAL, offset + into.remaining());
       try {
         return readOn(in, offset, into);
       } catch (IOException e) {
@@ -97,46 +102,68 @@ final class HdfsFallback {
     return bytes;
   }
 
-  private synchronized FSDataInputStream stream(Use use) throws IOException {
+  private synchronized FSDataInputStream stream(Use use, long end) throws IOException {
     if (closed) {
       throw new IOException("Stream closed");
     }
     if (!streams.containsKey(use)) {
-      FSDataInputStream opened = null;
-      try {
-        LocatedBlocks blocks = LocatedBlocksCodec.decode(expected);
-        opened = opener.open(blocks);
-        if (blocks == null) {
-          checkVersion(opened);
-        }
-        streams.put(use, opened);
-      } catch (FileNotFoundException e) {
-        throw changed("it is gone", e);
-      } finally {
-        if (!streams.containsKey(use)) {
-          IOUtils.closeStream(opened);
-        }
-      }
+      streams.put(use, open());
+    }
+    if (end > readableBytes) {
+      throw new IOException(pathFailure.getMessage(), pathFailure);
     }
     return streams.get(use);
   }
 
-  /** For a server that sent no blocks. Asks the stream, as the path could change again. */
-  private void checkVersion(FSDataInputStream opened) throws IOException {
-    if (!(opened instanceof HdfsDataInputStream)) {
-      throw changed("it now leads out of HDFS", null);
+  /** An open locates only the first blocks of a large file. The rest must be found by its path. */
+  private FSDataInputStream open() throws IOException {
+    LocatedBlocks located = LocatedBlocksCodec.decode(expected);
+    if (located == null) {
+      return openByPath(null);
     }
-    HdfsDataInputStream hdfs = (HdfsDataInputStream) opened;
-    if (hdfs.getVisibleLength() != expected.length) {
-      throw changed("its length was " + expected.length + " and is " + hdfs.getVisibleLength(),
-          null);
+    long locatedBytes =
+        located.getLocatedBlocks().stream().mapToLong(LocatedBlocksCodec::end).max().orElse(0);
+    // HDFS lists an incomplete last block apart from the others, and leaves it out of the length.
+    if (locatedBytes < located.getFileLength()) {
+      try {
+        return openByPath(locatedBytes == 0 ? null : located.get(0));
+      } catch (IOException e) {
+        Link.checkInterrupt();
+        readableBytes = locatedBytes;
+        pathFailure = e;
+      }
     }
-    // Only a file with bytes is read, so it has a block.
-    List<LocatedBlock> blocks = hdfs.getAllBlocks();
-    LastBlock last = LocatedBlocksCodec.lastBlock(blocks.get(blocks.size() - 1));
-    if (!last.equals(expected.lastBlock)) {
-      throw changed("its last block was " + expected.lastBlock + " and is " + last, null);
+    return opener.open(located);
+  }
+
+  private FSDataInputStream openByPath(LocatedBlock first) throws IOException {
+    FSDataInputStream opened = null;
+    try {
+      opened = opener.open(null);
+      if (!(opened instanceof HdfsDataInputStream)) {
+        throw changed("it now leads out of HDFS", null);
+      }
+      // The stream keeps these, so the path may change again.
+      HdfsDataInputStream hdfs = (HdfsDataInputStream) opened;
+      List<LocatedBlock> all = hdfs.getVisibleLength() == 0 ? emptyList() : hdfs.getAllBlocks();
+      if (all.isEmpty() || !isSameFile(all, first)) {
+        throw changed("it has other blocks", null);
+      }
+      return opened;
+    } catch (IOException e) {
+      IOUtils.closeStream(opened);
+      throw e instanceof FileNotFoundException ? changed("it is gone", e) : e;
     }
+  }
+
+  /** A file keeps its first block through an append. If that is unknown, its last must match. */
+  private boolean isSameFile(List<LocatedBlock> blocks, LocatedBlock first) {
+    if (first != null) {
+      return first.getBlock().equals(blocks.get(0).getBlock());
+    }
+    LocatedBlock last = blocks.get(blocks.size() - 1);
+    return LocatedBlocksCodec.end(last) == expected.length
+        && LocatedBlocksCodec.lastBlock(last).equals(expected.lastBlock);
   }
 
   private IOException changed(String how, Exception cause) {

@@ -37,8 +37,11 @@ final class LocatedBlocksCodec {
   /** Of a closed file. The NameNode's own figure leaves out a last block that is only committed. */
   static long length(LocatedBlocks blocks) {
     LocatedBlock last = blocks.getLastLocatedBlock();
-    return blocks.isLastBlockComplete() || last == null
-        ? blocks.getFileLength() : last.getStartOffset() + last.getBlockSize();
+    return blocks.isLastBlockComplete() || last == null ? blocks.getFileLength() : end(last);
+  }
+
+  static long end(LocatedBlock block) {
+    return block.getStartOffset() + block.getBlockSize();
   }
 
   static LastBlock lastBlock(LocatedBlock located) {

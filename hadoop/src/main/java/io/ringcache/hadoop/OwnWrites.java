@@ -80,12 +80,12 @@ final class OwnWrites {
     return calls - finished > untrackedCalls ? UNCERTAIN : untrackedCalls;
   }
 
-  /** WebHDFS makes no RPC, but counts what it writes. */
+  /** WebHDFS makes no RPC, but counts what it writes. Another scheme may be null. */
   @SuppressWarnings("deprecation") // Its replacement is not in Hadoop 2.7.
   private static long countWebHdfsWrites() {
     return Stream.concat(FileSystem.getAllStatistics().stream(),
             FileContext.getAllStatistics().values().stream())
-        .filter(statistics -> statistics.getScheme().endsWith("webhdfs"))
+        .filter(statistics -> String.valueOf(statistics.getScheme()).endsWith("webhdfs"))
         .mapToLong(statistics -> statistics.getWriteOps() + statistics.getBytesWritten()).sum();
   }
 }

@@ -35,6 +35,9 @@ final class SocketOwner {
   static void verify(SocketChannel channel, Settings settings) throws CacheException, IOException {
     UserPrincipal owner = channel.getRemoteAddress() instanceof InetSocketAddress
         ? ofTcpPeer(channel, settings.timeoutMs) : ofUnixPeer(channel);
+    if (owner == null) {
+      throw unknown();
+    }
     List<String> trusted = new ArrayList<>(settings.serverUsers);
     trusted.add("0");
     trusted.add(ownUid());
@@ -126,7 +129,7 @@ final class SocketOwner {
         .split("\\s+")[2];
   }
 
-  /** Null if there is none. Users are equal when their uids are. */
+  /** Null if there is none, as for a nameless uid of 2^31 or more. Users are equal by uid. */
   private static UserPrincipal user(String nameOrUid) throws IOException {
     try {
       return FileSystems.getDefault().getUserPrincipalLookupService()

@@ -12,8 +12,8 @@ final class WrittenPaths {
   private final AtomicLongArray words = new AtomicLongArray(BITS / Long.SIZE);
 
   void add(String path) {
-    // The root is the empty prefix of every path.
-    int bit = bitOf("/".equals(path) ? 0 : path.hashCode());
+    // A Path made from a URI keeps its last slash. The root is the empty prefix of every path.
+    int bit = bitOf(path.substring(0, path.length() - (path.endsWith("/") ? 1 : 0)).hashCode());
     words.accumulateAndGet(bit / Long.SIZE, 1L << bit, (word, mask) -> word | mask);
   }
 

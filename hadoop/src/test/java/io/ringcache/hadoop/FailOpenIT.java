@@ -23,7 +23,7 @@ import org.junit.rules.TestName;
 
 /** A real server that is killed, stopped or restarted under its readers. */
 public class FailOpenIT {
-  /** More than can be in flight, and more blocks than HDFS locates at an open. */
+  /** More than can be in flight. */
   private static final byte[] CONTENT = randomBytes((12 << 20) + 5, 3);
   private static final int HEAD = 1 << 20;
 

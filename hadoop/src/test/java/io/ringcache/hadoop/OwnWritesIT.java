@@ -94,6 +94,16 @@ public class OwnWritesIT {
     }
   }
 
+  @Test
+  @SuppressWarnings("deprecation")
+  public void statisticsWithoutASchemeFailNoOpen() throws IOException {
+    FileSystem.getStatistics(null, FileSystem.class);
+    try (FileSystem fs = server.newFileSystem()) {
+      Path path = Hdfs.write(Hdfs.direct(), "/own-writes/no-scheme", new byte[] {1});
+      assertThat(readAll(fs, path, true)).containsExactly(1);
+    }
+  }
+
   private static URI webHdfs() throws IOException {
     return URI.create("webhdfs://" + Hdfs.httpAddress());
   }

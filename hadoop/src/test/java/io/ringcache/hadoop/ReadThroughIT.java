@@ -95,6 +95,7 @@ public class ReadThroughIT {
         path -> fs.concat(path, new Path[] {Hdfs.write(Hdfs.direct(), path + "+", new byte[1])}),
         path -> fs.rename(path, path.suffix("-moved")),
         path -> fs.delete(path.getParent(), true),
+        path -> fs.delete(new Path(path.toUri().resolve(".")), true),
         path -> fs.setPermission(path, new FsPermission("600")),
         path -> fs.setAcl(path, AclEntry.parseAclSpec("user::rw-,group::---,other::---", true)),
         path -> fs.modifyAclEntries(path, AclEntry.parseAclSpec("user:bob:---", true)),

@@ -45,10 +45,10 @@ public class SocketOwnerTest {
     listeners.forEach(listener -> listener.destroyForcibly().onExit().join());
   }
 
-  private Process listenAsStranger(String... socketPath) throws IOException {
+  private Process listenAs(String uid, String... socketPath) throws IOException {
     assumeTrue("only root can run a process as another user",
         "root".equals(System.getProperty("user.name")) || "true".equals(System.getenv("CI")));
-    ProcessBuilder command = new ProcessBuilder("python3", "-uc", LISTENER, STRANGER);
+    ProcessBuilder command = new ProcessBuilder("python3", "-uc", LISTENER, uid);
     command.command().addAll(List.of(socketPath));
     listeners.add(command.redirectError(new File("target/listener.log")).start());
     return listeners.get(listeners.size() - 1);
@@ -75,7 +75,7 @@ public class SocketOwnerTest {
       Files.setPosixFilePermissions(
           directory.toPath(), PosixFilePermissions.fromString("rwx-wx-wx"));
     }
-    for (Process listener : List.of(listenAsStranger(), listenAsStranger(shared + "/socket"))) {
+    for (Process listener : List.of(listenAs(STRANGER), listenAs(STRANGER, shared + "/socket"))) {
       Configuration conf = conf(listener.inputReader().readLine());
       assertThat(failure(new Settings(conf, true)).reason()).isEqualTo(Cause.UNTRUSTED_SERVER);
       assertThat(listener.inputReader().readLine()).isEqualTo("0");
@@ -89,6 +89,12 @@ public class SocketOwnerTest {
       assertThat(failure(new Settings(conf)).reason()).isEqualTo(Cause.DISCONNECTED);
       assertThat(listener.inputReader().readLine()).isNotEqualTo("0");
     }
+  }
+
+  @Test
+  public void aUidThatJavaCannotLookUpIsNotTrusted() throws IOException {
+    Configuration conf = conf(listenAs("4000000000").inputReader().readLine());
+    assertThat(failure(new Settings(conf, true)).reason()).isEqualTo(Cause.UNTRUSTED_SERVER);
   }
 
   @Test
