@@ -74,7 +74,8 @@ final class CacheServer {
 
   /** By its rules, which are fetched now if need be. */
   boolean caches(Target target) {
-    return rules.allows(target, this::prefixes);
+    Prefixes prefixes = rules.get(target, this::prefixes);
+    return prefixes != null && prefixes.allows(target.path);
   }
 
   private Prefixes prefixes(String fileSystem, long knownTag)
@@ -89,7 +90,19 @@ final class CacheServer {
     if (rules.denies(target)) {
       throw new CacheException(Cause.NOT_CACHED, "the server's rules do not cache it");
     }
-    // A restart leaves every pooled connection dead, which says nothing of the new server.
+    try {
+      return openOnLiveConnection(target, checks, demanded, mayShare);
+    } catch (CacheException e) {
+      if (e.reason() == Cause.NOT_CACHED) {
+        rules.get(target, this::prefixes);
+      }
+      throw e;
+    }
+  }
+
+  /** A restart leaves every pooled connection dead, which says nothing of the new server. */
+  private Handle openOnLiveConnection(Target target, OpenChecks checks, byte[] demanded,
+      boolean mayShare) throws CacheException, InterruptedIOException {
     for (int deadConnections = 0;; deadConnections++) {
       Connection connection = lease(mayShare);
       boolean pooled = connection.markUsed();
@@ -101,9 +114,6 @@ final class CacheServer {
         if (!pooled || e.reason() != Cause.DISCONNECTED
             || deadConnections == settings.maxConnections) {
           filter.learn(target, e);
-          if (e.reason() == Cause.NOT_CACHED) {
-            rules.turnedAway(target);
-          }
           failed(e);
           throw e;
         }

@@ -9,8 +9,8 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ThreadLocalRandom;
 
 /**
- * One server's rules, by file system. They are fetched in the background, first when the server
- * turns a file away and then only while they are in use, so no open waits for them.
+ * One server's rules, by file system. They are fetched when the server first rejects a file, since
+ * each rejection costs the NameNode two calls, and refreshed in the background while in use.
  */
 final class RuleCache {
   private static final long RETRY_NS = SECONDS.toNanos(10);
@@ -45,8 +45,8 @@ final class RuleCache {
     return prefixes != null && prefixes.denies(target.path);
   }
 
-  /** Unlike an open, this waits for the rules. False if they cannot be had. */
-  boolean allows(Target target, Fetcher server) {
+  /** Waits for the rules if need be. Null if they cannot be had. */
+  Prefixes get(Target target, Fetcher server) {
     Copy copy = copies.computeIfAbsent(target.origin, origin -> new Copy());
     copy.used = true;
     synchronized (copy) {
@@ -54,12 +54,7 @@ final class RuleCache {
         refresh(server, target.origin, copy);
       }
     }
-    Prefixes prefixes = copy.current();
-    return prefixes != null && prefixes.allows(target.path);
-  }
-
-  void turnedAway(Target target) {
-    copies.computeIfAbsent(target.origin, origin -> new Copy());
+    return copy.current();
   }
 
   boolean wantsBypassed(Target target) {

@@ -40,7 +40,7 @@ public class ClusterIT {
     for (String address : addresses) {
       Server server = new Server("{\"deny\": [\"/cluster/cold\"]}", "--page-size=128KiB",
           "--stripe-size=" + STRIPE_BYTES, "--cluster=" + String.join(",", addresses),
-          "--node-id=n" + servers.size(), "--memory=64MiB", "--disk-deadline=60s").at(address);
+          "--node-id=n" + servers.size(), "--memory=64MiB").at(address);
       server.before();
       servers.add(server);
     }

@@ -25,6 +25,8 @@ import org.apache.hadoop.fs.FileSystem;
 /** Serves one file's bytes under every path, last page first, and misbehaves on request. */
 final class FakeServer implements AutoCloseable {
   private static final int PAGE_BYTES = 128 << 10;
+  private static final long UNSUPPORTED_FEATURES =
+      ClusterWire.FEATURE | Wire.FEATURE_LOANS | Wire.FEATURE_RULES;
   private static final OpenChecks UNCHECKED = new OpenChecks() {
     @Override
     public boolean mayHaveChanged(long withinMs) {
@@ -156,7 +158,7 @@ final class FakeServer implements AutoCloseable {
     ByteBuffer reply = buffer(64);
     if (kind == Wire.HELLO) {
       // Unknown features and trailing fields, as a later server would send.
-      reply.putShort((short) 1).putLong(~(ClusterWire.FEATURE | Wire.FEATURE_LOANS));
+      reply.putShort((short) 1).putLong(~UNSUPPORTED_FEATURES);
       reply.putInt(PAGE_BYTES).putInt(0).putInt(0).putInt(0).putInt(5000).putLong(42);
       send(socket, Wire.WELCOME, id, reply);
     } else if (kind == Wire.OPEN) {

@@ -26,7 +26,7 @@ import org.junit.Before;
 import org.junit.ClassRule;
 import org.junit.Test;
 
-/** A healthy server: the same answers as HDFS, at no more cost to the NameNode. */
+/** A healthy server: the same answers as HDFS and, once warm, at no more cost to the NameNode. */
 public class ReadThroughIT {
   @ClassRule
   public static final Server SERVER = new Server("{\"deny\": [\"/uncached\"]}");
@@ -161,10 +161,10 @@ public class ReadThroughIT {
       Hdfs.write(Hdfs.direct(), "/uncached/" + file, new byte[1000]);
     }
     assertThat(callsPerRead("plain HDFS", Hdfs.direct(), "/calls/", false)).isEqualTo(1);
-    // Three to open and bind to the version, and a slow fetch of a page checks it once more.
-    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(1L, 8L);
+    // The blocks, the inode, and one confirmation for both of the file's pages or one for each.
+    assertThat(callsPerRead("cold", fs, "/calls/", true)).isBetween(3L, 4L);
     assertThat(callsPerRead("warm", fs, "/calls/", true)).isEqualTo(1);
-    assertThat(callsPerRead("denied by rules", fs, "/uncached/", false)).isBetween(1L, 2L);
+    assertThat(callsPerRead("denied by rules", fs, "/uncached/", false)).isEqualTo(1);
   }
 
   /** Rounded, because a client's first use asks for defaults, and the NameNode counts late. */

@@ -36,11 +36,10 @@ public class RulesIT {
     Path first = Hdfs.write(Hdfs.direct(), "/rules/d.db/t/day=9/f", CONTENT);
     try (FileSystem fs = SERVER.newFileSystem()) {
       assertThat(isCached(fs, first)).isTrue();
-      eventually("the jar has the rules", () -> {
-        long opens = SERVER.metric("ringcache_open_seconds_count");
-        assertThat(isCached(fs, cold)).isFalse();
-        return SERVER.metric("ringcache_open_seconds_count") == opens;
-      });
+      assertThat(isCached(fs, cold)).isFalse();
+      long opens = SERVER.metric("ringcache_open_seconds_count");
+      assertThat(isCached(fs, cold)).isFalse();
+      assertThat(SERVER.metric("ringcache_open_seconds_count")).isEqualTo(opens);
       Path second = Hdfs.write(Hdfs.direct(), "/rules/d.db/t/day=10/f", CONTENT);
       assertThat(isCached(fs, second)).isTrue();
       assertThat(isCached(fs, first)).isFalse();
