@@ -39,7 +39,7 @@ public final class Driver {
     return cached;
   }
 
-  private static Tally run(Workloads workloads, String[] words) throws Exception {
+  private static Measurement run(Workloads workloads, String[] words) throws Exception {
     return switch (words[0]) {
       case "put" -> workloads.put(new Path(words[1]), Long.parseLong(words[2]), words[3]);
       case "scan" -> workloads.scan(new Path(words[1]), Long.parseLong(words[2]));

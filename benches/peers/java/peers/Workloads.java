@@ -38,43 +38,43 @@ final class Workloads {
   }
 
   /** Copies the start of a local file, unless that has been done. */
-  Tally put(Path path, long length, String local) throws IOException {
+  Measurement put(Path path, long length, String local) throws IOException {
     if (!fs.exists(path) || fs.getFileStatus(path).getLen() != length) {
       try (InputStream in = new FileInputStream(local); OutputStream out = fs.create(path)) {
         IOUtils.copyBytes(in, out, length, false);
       }
     }
-    return new Tally();
+    return new Measurement();
   }
 
-  Tally scan(Path path, long length) throws IOException {
-    Tally tally = new Tally();
+  Measurement scan(Path path, long length) throws IOException {
+    Measurement total = new Measurement();
     try (FSDataInputStream in = fs.open(path)) {
       for (long left = length; left > 0; left -= BLOCK) {
         int bytes = (int) Math.min(left, BLOCK);
         in.readFully(buffer, 0, bytes);
-        tally.add(buffer, bytes);
+        total.add(buffer, bytes);
       }
     }
-    return tally;
+    return total;
   }
 
   /** Reads each block at most once, in random order, until the time or the file runs out. */
-  Tally shuffled(Path path, int threads, double seconds) throws Exception {
+  Measurement shuffled(Path path, int threads, double seconds) throws Exception {
     List<Long> offsets = new ArrayList<>();
     for (long end = fs.getFileStatus(path).getLen(); end >= BLOCK; end -= BLOCK) {
       offsets.add(end - BLOCK);
     }
     Collections.shuffle(offsets);
     Queue<Long> unread = new ConcurrentLinkedQueue<>(offsets);
-    Tally tally = new Tally();
+    Measurement total = new Measurement();
     Callable<Void> reader = () -> {
       byte[] block = new byte[BLOCK];
       try (FSDataInputStream in = fs.open(path)) {
-        for (Long at = unread.poll(); at != null && tally.seconds() < seconds; at = unread.poll()) {
+        for (Long at = unread.poll(); at != null && total.seconds() < seconds; at = unread.poll()) {
           in.readFully(at, block);
-          synchronized (tally) {
-            tally.add(block, BLOCK);
+          synchronized (total) {
+            total.add(block, BLOCK);
           }
         }
       }
@@ -88,16 +88,16 @@ final class Workloads {
     } finally {
       pool.shutdown();
     }
-    return tally;
+    return total;
   }
 
   /** Plays a trace on one thread, with one stream for each of its files. */
-  Tally replay(String trace, String folder, boolean positioned) throws IOException {
+  Measurement replay(String trace, String folder, boolean positioned) throws IOException {
     if (!traces.containsKey(trace)) {
       traces.put(trace, parse(trace));
     }
     Map<String, FSDataInputStream> streams = new HashMap<>();
-    Tally tally = new Tally();
+    Measurement total = new Measurement();
     for (Read read : traces.get(trace)) {
       FSDataInputStream in = streams.get(read.file);
       if (in == null) {
@@ -110,12 +110,12 @@ final class Workloads {
         in.seek(read.offset);
         in.readFully(buffer, 0, read.length);
       }
-      tally.add(buffer, read.length);
+      total.add(buffer, read.length);
     }
     for (FSDataInputStream in : streams.values()) {
       in.close();
     }
-    return tally;
+    return total;
   }
 
   private List<Read> parse(String trace) throws IOException {

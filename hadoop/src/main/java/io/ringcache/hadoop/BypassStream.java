@@ -20,12 +20,12 @@ final class BypassStream extends HdfsDataInputStream {
 
   private final Target target;
   private final long fileLength;
-  private final Consumer<Bypass> reports;
+  private final Consumer<BypassReport> reports;
   private final long[] ranges = new long[2 * RANGES_A_REPORT];
   private int used;
   private long runStart;
 
-  private BypassStream(DFSInputStream hdfs, Target target, Consumer<Bypass> reports)
+  private BypassStream(DFSInputStream hdfs, Target target, Consumer<BypassReport> reports)
       throws IOException {
     super(hdfs);
     this.target = target;
@@ -33,10 +33,10 @@ final class BypassStream extends HdfsDataInputStream {
     this.reports = reports;
   }
 
-  /** Returns any other kind of stream as it is. */
-  static FSDataInputStream of(FSDataInputStream opened, Target target, Consumer<Bypass> reports)
+  /** Returns the stream as it is if {@code reports} is null, or it is of another kind. */
+  static FSDataInputStream of(FSDataInputStream opened, Target target, Consumer<BypassReport> reports)
       throws IOException {
-    return opened.getWrappedStream() instanceof DFSInputStream
+    return reports != null && opened.getWrappedStream() instanceof DFSInputStream
         ? new BypassStream((DFSInputStream) opened.getWrappedStream(), target, reports) : opened;
   }
 
@@ -141,7 +141,7 @@ final class BypassStream extends HdfsDataInputStream {
 
   private synchronized void report() {
     if (used > 0) {
-      reports.accept(new Bypass(target, fileLength, Arrays.copyOf(ranges, used)));
+      reports.accept(new BypassReport(target, fileLength, Arrays.copyOf(ranges, used)));
       used = 0;
     }
   }

@@ -1,113 +1,105 @@
 package io.ringcache.hadoop;
 
-import java.io.IOException;
 import java.io.InterruptedIOException;
-import java.net.URI;
-import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.fs.BlockLocation;
-import org.apache.hadoop.fs.FSDataInputStream;
-import org.apache.hadoop.fs.FileSystem;
-import org.apache.hadoop.hdfs.DFSClient;
-import org.apache.hadoop.security.UserGroupInformation;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
 
-/** One file system's use of the cache: who it reads as, and through which servers. */
+/**
+ * Chooses the server for a file. File systems with equal settings share one client, since engines
+ * make a file system for each user and should not make a pool and a breaker for each.
+ */
 final class CacheClient {
-  /** HDFS's own limit, which keeps an Open well within a frame. */
-  private static final int MAX_PATH_CHARS = 8000;
+  private static final Map<String, CacheClient> SHARED = new ConcurrentHashMap<>();
 
-  private final String origin;
-  private final FileSystem.Statistics statistics;
-  private final UserGroupInformation ugi;
-  private final NameNodes nameNodes;
-  private final String tokenService;
-  private final OriginVerifier verifier;
-  private final Settings authenticatedSettings;
-  /** Replaced by one that verifies its servers, for good, once HDFS authenticates the caller. */
-  private volatile Router router;
+  final FallbackCounts fallbacks = new FallbackCounts();
+  final Cluster cluster;
+  final Settings settings;
+  private final List<CacheServer> servers = new ArrayList<>();
 
-  /** Throws an IllegalArgumentException for unusable settings. */
-  CacheClient(URI uri, Configuration conf, DFSClient hdfs, FileSystem.Statistics statistics)
-      throws IOException, ReflectiveOperationException {
-    this.origin = "hdfs://" + uri.getAuthority();
-    this.statistics = statistics;
-    // HDFS acts for whoever made the file system, whichever thread uses it later.
-    ugi = UserGroupInformation.getCurrentUser();
-    nameNodes = new NameNodes(uri, conf);
-    tokenService = hdfs.getCanonicalServiceName();
-    verifier =
-        new OriginVerifier(nameNodes, path -> hdfs.getLocatedBlocks(path, 0), System::nanoTime);
-    authenticatedSettings = new Settings(conf, true);
-    router = Router.of(new Settings(conf, UserGroupInformation.isSecurityEnabled()));
-    NameNodeInterceptor.install(hdfs);
-  }
-
-  /** Through the cache if it serves the file, and otherwise by {@code inHdfs}. */
-  FSDataInputStream open(String path, NameNodeInterceptor.Open inHdfs) throws IOException {
-    Target target = null;
-    try {
-      Caller caller = caller();
-      target = new Target(caller.user, origin, path);
-      return new FSDataInputStream(openCached(caller, target, inHdfs));
-    } catch (CacheException e) {
-      router.fallbacks.count(e.reason());
-      if (e.reason() == Cause.WRONG_CLUSTER || e.reason() == Cause.UNKNOWN_USER) {
-        Log.warnOnce(origin + e.reason(), "Reading " + path + " from HDFS: " + e.getMessage());
-      }
-      Log.LOG.fine(() -> "Reading " + path + " from HDFS: " + e.getMessage());
-      return e.reason() == Cause.NOT_CACHED ? router.watch(inHdfs.run(), target) : inHdfs.run();
+  private CacheClient(Settings settings) {
+    for (Endpoint endpoint : settings.servers) {
+      servers.add(new CacheServer(endpoint, null, settings));
     }
+    cluster = new Cluster(settings, servers);
+    this.settings = settings;
   }
 
-  CachedInputStream openCached(String path, NameNodeInterceptor.Open inHdfs)
-      throws CacheException, IOException {
-    Caller caller = caller();
-    return openCached(caller, new Target(caller.user, origin, path), inHdfs);
-  }
-
-  private CachedInputStream openCached(Caller caller, Target target,
-      NameNodeInterceptor.Open inHdfs) throws CacheException, IOException {
-    if (target.path.length() > MAX_PATH_CHARS || !target.path.startsWith("/")) {
-      throw new CacheException(Cause.INVALID_PATH, "the path is too long, or empty");
-    }
-    CachedFile file = new CachedFile(router, target, new OpenChecks() {
-      @Override
-      public boolean mayHaveChanged(long withinMs) {
-        return OwnWrites.mayHaveChanged(target.path, withinMs);
-      }
-
-      @Override
-      public void verify(Welcome server, Opened opened)
-          throws CacheException, InterruptedIOException {
-        verifier.verify(caller, target.path, server, opened);
-      }
+  static CacheClient of(Settings settings) {
+    return SHARED.computeIfAbsent(settings.toString(), key -> {
+      CacheClient client = new CacheClient(settings);
+      BackgroundTasks.repeat(client::reportFallbacks);
+      BackgroundTasks.repeat(client.cluster::refresh);
+      return client;
     });
-    statistics.incrementReadOps(1);
-    HdfsFallback.Opener opener = blocks -> NameNodeInterceptor.withBlocks(blocks, inHdfs);
-    return HadoopVersion.HAS_IO_STATISTICS
-        ? Hadoop3InputStream.of(file, opener, statistics)
-        : new CachedInputStream(file, opener, statistics);
   }
 
-  private Caller caller() throws CacheException {
-    Caller caller = Caller.of(ugi, nameNodes, tokenService);
-    if (caller.isAuthenticated && !router.settings.verifiesServer) {
-      router = Router.of(authenticatedSettings);
+  /** The servers to ask about one byte of a file, best first. */
+  List<CacheServer> candidates(Target target, long offset) {
+    Ring ring = cluster.ring();
+    return ring == null ? servers : cluster.candidates(ring, target.path, offset);
+  }
+
+  /** Opens the file on the first server that answers. {@code requiredVersion} may be null. */
+  RemoteFile open(List<CacheServer> candidates, Target target, OpenChecks checks, byte[] requiredVersion)
+      throws CacheException, InterruptedIOException {
+    CacheException first = null;
+    for (CacheServer server : candidates) {
+      try {
+        RemoteFile file =
+            new RemoteFile(server, target, checks, server.open(target, checks, requiredVersion, true));
+        if (cluster.ring() == null && file.isInCluster()) {
+          learnRing(file);
+        }
+        return file;
+      } catch (CacheException e) {
+        if (e.reason().isAboutFile()) {
+          throw e;
+        }
+        first = first == null ? e : first;
+      }
     }
-    return caller;
+    throw first == null ? new CacheException(Cause.BREAKER_OPEN, "no node is up") : first;
   }
 
-  /** Where a scheduler should place the readers of these blocks. */
-  BlockLocation[] locate(String path, BlockLocation[] blocks) throws IOException {
+  private void learnRing(RemoteFile file) throws InterruptedIOException {
     try {
-      Target target = new Target(caller().user, origin, path);
-      return router.settings.affinity == Affinity.SOFT
-          ? RingLocations.of(router.cluster, target, blocks) : blocks;
-    } catch (CacheException e) {
-      return blocks;
+      cluster.learnFrom(file.server);
+    } catch (InterruptedIOException e) {
+      file.close();
+      throw e;
     }
   }
 
-  void reportFallbacks() {
-    router.reportFallbacks();
+  /** Takes reports on a file that the rules left out. Null if no server wants them. */
+  Consumer<BypassReport> bypassReporter(Target target) {
+    for (CacheServer server : candidates(target, 0)) {
+      if (server.wantsBypassed(target)) {
+        return server::noteBypassed;
+      }
+    }
+    return null;
+  }
+
+  /** Tells the first server that answers. Until one does, the counts wait. */
+  synchronized void reportFallbacks() {
+    List<CacheServer> known = new ArrayList<>(cluster.serversInUse());
+    known.addAll(servers);
+    known.forEach(CacheServer::reportBypassed);
+    Map<Cause, Long> counts = fallbacks.unreported();
+    if (counts.isEmpty()) {
+      return;
+    }
+    for (CacheServer server : known) {
+      try {
+        server.report(counts);
+        fallbacks.markReported(counts);
+        return;
+      } catch (CacheException | InterruptedIOException e) {
+        Log.LOG.finest(() -> "Fallbacks not reported yet: " + e.getMessage());
+      }
+    }
   }
 }

@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.Queue;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** One server as this JVM knows it: its connections, its health, and what it will not serve. */
 final class CacheServer {
@@ -18,17 +19,17 @@ final class CacheServer {
   private final String nodeId;
   private final Settings settings;
   private final ConnectionPool pool;
-  private final Breaker breaker = new Breaker(System::nanoTime);
-  private final PathFilter filter = new PathFilter();
+  private final CircuitBreaker breaker = new CircuitBreaker(System::nanoTime);
+  private final NegativeCache refusals = new NegativeCache();
   private final RuleCache rules = new RuleCache();
-  private final Queue<Bypass> unreported = new LinkedBlockingQueue<>(MAX_UNREPORTED);
-  private final Future<?> upkeep;
-  private volatile boolean readLately;
+  private final Queue<BypassReport> unreported = new LinkedBlockingQueue<>(MAX_UNREPORTED);
+  private final Future<?> maintenance;
+  private volatile boolean wasReadRecently;
   private volatile Load load;
   private volatile boolean retired;
 
   /** A request that concerns no open file. */
-  private interface Errand<T> {
+  private interface Request<T> {
     T run(Connection connection) throws CacheException, InterruptedIOException;
   }
 
@@ -36,10 +37,16 @@ final class CacheServer {
   static final class Handle {
     final Connection connection;
     final Opened opened;
+    /** Threads that are waiting for a read on it. */
+    final AtomicInteger readers = new AtomicInteger();
 
     Handle(Connection connection, Opened opened) {
       this.connection = connection;
       this.opened = opened;
+    }
+
+    Call startRead(Transfer transfer) throws CacheException, InterruptedIOException {
+      return connection.startRead(opened.handle, transfer);
     }
   }
 
@@ -48,18 +55,18 @@ final class CacheServer {
     this.nodeId = nodeId;
     this.settings = settings;
     this.pool = new ConnectionPool(endpoint, settings);
-    this.upkeep = Housekeeper.repeat(this::maintain);
+    this.maintenance = BackgroundTasks.repeat(this::maintain);
   }
 
   /** It has left the ring. Streams that are reading from it go on elsewhere. */
   void retire() {
     retired = true;
-    upkeep.cancel(false);
+    maintenance.cancel(false);
     pool.closeAll();
   }
 
   boolean isHealthy() {
-    return breaker.trouble() == null;
+    return breaker.openReason() == null;
   }
 
   /** Null unless it is a member of a cluster that is being read from. */
@@ -84,14 +91,14 @@ final class CacheServer {
   }
 
   /** Unless {@code mayShare}, the handle has a connection to itself or is refused. */
-  Handle open(Target target, OpenChecks checks, byte[] demanded, boolean mayShare)
+  Handle open(Target target, OpenChecks checks, byte[] requiredVersion, boolean mayShare)
       throws CacheException, InterruptedIOException {
-    filter.check(target);
+    refusals.check(target);
     if (rules.denies(target)) {
       throw new CacheException(Cause.NOT_CACHED, "the server's rules do not cache it");
     }
     try {
-      return openOnLiveConnection(target, checks, demanded, mayShare);
+      return openOnLiveConnection(target, checks, requiredVersion, mayShare);
     } catch (CacheException e) {
       if (e.reason() == Cause.NOT_CACHED) {
         rules.get(target, this::prefixes);
@@ -101,19 +108,19 @@ final class CacheServer {
   }
 
   /** A restart leaves every pooled connection dead, which says nothing of the new server. */
-  private Handle openOnLiveConnection(Target target, OpenChecks checks, byte[] demanded,
+  private Handle openOnLiveConnection(Target target, OpenChecks checks, byte[] requiredVersion,
       boolean mayShare) throws CacheException, InterruptedIOException {
     for (int deadConnections = 0;; deadConnections++) {
-      Connection connection = lease(mayShare);
+      Connection connection = acquire(mayShare);
       boolean pooled = connection.markUsed();
       Handle handle = null;
       try {
-        handle = new Handle(connection, openOn(connection, target, checks, demanded));
+        handle = new Handle(connection, openOn(connection, target, checks, requiredVersion));
         return handle;
       } catch (CacheException e) {
         if (!pooled || e.reason() != Cause.DISCONNECTED
             || deadConnections == settings.maxConnections) {
-          filter.learn(target, e);
+          refusals.learn(target, e);
           failed(e);
           throw e;
         }
@@ -126,10 +133,10 @@ final class CacheServer {
   }
 
   private static Opened openOn(Connection connection, Target target, OpenChecks checks,
-      byte[] demanded) throws CacheException, InterruptedIOException {
-    boolean fresh = demanded == null && checks.mayHaveChanged(connection.welcome.maxStalenessMs);
+      byte[] requiredVersion) throws CacheException, InterruptedIOException {
+    boolean fresh = requiredVersion == null && checks.mayHaveChanged(connection.welcome.maxStalenessMs);
     int flags = Wire.OPEN_ONLY_IF_CACHED | Wire.OPEN_LOCATIONS | (fresh ? Wire.OPEN_FRESH : 0);
-    Opened opened = connection.open(target, flags, demanded);
+    Opened opened = connection.open(target, flags, requiredVersion);
     boolean verified = false;
     try {
       checks.verify(connection.welcome, opened);
@@ -158,14 +165,14 @@ final class CacheServer {
     return rules.wantsBypassed(target);
   }
 
-  void noteBypassed(Bypass read) {
+  void noteBypassed(BypassReport read) {
     unreported.offer(read);
   }
 
   /** Sends what has gathered, in as few requests as will hold it. */
   synchronized void reportBypassed() {
     for (int left = unreported.size(); left > 0;) {
-      List<Bypass> batch = new ArrayList<>();
+      List<BypassReport> batch = new ArrayList<>();
       // No single report comes near half a request.
       for (int bytes = 0; left > 0 && bytes < Wire.MAX_REQUEST_BYTES / 2; left--) {
         batch.add(unreported.remove());
@@ -183,11 +190,11 @@ final class CacheServer {
     }
   }
 
-  private <T> T run(Errand<T> errand) throws CacheException, InterruptedIOException {
-    Connection connection = lease(true);
+  private <T> T run(Request<T> request) throws CacheException, InterruptedIOException {
+    Connection connection = acquire(true);
     connection.markUsed();
     try {
-      return errand.run(connection);
+      return request.run(connection);
     } catch (CacheException e) {
       if (e.reason() == Cause.TIMEOUT) {
         failed(e);
@@ -198,20 +205,20 @@ final class CacheServer {
     }
   }
 
-  private Connection lease(boolean mayShare) throws CacheException, InterruptedIOException {
-    String trouble = retired ? "it has left the ring" : breaker.trouble();
-    if (trouble != null) {
-      throw new CacheException(Cause.BREAKER_OPEN, trouble);
+  private Connection acquire(boolean mayShare) throws CacheException, InterruptedIOException {
+    String openReason = retired ? "it has left the ring" : breaker.openReason();
+    if (openReason != null) {
+      throw new CacheException(Cause.BREAKER_OPEN, openReason);
     }
     Connection connection;
     try {
-      connection = pool.lease(mayShare);
+      connection = pool.acquire(mayShare);
       if (connection != null && nodeId != null && !nodeId.equals(connection.welcome.nodeId)) {
         connection.close();
         throw new CacheException(Cause.UNREACHABLE, "it is no longer node " + nodeId);
       }
     } catch (CacheException e) {
-      strike(e, true);
+      recordFailure(e, true);
       throw e;
     }
     if (connection == null) {
@@ -222,19 +229,19 @@ final class CacheServer {
 
   void readSucceeded() {
     breaker.readSucceeded();
-    if (!readLately) {
-      readLately = true;
+    if (!wasReadRecently) {
+      wasReadRecently = true;
     }
   }
 
   void failed(CacheException failure) {
-    if (failure.reason().blamesServer()) {
-      strike(failure, failure.reason() == Cause.TIMEOUT);
+    if (failure.reason().isServerFault()) {
+      recordFailure(failure, failure.reason() == Cause.TIMEOUT);
     }
   }
 
-  private void strike(CacheException failure, boolean grave) {
-    if (breaker.failed(failure.getMessage(), grave)) {
+  private void recordFailure(CacheException failure, boolean isFatal) {
+    if (breaker.failed(failure.getMessage(), isFatal)) {
       Log.LOG.warning("Reading around ringcache server " + endpoint + " until it answers: "
           + failure.getMessage());
     }
@@ -246,10 +253,10 @@ final class CacheServer {
 
   /** Called in the background, every so often. */
   private void maintain() {
-    filter.expire();
-    pool.tidy();
+    refusals.expire();
+    pool.maintain();
     rules.refresh(this::prefixes);
-    load = nodeId != null && readLately ? askLoad() : null;
+    load = nodeId != null && wasReadRecently ? fetchLoad() : null;
     if (breaker.isProbeDue()) {
       try {
         new Connection(endpoint, settings).close();
@@ -261,8 +268,8 @@ final class CacheServer {
     }
   }
 
-  private Load askLoad() {
-    readLately = false;
+  private Load fetchLoad() {
+    wasReadRecently = false;
     try {
       return run(Connection::load);
     } catch (CacheException | InterruptedIOException e) {

@@ -18,17 +18,17 @@ final class CachedFile {
   final Target target;
   final Opened opened;
   final StreamCounters counters = new StreamCounters();
-  private final Router router;
+  private final CacheClient client;
   private final OpenChecks checks;
   private final Map<CacheServer, RemoteFile> remotes = new ConcurrentHashMap<>();
   /** Members that have failed this file, although they may look healthy. */
-  private final Set<CacheServer> avoided = ConcurrentHashMap.newKeySet();
+  private final Set<CacheServer> excluded = ConcurrentHashMap.newKeySet();
   /** The newest of the remotes; null after it has failed. */
   private volatile RemoteFile latest;
   /** False once given up or closed. */
   private volatile boolean served = true;
   /** The failure that the next open recovers from, if any. */
-  private CacheException setback;
+  private CacheException lastFailure;
 
   /** A read that has been sent, and the server that it went to. */
   static final class Prefetch {
@@ -42,17 +42,17 @@ final class CachedFile {
   }
 
   /** The parts of a read that lie in one stripe. */
-  private static final class Share {
+  private static final class StripeRanges {
     private final List<Long> offsets = new ArrayList<>();
     private final List<ByteBuffer> buffers = new ArrayList<>();
   }
 
-  CachedFile(Router router, Target target, OpenChecks checks)
+  CachedFile(CacheClient client, Target target, OpenChecks checks)
       throws CacheException, InterruptedIOException {
-    this.router = router;
+    this.client = client;
     this.target = target;
     this.checks = checks;
-    latest = router.open(router.candidates(target, 0), target, checks, null);
+    latest = client.open(client.candidates(target, 0), target, checks, null);
     remotes.put(latest.server, latest);
     opened = latest.opened;
   }
@@ -63,7 +63,7 @@ final class CachedFile {
 
   /** The most that one prefetch from this offset may ask for. */
   long restOfStripe(long offset) {
-    Ring ring = router.cluster.ring();
+    Ring ring = client.cluster.ring();
     long restOfFile = opened.length - offset;
     return ring == null ? restOfFile : Math.min(restOfFile, ring.restOfStripe(offset));
   }
@@ -74,33 +74,33 @@ final class CachedFile {
 
   /** Fills the buffers, with a request a stripe, without moving their positions. Thread-safe. */
   boolean read(long[] offsets, ByteBuffer[] buffers) throws InterruptedIOException {
-    Ring ring = router.cluster.ring();
+    Ring ring = client.cluster.ring();
     if (ring == null) {
       return readStripe(offsets, buffers, 1);
     }
-    for (Share share : shareOut(ring, offsets, buffers).values()) {
-      long[] starts = share.offsets.stream().mapToLong(Long::longValue).toArray();
-      if (!readStripe(starts, share.buffers.toArray(new ByteBuffer[0]), ring.replicas)) {
+    for (StripeRanges ranges : splitByStripe(ring, offsets, buffers).values()) {
+      long[] starts = ranges.offsets.stream().mapToLong(Long::longValue).toArray();
+      if (!readStripe(starts, ranges.buffers.toArray(new ByteBuffer[0]), ring.replicas)) {
         return false;
       }
     }
     return true;
   }
 
-  private static Map<Long, Share> shareOut(Ring ring, long[] offsets, ByteBuffer[] buffers) {
-    Map<Long, Share> shares = new TreeMap<>();
+  private static Map<Long, StripeRanges> splitByStripe(Ring ring, long[] offsets, ByteBuffer[] buffers) {
+    Map<Long, StripeRanges> stripes = new TreeMap<>();
     for (int range = 0; range < offsets.length; range++) {
       ByteBuffer rest = buffers[range].duplicate();
       for (long at = offsets[range]; rest.hasRemaining(); at += ring.restOfStripe(at)) {
         ByteBuffer part = rest.duplicate();
         part.limit(part.position() + (int) Math.min(rest.remaining(), ring.restOfStripe(at)));
         rest.position(part.limit());
-        Share share = shares.computeIfAbsent(at / ring.stripeBytes, stripe -> new Share());
-        share.offsets.add(at);
-        share.buffers.add(part);
+        StripeRanges ranges = stripes.computeIfAbsent(at / ring.stripeBytes, stripe -> new StripeRanges());
+        ranges.offsets.add(at);
+        ranges.buffers.add(part);
       }
     }
-    return shares;
+    return stripes;
   }
 
   private boolean readStripe(long[] offsets, ByteBuffer[] buffers, int retries)
@@ -152,65 +152,65 @@ final class CachedFile {
   /** Null once given up. Without a ring, a file stays with the server that it has. */
   private RemoteFile remoteFor(long offset) throws InterruptedIOException {
     RemoteFile kept = latest;
-    if (!served || kept != null && router.cluster.ring() == null) {
+    if (!served || kept != null && client.cluster.ring() == null) {
       return kept;
     }
-    List<CacheServer> candidates = new ArrayList<>(router.candidates(target, offset));
-    candidates.removeAll(avoided);
+    List<CacheServer> candidates = new ArrayList<>(client.candidates(target, offset));
+    candidates.removeAll(excluded);
     kept = candidates.isEmpty() ? null : remotes.get(candidates.get(0));
     return kept == null ? openOnOneOf(candidates) : kept;
   }
 
   private synchronized RemoteFile openOnOneOf(List<CacheServer> candidates)
       throws InterruptedIOException {
-    List<CacheServer> closed = new ArrayList<>();
+    List<CacheServer> unopened = new ArrayList<>();
     RemoteFile next = null;
-    for (int place = 0; next == null && place < candidates.size(); place++) {
-      next = remotes.get(candidates.get(place));
+    for (int index = 0; next == null && index < candidates.size(); index++) {
+      next = remotes.get(candidates.get(index));
       if (next == null) {
-        closed.add(candidates.get(place));
+        unopened.add(candidates.get(index));
       }
     }
     if (!served) {
       return null;
     }
     try {
-      latest = router.open(closed, target, checks, opened.version);
+      latest = client.open(unopened, target, checks, opened.version);
       remotes.put(latest.server, latest);
       next = latest;
     } catch (CacheException e) {
       // The path may have moved on, while a handle from before still reaches the version.
-      next = next == null && e.reason().concernsFile() ? latest : next;
+      next = next == null && e.reason().isAboutFile() ? latest : next;
       if (next == null) {
-        giveUp(setback == null ? e : setback);
+        giveUp(lastFailure == null ? e : lastFailure);
       }
     }
-    if (next != null && setback != null) {
+    if (next != null && lastFailure != null) {
       counters.reconnects.incrementAndGet();
-      setback = null;
+      lastFailure = null;
     }
     return next;
   }
 
   /** Returns false if another thread has already dealt with this failure. */
   private synchronized boolean recover(
-      RemoteFile failed, CacheException why, boolean isFirst, boolean mayGoOn) {
+      RemoteFile failed, CacheException why, boolean isFirst, boolean mayRetry) {
     if (!remotes.remove(failed.server, failed)) {
       return false;
     }
     latest = latest == failed ? null : latest;
     failed.close();
     boolean lost = why.reason() == Cause.DISCONNECTED;
-    boolean hasReplicas = router.cluster.ring() != null && !why.reason().concernsFile();
-    // One lost connection is no strike: servers cut off idle readers, and interrupts close sockets.
+    boolean hasReplicas = client.cluster.ring() != null && !why.reason().isAboutFile();
+    // One lost connection is no fault: servers cut off idle readers, and interrupts close sockets.
     if (!lost || !isFirst) {
       failed.server.failed(why);
       if (hasReplicas && failed.server.isHealthy()) {
-        avoided.add(failed.server);
+        excluded.add(failed.server);
       }
     }
-    setback = why;
-    if (!mayGoOn || !(hasReplicas || lost || why.reason() == Cause.TIMEOUT)) {
+    lastFailure = why;
+    if (!mayRetry || !(hasReplicas || lost || why.reason() == Cause.TIMEOUT)) {
       giveUp(why);
     }
     return true;
@@ -218,7 +218,7 @@ final class CachedFile {
 
   private void giveUp(CacheException why) {
     counters.fallbacks.incrementAndGet();
-    router.fallbacks.count(why.reason());
+    client.fallbacks.count(why.reason());
     Log.LOG.info("Reading the rest of " + target.uri() + " from HDFS: " + why.getMessage());
     close();
   }

@@ -26,11 +26,11 @@ class CachedInputStream extends FSInputStream
   private final FileSystem.Statistics statistics;
   private final SmallReadBuffer smallReads;
   private final ReadAhead readAhead;
-  private final Housekeeper.Cleanup cleanup;
+  private final BackgroundTasks.Cleanup cleanup;
   private volatile boolean closed;
   private long position;
   private long runStart;
-  private Block current = Block.NONE;
+  private Segment current = Segment.NONE;
 
   CachedInputStream(CachedFile file, HdfsFallback.Opener opener, FileSystem.Statistics statistics) {
     this.file = file;
@@ -39,7 +39,7 @@ class CachedInputStream extends FSInputStream
     hdfs = new HdfsFallback(opener, file.target, file.opened, file.counters);
     smallReads = new SmallReadBuffer(file);
     readAhead = new ReadAhead(file);
-    cleanup = Housekeeper.whenUnreachable(this, closing(file, readAhead, hdfs));
+    cleanup = BackgroundTasks.whenUnreachable(this, closing(file, readAhead, hdfs));
   }
 
   private static Runnable closing(CachedFile file, ReadAhead readAhead, HdfsFallback hdfs) {
@@ -95,13 +95,13 @@ class CachedInputStream extends FSInputStream
     return read(start, into, false);
   }
 
-  private boolean copy(Block block, long start, byte[] into, int offset, int wanted)
+  private boolean copy(Segment segment, long start, byte[] into, int offset, int wanted)
       throws IOException {
-    if (!block.holds(start, wanted)) {
+    if (!segment.holds(start, wanted)) {
       return false;
     }
     checkOpen();
-    System.arraycopy(block.bytes, block.indexOf(start), into, offset, wanted);
+    System.arraycopy(segment.bytes, segment.indexOf(start), into, offset, wanted);
     count(wanted);
     return true;
   }
@@ -136,36 +136,36 @@ class CachedInputStream extends FSInputStream
   private int fill(long start, ByteBuffer into, boolean inOrder) throws IOException {
     int wanted = into.remaining();
     for (long offset = start; into.hasRemaining();) {
-      Block block = inOrder ? blockInOrder(offset, wanted) : smallBlock(offset, wanted);
-      if (block == null) {
+      Segment segment = inOrder ? segmentInOrder(offset, wanted) : smallSegment(offset, wanted);
+      if (segment == null) {
         return (int) (offset - start) + fillUnbuffered(offset, into, inOrder);
       }
-      int bytes = (int) Math.min(into.remaining(), block.end - offset);
-      into.put(block.bytes, block.indexOf(offset), bytes);
+      int bytes = (int) Math.min(into.remaining(), segment.end - offset);
+      into.put(segment.bytes, segment.indexOf(offset), bytes);
       count(bytes);
       offset += bytes;
     }
     return wanted;
   }
 
-  private Block smallBlock(long offset, int wanted) throws IOException {
-    return wanted < SmallReadBuffer.SMALL_BYTES ? smallReads.blockAt(offset) : null;
+  private Segment smallSegment(long offset, int wanted) throws IOException {
+    return wanted < SmallReadBuffer.SMALL_BYTES ? smallReads.segmentAt(offset) : null;
   }
 
-  private Block blockInOrder(long offset, int wanted) throws IOException {
+  private Segment segmentInOrder(long offset, int wanted) throws IOException {
     if (current.holds(offset, 1)) {
       return current;
     }
     // The read-ahead is about to reuse these bytes.
-    current = Block.NONE;
-    Block block = readAhead.blockAt(offset, position - runStart, wanted);
-    if (block == null) {
-      block = smallBlock(offset, wanted);
+    current = Segment.NONE;
+    Segment segment = readAhead.segmentAt(offset, position - runStart, wanted);
+    if (segment == null) {
+      segment = smallSegment(offset, wanted);
     }
-    if (block != null) {
-      current = block;
+    if (segment != null) {
+      current = segment;
     }
-    return block;
+    return segment;
   }
 
   private int fillUnbuffered(long offset, ByteBuffer into, boolean inOrder) throws IOException {
@@ -173,7 +173,7 @@ class CachedInputStream extends FSInputStream
       count(into.remaining());
       return into.remaining();
     }
-    return inOrder ? hdfs.readOn(offset, into) : hdfs.read(offset, into);
+    return inOrder ? hdfs.readInOrder(offset, into) : hdfs.read(offset, into);
   }
 
   /** Fills the buffers from ranges within the file, in one request. Their positions stay. */
@@ -249,7 +249,7 @@ class CachedInputStream extends FSInputStream
   /** Keeps the handle, so that the next read needs no call to the NameNode. */
   @Override
   public synchronized void unbuffer() {
-    current = Block.NONE;
+    current = Segment.NONE;
     runStart = position;
     smallReads.clear();
     readAhead.clear();

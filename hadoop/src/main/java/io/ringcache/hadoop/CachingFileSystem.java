@@ -7,6 +7,7 @@ import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.LocatedFileStatus;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.PathFilter;
 import org.apache.hadoop.fs.RemoteIterator;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 
@@ -18,7 +19,7 @@ import org.apache.hadoop.hdfs.DistributedFileSystem;
  */
 public class CachingFileSystem extends DistributedFileSystem {
   /** Null while the cache cannot be used, and once closed. */
-  private volatile CacheClient cache;
+  private volatile CacheAdapter cache;
 
   /** Hadoop makes instances by reflection, and then calls {@link #initialize}. */
   public CachingFileSystem() {
@@ -31,7 +32,7 @@ public class CachingFileSystem extends DistributedFileSystem {
     }
     super.initialize(uri, conf);
     try {
-      cache = new CacheClient(getUri(), conf, getClient(), statistics);
+      cache = new CacheAdapter(getUri(), conf, getClient(), statistics);
     } catch (IllegalArgumentException e) {
       Log.LOG.severe("Reading " + getUri() + " without ringcache. " + e.getMessage());
     } catch (ReflectiveOperationException e) {
@@ -42,17 +43,17 @@ public class CachingFileSystem extends DistributedFileSystem {
 
   @Override
   public FSDataInputStream open(Path path, int bufferSize) throws IOException {
-    CacheClient client = cache;
-    if (client == null) {
+    CacheAdapter adapter = cache;
+    if (adapter == null) {
       return openInHdfs(path, bufferSize);
     }
     Path absolute = fixRelativePart(path);
     checkPath(absolute);
-    return client.open(absolute.toUri().getPath(), () -> openInHdfs(absolute, bufferSize));
+    return adapter.open(absolute.toUri().getPath(), () -> openInHdfs(absolute, bufferSize));
   }
 
   /** Null if the cache cannot be used. */
-  CacheClient cache() {
+  CacheAdapter cache() {
     return cache;
   }
 
@@ -68,7 +69,7 @@ public class CachingFileSystem extends DistributedFileSystem {
 
   @Override
   protected RemoteIterator<LocatedFileStatus> listLocatedStatus(
-      Path path, org.apache.hadoop.fs.PathFilter filter) throws IOException {
+      Path path, PathFilter filter) throws IOException {
     RemoteIterator<LocatedFileStatus> listed = super.listLocatedStatus(path, filter);
     return new RemoteIterator<LocatedFileStatus>() {
       @Override
@@ -86,13 +87,13 @@ public class CachingFileSystem extends DistributedFileSystem {
   }
 
   private BlockLocation[] relocate(Path path, BlockLocation[] blocks) throws IOException {
-    CacheClient client = cache;
-    return client == null ? blocks : client.locate(fixRelativePart(path).toUri().getPath(), blocks);
+    CacheAdapter adapter = cache;
+    return adapter == null ? blocks : adapter.locate(fixRelativePart(path).toUri().getPath(), blocks);
   }
 
   @Override
   public void close() throws IOException {
-    CacheClient last = cache;
+    CacheAdapter last = cache;
     try {
       super.close();
     } finally {

@@ -22,12 +22,12 @@ final class Caller {
   /** Whether HDFS and this caller prove themselves to each other. */
   final boolean isAuthenticated;
   /** Differs for callers that the NameNode could treat differently. Holds no secret. */
-  final String credentials;
+  final String identity;
 
-  private Caller(String user, boolean isAuthenticated, String credentials) {
+  private Caller(String user, boolean isAuthenticated, String identity) {
     this.user = user;
     this.isAuthenticated = isAuthenticated;
-    this.credentials = credentials;
+    this.identity = identity;
   }
 
   /** Tokens can be added at any time, so ask for each open. {@code service} may be null. */

@@ -54,7 +54,7 @@ enum Cause {
   }
 
   /** Whether the server or the way to it is at fault, rather than one file or origin. */
-  boolean blamesServer() {
+  boolean isServerFault() {
     switch (this) {
       case UNREACHABLE:
       case TIMEOUT:
@@ -69,7 +69,7 @@ enum Cause {
   }
 
   /** Whether every server would say the same, so that asking another is pointless. */
-  boolean concernsFile() {
+  boolean isAboutFile() {
     switch (this) {
       case INVALID_PATH:
       case NOT_FOUND:

@@ -65,28 +65,28 @@ final class Cluster {
   /** Says whether the server is worth asking again. */
   boolean learnFrom(CacheServer server) throws InterruptedIOException {
     Ring known = ring;
-    Ring told;
+    Ring received;
     try {
-      told = server.ring(known);
+      received = server.ring(known);
     } catch (CacheException e) {
       Log.LOG.fine(() -> "No ring from the server: " + e.getMessage());
       return false;
     }
     // A server that started while ZooKeeper was away knows only itself.
-    if (told != null && told.frozen && known != null && known.members.size() > 1) {
+    if (received != null && received.frozen && known != null && known.members.size() > 1) {
       return false;
     }
     source = server;
-    if (told != known && (told != null || seeds.contains(server))) {
-      adopt(told);
+    if (received != known && (received != null || seeds.contains(server))) {
+      adopt(received);
     }
-    return told == null || !told.frozen;
+    return received == null || !received.frozen;
   }
 
-  private synchronized void adopt(Ring told) {
-    ring = told;
-    Set<String> listed = told == null
-        ? Collections.emptySet() : told.members.stream().map(Member::toString).collect(toSet());
+  private synchronized void adopt(Ring received) {
+    ring = received;
+    Set<String> listed = received == null
+        ? Collections.emptySet() : received.members.stream().map(Member::toString).collect(toSet());
     for (String name : servers.keySet()) {
       if (!listed.contains(name)) {
         servers.remove(name).retire();

@@ -24,12 +24,12 @@ final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
   private static final long FEATURES =
-      Wire.FEATURE_RULES | Wire.FEATURE_LOANS | ClusterWire.FEATURE;
+      Wire.FEATURE_RULES | Wire.FEATURE_LEASES | ClusterWire.FEATURE;
 
   final Welcome welcome;
   private final ReentrantLock lock = new ReentrantLock();
-  private final Link link;
-  private final Inbox inbox;
+  private final TimedSocket socket;
+  private final ReceiveBuffer input;
   private final long stallTimeoutMs;
   private final Map<Long, Call> calls = new HashMap<>();
   private final Queue<Long> handlesToClose = new ConcurrentLinkedQueue<>();
@@ -40,24 +40,24 @@ final class Connection {
 
   Connection(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
     byte[] token = settings.credentials.token();
-    link = new Link(endpoint, settings);
+    socket = new TimedSocket(endpoint, settings);
     stallTimeoutMs = settings.stallTimeoutMs;
-    boolean welcomed = false;
+    boolean connected = false;
     try {
-      inbox = new Inbox(link);
+      input = new ReceiveBuffer(socket);
       welcome = Wire.welcome(
           finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null)));
-      welcomed = true;
+      connected = true;
     } finally {
-      if (!welcomed) {
+      if (!connected) {
         close();
       }
     }
   }
 
-  Opened open(Target target, int flags, byte[] demanded)
+  Opened open(Target target, int flags, byte[] requiredVersion)
       throws CacheException, InterruptedIOException {
-    Call call = start(id -> Wire.open(id, target, flags, demanded), Wire.OPENED, null);
+    Call call = start(id -> Wire.open(id, target, flags, requiredVersion), Wire.OPENED, null);
     return Wire.opened(finish(call));
   }
 
@@ -72,7 +72,7 @@ final class Connection {
     return Wire.prefixes(finish(call));
   }
 
-  void bypassed(List<Bypass> reads) throws CacheException, InterruptedIOException {
+  void bypassed(List<BypassReport> reads) throws CacheException, InterruptedIOException {
     requireRules();
     finish(start(id -> Wire.bypassed(id, reads), Wire.DONE, null));
   }
@@ -111,7 +111,7 @@ final class Connection {
       Call call = new Call(this, ++lastId, replyKind, transfer);
       calls.put(call.id, call);
       sendCloses();
-      link.write(request.apply(call.id));
+      socket.write(request.apply(call.id));
       intact = true;
       return call;
     } finally {
@@ -154,7 +154,7 @@ final class Connection {
   }
 
   private void receiveFrame() throws CacheException, InterruptedIOException {
-    ByteBuffer header = inbox.fields(Wire.HEADER_BYTES);
+    ByteBuffer header = input.fields(Wire.HEADER_BYTES);
     int bodyBytes = header.getInt();
     int kind = Short.toUnsignedInt(header.getShort());
     header.getShort();
@@ -168,12 +168,12 @@ final class Connection {
       return;
     }
     ByteBuffer body = ByteBuffer.allocate(bodyBytes).order(ByteOrder.LITTLE_ENDIAN);
-    inbox.fill(body);
+    input.fill(body);
     body.flip();
     if (id == 0 && kind == Wire.FAILURE) {
       throw Wire.failure(body);
     }
-    if (id != Link.UNAWAITED_ID) {
+    if (id != TimedSocket.UNAWAITED_ID) {
       end(calls.remove(id), kind, body);
     }
   }
@@ -182,18 +182,18 @@ final class Connection {
     if (call == null || call.transfer == null || length < 0) {
       throw new CacheException(Cause.PROTOCOL, "the server sent Data that answers no Read");
     }
-    ByteBuffer prefix = inbox.fields(Wire.DATA_PREFIX_BYTES);
+    ByteBuffer prefix = input.fields(Wire.DATA_PREFIX_BYTES);
     int range = prefix.getInt();
     long offset = prefix.getLong();
     int crc = prefix.getInt();
     int source = prefix.get();
-    if (inbox.fill(call.transfer.spaceFor(range, offset, length)) != crc) {
+    if (input.fill(call.transfer.spaceFor(range, offset, length)) != crc) {
       throw new CacheException(Cause.CHECKSUM, "bytes at offset " + offset + " arrived damaged");
     }
     call.transfer.arrived(offset, length, source);
     receivedBytes += length;
-    if (length >= Wire.MIN_LOAN_BYTES && (welcome.features & Wire.FEATURE_LOANS) != 0) {
-      link.write(Wire.received(Link.UNAWAITED_ID, receivedBytes));
+    if (length >= Wire.MIN_LEASE_BYTES && (welcome.features & Wire.FEATURE_LEASES) != 0) {
+      socket.write(Wire.received(TimedSocket.UNAWAITED_ID, receivedBytes));
     }
   }
 
@@ -215,7 +215,7 @@ final class Connection {
     handlesToClose.add(handle);
     // On Java 8, any I/O by an interrupted thread would close the socket under its other users.
     if (!Thread.currentThread().isInterrupted()) {
-      tidy(false);
+      flush(false);
     }
   }
 
@@ -224,17 +224,17 @@ final class Connection {
    * memory, and notices a server that has gone.
    */
   void drain() {
-    tidy(true);
+    flush(true);
   }
 
-  private void tidy(boolean receive) {
+  private void flush(boolean receive) {
     if (!lock.tryLock()) {
       return;
     }
     boolean intact = false;
     try {
       sendCloses();
-      while (receive && !closed && inbox.isReady()) {
+      while (receive && !closed && input.isReady()) {
         receiveFrame();
       }
       intact = true;
@@ -247,7 +247,7 @@ final class Connection {
 
   private void sendCloses() throws CacheException, InterruptedIOException {
     for (Long handle = handlesToClose.poll(); handle != null; handle = handlesToClose.poll()) {
-      link.write(Wire.close(Link.UNAWAITED_ID, handle));
+      socket.write(Wire.close(TimedSocket.UNAWAITED_ID, handle));
     }
   }
 
@@ -268,7 +268,7 @@ final class Connection {
       lock.lockInterruptibly();
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      Link.checkInterrupt();
+      Interrupts.check();
     }
   }
 
@@ -280,7 +280,7 @@ final class Connection {
     lock.unlock();
   }
 
-  /** Marks the connection as leased, and says whether it had been before. */
+  /** Marks the connection as used, and says whether it had been before. */
   boolean markUsed() {
     boolean before = used;
     used = true;
@@ -293,6 +293,6 @@ final class Connection {
 
   void close() {
     closed = true;
-    link.close();
+    socket.close();
   }
 }

@@ -9,12 +9,12 @@ import java.util.List;
 import java.util.Map;
 
 /**
- * The connections to one server. A handle lives on one connection, so a lease lasts as long as the
- * handle. Each lease has a connection to itself until the limit is reached; after that they share.
+ * The connections to one server. A handle lives on one connection, and uses it until it is closed.
+ * Each has a connection to itself until the limit is reached; after that they share.
  */
 final class ConnectionPool {
-  /** An eighth of what a server allows, so that one JVM that hoards streams cannot take it all. */
-  static final int MAX_LEASES = 8192;
+  /** An eighth of what a server allows, so that one JVM that leaks streams cannot take it all. */
+  static final int MAX_USES = 8192;
 
   private static final long IDLE_NS = SECONDS.toNanos(60);
 
@@ -25,7 +25,7 @@ final class ConnectionPool {
   private int connecting;
 
   private static final class Usage {
-    private int leases = 1;
+    private int uses = 1;
     private long releasedAtNs;
   }
 
@@ -35,23 +35,23 @@ final class ConnectionPool {
   }
 
   /** Returns null if the pool is full. */
-  Connection lease(boolean mayShare) throws CacheException, InterruptedIOException {
+  Connection acquire(boolean mayShare) throws CacheException, InterruptedIOException {
     synchronized (this) {
       connections.keySet().removeIf(Connection::isClosed);
       Map.Entry<Connection, Usage> least = null;
-      int leases = 0;
+      int uses = 0;
       for (Map.Entry<Connection, Usage> entry : connections.entrySet()) {
-        leases += entry.getValue().leases;
-        if (least == null || entry.getValue().leases < least.getValue().leases) {
+        uses += entry.getValue().uses;
+        if (least == null || entry.getValue().uses < least.getValue().uses) {
           least = entry;
         }
       }
-      if (leases >= MAX_LEASES) {
+      if (uses >= MAX_USES) {
         return null;
       }
       boolean full = connections.size() + connecting >= settings.maxConnections;
-      if (least != null && (least.getValue().leases == 0 || full && mayShare)) {
-        least.getValue().leases++;
+      if (least != null && (least.getValue().uses == 0 || full && mayShare)) {
+        least.getValue().uses++;
         return least.getKey();
       }
       if (full) {
@@ -80,20 +80,20 @@ final class ConnectionPool {
   synchronized void release(Connection connection) {
     Usage usage = connections.get(connection);
     if (usage != null) {
-      usage.leases--;
+      usage.uses--;
       usage.releasedAtNs = System.nanoTime();
       // Hanging up is the only way to cancel a read-ahead, and costs less than receiving it.
-      if (usage.leases == 0 && connection.hasAbandonedCalls()) {
+      if (usage.uses == 0 && connection.hasAbandonedCalls()) {
         connection.close();
       }
     }
   }
 
-  void tidy() {
+  void maintain() {
     List<Connection> live;
     synchronized (this) {
       connections.forEach((connection, usage) -> {
-        if (usage.leases == 0 && System.nanoTime() - usage.releasedAtNs > IDLE_NS) {
+        if (usage.uses == 0 && System.nanoTime() - usage.releasedAtNs > IDLE_NS) {
           connection.close();
         }
       });

@@ -32,7 +32,7 @@ final class Credentials {
   /** Each is empty if it is not set. */
   private final String tokenFile;
   private final String caFile;
-  private String trusted;
+  private String loadedCertificates;
   private SSLContext context;
 
   Credentials(Configuration conf) {
@@ -61,17 +61,17 @@ final class Credentials {
     return !tokenFile.isEmpty();
   }
 
-  boolean demandsTls() {
+  boolean requiresTls() {
     return !caFile.isEmpty();
   }
 
   /** An engine that accepts only a certificate for {@code host}. */
   synchronized SSLEngine newEngine(String host, int port) throws CacheException {
-    String authorities = read(CA_FILE, caFile);
-    if (!authorities.equals(trusted)) {
+    String caCertificates = read(CA_FILE, caFile);
+    if (!caCertificates.equals(loadedCertificates)) {
       try {
-        context = trusting(authorities);
-        trusted = authorities;
+        context = contextFor(caCertificates);
+        loadedCertificates = caCertificates;
       } catch (GeneralSecurityException | IOException e) {
         throw unusable(CA_FILE, caFile, "it must hold certificates in PEM form");
       }
@@ -84,12 +84,12 @@ final class Credentials {
     return engine;
   }
 
-  private static SSLContext trusting(String pem) throws GeneralSecurityException, IOException {
+  private static SSLContext contextFor(String pem) throws GeneralSecurityException, IOException {
     KeyStore store = KeyStore.getInstance("JKS");
     store.load(null, null);
-    for (Certificate authority : CertificateFactory.getInstance("X.509")
+    for (Certificate certificate : CertificateFactory.getInstance("X.509")
         .generateCertificates(new ByteArrayInputStream(pem.getBytes(UTF_8)))) {
-      store.setCertificateEntry(Integer.toString(store.size()), authority);
+      store.setCertificateEntry(Integer.toString(store.size()), certificate);
     }
     if (store.size() == 0) {
       throw new GeneralSecurityException("no certificate");
@@ -103,7 +103,7 @@ final class Credentials {
 
   CacheException handshakeFailed(IOException cause) {
     return new CacheException(Cause.UNAUTHENTICATED, "the server must speak TLS, with a certificate"
-        + " for its address from an authority in " + caFile + ": " + cause.getMessage());
+        + " for its address from a CA in " + caFile + ": " + cause.getMessage());
   }
 
   private static String read(String key, String name) throws CacheException {

@@ -14,8 +14,7 @@ import javax.net.ssl.SSLEngine;
 
 /** Where a server listens: {@code HOST}, {@code HOST:PORT} or {@code unix:/PATH}. */
 final class Endpoint {
-  static final int DEFAULT_PORT = 7460;
-
+  private static final int DEFAULT_PORT = 7460;
   private static final String UNIX = "unix:";
   private static final Pattern TCP =
       Pattern.compile("([\\w.-]+|\\[[\\w:.%]+\\])(?::([0-9]{1,5}))?");
@@ -72,7 +71,7 @@ final class Endpoint {
 
   /** Null where there is to be no TLS, as on a Unix socket. */
   SSLEngine newEngine(Credentials credentials) throws CacheException {
-    return socketPath == null && credentials.demandsTls()
+    return socketPath == null && credentials.requiresTls()
         ? credentials.newEngine(host.replaceAll("[\\[\\]]", ""), port) : null;
   }
 

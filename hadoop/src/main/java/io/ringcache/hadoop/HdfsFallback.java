@@ -70,13 +70,13 @@ final class HdfsFallback {
   }
 
   /** As {@link #read}, but keeps streaming from one DataNode. One thread at a time. */
-  int readOn(long offset, ByteBuffer into) throws IOException {
+  int readInOrder(long offset, ByteBuffer into) throws IOException {
     if (!streamingFailed) {
       FSDataInputStream in = stream(Use.SEQUENTIAL, offset + into.remaining());
       try {
-        return readOn(in, offset, into);
+        return readInOrder(in, offset, into);
       } catch (IOException e) {
-        Link.checkInterrupt();
+        Interrupts.check();
         // Streaming asks for the rest of the block, which a truncation may have taken away. A
         // stream that HDFS had begun before would still give the bytes that are left.
         streamingFailed = true;
@@ -85,7 +85,7 @@ final class HdfsFallback {
     return read(offset, into);
   }
 
-  private int readOn(FSDataInputStream in, long offset, ByteBuffer into) throws IOException {
+  private int readInOrder(FSDataInputStream in, long offset, ByteBuffer into) throws IOException {
     if (in.getPos() != offset) {
       in.seek(offset);
     }
@@ -128,7 +128,7 @@ final class HdfsFallback {
       try {
         return openByPath(locatedBytes == 0 ? null : located.get(0));
       } catch (IOException e) {
-        Link.checkInterrupt();
+        Interrupts.check();
         readableBytes = locatedBytes;
         pathFailure = e;
       }

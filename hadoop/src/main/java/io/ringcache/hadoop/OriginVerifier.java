@@ -50,7 +50,7 @@ final class OriginVerifier {
       throw new CacheException(Cause.UNSUPPORTED, "the server does not read this path from HDFS");
     }
     List<String> theirs = server.nameNodes(nameNodes.fileSystem);
-    List<Object> pool = Arrays.asList(nameNodes.toString(), caller.credentials,
+    List<Object> pool = Arrays.asList(nameNodes.toString(), caller.identity,
         theirs.isEmpty() ? server.nodeId : theirs, opened.lastBlock.pool);
     List<Object> directory = Arrays.asList(pool, path.substring(0, path.lastIndexOf('/')));
     // An empty file has no block by which to tell its cluster.
@@ -83,7 +83,7 @@ final class OriginVerifier {
       }
       return blocks;
     } catch (IOException e) {
-      Link.checkInterrupt();
+      Interrupts.check();
       throw new CacheException(Cause.UNVERIFIED, "the server opened it, but HDFS says " + e);
     }
   }

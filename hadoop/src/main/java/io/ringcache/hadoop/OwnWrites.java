@@ -21,14 +21,14 @@ final class OwnWrites {
   private static final AtomicLong STARTED = new AtomicLong();
   private static final AtomicLong FINISHED = new AtomicLong();
   /** By thread: an id is drawn when a call starts, and only its own thread knows it has ended. */
-  private static final ThreadLocal<Sighting> LAST_SEEN = ThreadLocal.withInitial(Sighting::new);
+  private static final ThreadLocal<Observation> LAST_SEEN = ThreadLocal.withInitial(Observation::new);
   private static final long UNCERTAIN = -1;
 
   private static int lastCallId = -1;
   private static long calls;
   private static long untrackedCalls;
 
-  private static final class Sighting {
+  private static final class Observation {
     private long count;
     private long sinceNs;
   }
@@ -61,7 +61,7 @@ final class OwnWrites {
       return true;
     }
     count += countWebHdfsWrites();
-    Sighting seen = LAST_SEEN.get();
+    Observation seen = LAST_SEEN.get();
     if (seen.count != count) {
       seen.count = count;
       seen.sinceNs = System.nanoTime();

@@ -25,12 +25,12 @@ final class ReadAhead {
   private boolean mayUseLargeChunks;
 
   private static final class Chunk {
-    private final Block block;
-    /** Null once the bytes have arrived. Until then the connection may write to the block. */
+    private final Segment segment;
+    /** Null once the bytes have arrived. Until then the connection may write to the segment. */
     private CachedFile.Prefetch pending;
 
-    Chunk(Block block, CachedFile.Prefetch pending) {
-      this.block = block;
+    Chunk(Segment segment, CachedFile.Prefetch pending) {
+      this.segment = segment;
       this.pending = pending;
     }
   }
@@ -40,17 +40,17 @@ final class ReadAhead {
   }
 
   /**
-   * The block that holds {@code offset}, good until the next call; or null if the caller should
+   * The segment that holds {@code offset}, good until the next call; or null if the caller should
    * read for itself. {@code runBytes} were read in order before it, and the read wants
    * {@code wantedBytes} in all.
    */
-  synchronized Block blockAt(long offset, long runBytes, int wantedBytes)
+  synchronized Segment segmentAt(long offset, long runBytes, int wantedBytes)
       throws InterruptedIOException {
     byte[] spare = null;
-    while (!chunks.isEmpty() && !chunks.getFirst().block.holds(offset, 1)) {
+    while (!chunks.isEmpty() && !chunks.getFirst().segment.holds(offset, 1)) {
       Chunk passed = chunks.removeFirst();
       if (passed.pending == null) {
-        spare = passed.block.bytes;
+        spare = passed.segment.bytes;
       }
     }
     // The server already fetches a large read's pages in parallel, and it needs no extra copy.
@@ -66,7 +66,7 @@ final class ReadAhead {
       return null;
     }
     first.pending = null;
-    return first.block;
+    return first.segment;
   }
 
   private int chunkBytes(long runBytes) {
@@ -78,7 +78,7 @@ final class ReadAhead {
   }
 
   private void topUp(long offset, int chunkBytes, byte[] spare) throws InterruptedIOException {
-    long start = chunks.isEmpty() ? offset : chunks.getLast().block.end;
+    long start = chunks.isEmpty() ? offset : chunks.getLast().segment.end;
     byte[] unused = spare;
     while (chunks.size() < DEPTH && start < file.opened.length && file.isServed()) {
       // Ending on a multiple of the size keeps a chunk within one of the server's pages.
@@ -89,7 +89,7 @@ final class ReadAhead {
       if (pending == null) {
         return;
       }
-      chunks.addLast(new Chunk(new Block(start, bytes, length), pending));
+      chunks.addLast(new Chunk(new Segment(start, bytes, length), pending));
       start += length;
     }
   }

@@ -1,5 +1,6 @@
 package io.ringcache.hadoop;
 
+import io.ringcache.hadoop.CacheServer.Handle;
 import java.io.InterruptedIOException;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -7,58 +8,44 @@ import java.util.concurrent.atomic.AtomicInteger;
 
 /**
  * One version of a file, open on one server. Threads that read it at the same time each get a
- * lane: a handle on a connection of its own, kept until the file is closed.
+ * handle on a connection of its own, kept until the file is closed.
  */
 final class RemoteFile {
-  private static final int MAX_LANES = 16;
+  private static final int MAX_HANDLES = 16;
 
   final CacheServer server;
   final Opened opened;
   private final Target target;
   private final OpenChecks checks;
-  private final List<Lane> lanes = new CopyOnWriteArrayList<>();
-  /** Attempts count too, so that a file that cannot have more lanes soon stops asking. */
-  private final AtomicInteger lanesLeft = new AtomicInteger(MAX_LANES - 1);
+  private final List<Handle> handles = new CopyOnWriteArrayList<>();
+  /** Attempts count too, so that a file that cannot have more handles soon stops asking. */
+  private final AtomicInteger opensLeft = new AtomicInteger(MAX_HANDLES - 1);
   private boolean closed;
 
-  private static final class Lane {
-    private final CacheServer.Handle handle;
-    private final AtomicInteger readers;
-
-    Lane(CacheServer.Handle handle, int readers) {
-      this.handle = handle;
-      this.readers = new AtomicInteger(readers);
-    }
-
-    Call start(Transfer transfer) throws CacheException, InterruptedIOException {
-      return handle.connection.startRead(handle.opened.handle, transfer);
-    }
-  }
-
-  RemoteFile(CacheServer server, Target target, OpenChecks checks, CacheServer.Handle first) {
+  RemoteFile(CacheServer server, Target target, OpenChecks checks, Handle first) {
     this.server = server;
     this.target = target;
     this.checks = checks;
     this.opened = first.opened;
-    lanes.add(new Lane(first, 0));
+    handles.add(first);
   }
 
   boolean isInCluster() {
-    return lanes.get(0).handle.connection.isInCluster();
+    return handles.get(0).connection.isInCluster();
   }
 
   void read(Transfer transfer) throws CacheException, InterruptedIOException {
-    Lane lane = enterLane();
+    Handle handle = acquireHandle();
     try {
-      finish(lane.start(transfer));
+      finish(handle.startRead(transfer));
     } finally {
-      lane.readers.decrementAndGet();
+      handle.readers.decrementAndGet();
     }
   }
 
   /** Sends a read without waiting for it. */
   Call start(Transfer transfer) throws CacheException, InterruptedIOException {
-    return quietestLane().start(transfer);
+    return leastBusyHandle().startRead(transfer);
   }
 
   void finish(Call call) throws CacheException, InterruptedIOException {
@@ -66,38 +53,38 @@ final class RemoteFile {
     server.readSucceeded();
   }
 
-  private Lane enterLane() throws CacheException, InterruptedIOException {
-    Lane lane = quietestLane();
-    for (; lane.readers.get() == 0; lane = quietestLane()) {
-      if (lane.readers.compareAndSet(0, 1)) {
-        return lane;
+  private Handle acquireHandle() throws CacheException, InterruptedIOException {
+    Handle handle = leastBusyHandle();
+    for (; handle.readers.get() == 0; handle = leastBusyHandle()) {
+      if (handle.readers.compareAndSet(0, 1)) {
+        return handle;
       }
     }
-    Lane added = lanesLeft.get() > 0 && lanesLeft.getAndDecrement() > 0 ? addLane() : null;
+    Handle added = opensLeft.get() > 0 && opensLeft.getAndDecrement() > 0 ? addHandle() : null;
     if (added != null) {
       return added;
     }
-    lane.readers.incrementAndGet();
-    return lane;
+    handle.readers.incrementAndGet();
+    return handle;
   }
 
-  private Lane quietestLane() throws CacheException {
-    Lane quietest = null;
-    for (Lane lane : lanes) {
-      if (!lane.handle.connection.isClosed()
-          && (quietest == null || lane.readers.get() < quietest.readers.get())) {
-        quietest = lane;
+  private Handle leastBusyHandle() throws CacheException {
+    Handle leastBusy = null;
+    for (Handle handle : handles) {
+      if (!handle.connection.isClosed()
+          && (leastBusy == null || handle.readers.get() < leastBusy.readers.get())) {
+        leastBusy = handle;
       }
     }
-    if (quietest == null) {
+    if (leastBusy == null) {
       throw new CacheException(Cause.DISCONNECTED, "the connection is closed");
     }
-    return quietest;
+    return leastBusy;
   }
 
-  /** Returns null on failure: the file may have been renamed, and the old lanes still work. */
-  private Lane addLane() throws InterruptedIOException {
-    CacheServer.Handle handle;
+  /** Returns null on failure: the file may have been renamed, and the old handles still work. */
+  private Handle addHandle() throws InterruptedIOException {
+    Handle handle;
     try {
       handle = server.open(target, checks, opened.version, false);
     } catch (CacheException e) {
@@ -105,9 +92,9 @@ final class RemoteFile {
     }
     synchronized (this) {
       if (!closed) {
-        Lane lane = new Lane(handle, 1);
-        lanes.add(lane);
-        return lane;
+        handle.readers.incrementAndGet();
+        handles.add(handle);
+        return handle;
       }
     }
     server.close(handle);
@@ -116,7 +103,7 @@ final class RemoteFile {
 
   synchronized void close() {
     closed = true;
-    lanes.forEach(lane -> server.close(lane.handle));
-    lanes.clear();
+    handles.forEach(server::close);
+    handles.clear();
   }
 }

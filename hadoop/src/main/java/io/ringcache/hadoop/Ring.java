@@ -7,7 +7,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.function.Predicate;
 
-/** Which nodes hold a stripe, as docs/cluster.md defines it and crates/protocol/tests/ring.txt pins it. */
+/** Which nodes hold a stripe. crates/protocol/tests/ring.txt pins it for both languages. */
 final class Ring {
   private static final int POINTS_PER_MEMBER = 1024;
   private static final int POSITION_BITS = 48;
@@ -79,12 +79,12 @@ final class Ring {
       Member member = members.get((int) (point % MAX_MEMBERS));
       if (!best.contains(member) && placed.test(member)) {
         double score = distance / member.capacityBytes;
-        int place = scores.size();
-        while (place > 0 && scores.get(place - 1) > score) {
-          place--;
+        int rank = scores.size();
+        while (rank > 0 && scores.get(rank - 1) > score) {
+          rank--;
         }
-        scores.add(place, score);
-        best.add(place, member);
+        scores.add(rank, score);
+        best.add(rank, member);
       }
     }
     return best.subList(0, Math.min(count, best.size()));

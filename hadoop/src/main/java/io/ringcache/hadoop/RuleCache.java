@@ -16,14 +16,14 @@ final class RuleCache {
   private static final long RETRY_NS = SECONDS.toNanos(10);
   private static final long MIN_KEEP_MS = 1000;
 
-  private final Map<String, Copy> copies = new ConcurrentHashMap<>();
+  private final Map<String, Entry> entries = new ConcurrentHashMap<>();
 
   /** Asks the server. */
   interface Fetcher {
     Prefixes fetch(String fileSystem, long knownTag) throws CacheException, InterruptedIOException;
   }
 
-  private static final class Copy {
+  private static final class Entry {
     private volatile Prefixes prefixes;
     private volatile boolean used = true;
     private volatile long dueAtNs = System.nanoTime();
@@ -36,53 +36,53 @@ final class RuleCache {
   }
 
   boolean denies(Target target) {
-    Copy copy = copies.get(target.origin);
-    if (copy == null) {
+    Entry entry = entries.get(target.origin);
+    if (entry == null) {
       return false;
     }
-    copy.used = true;
-    Prefixes prefixes = copy.current();
+    entry.used = true;
+    Prefixes prefixes = entry.current();
     return prefixes != null && prefixes.denies(target.path);
   }
 
   /** Waits for the rules if need be. Null if they cannot be had. */
   Prefixes get(Target target, Fetcher server) {
-    Copy copy = copies.computeIfAbsent(target.origin, origin -> new Copy());
-    copy.used = true;
-    synchronized (copy) {
-      if (copy.current() == null && System.nanoTime() - copy.dueAtNs >= 0) {
-        refresh(server, target.origin, copy);
+    Entry entry = entries.computeIfAbsent(target.origin, origin -> new Entry());
+    entry.used = true;
+    synchronized (entry) {
+      if (entry.current() == null && System.nanoTime() - entry.dueAtNs >= 0) {
+        refresh(server, target.origin, entry);
       }
     }
-    return copy.current();
+    return entry.current();
   }
 
   boolean wantsBypassed(Target target) {
-    Copy copy = copies.get(target.origin);
-    Prefixes prefixes = copy == null ? null : copy.current();
-    return copy != null && (prefixes == null || prefixes.wantsBypassed);
+    Entry entry = entries.get(target.origin);
+    Prefixes prefixes = entry == null ? null : entry.current();
+    return entry != null && (prefixes == null || prefixes.wantsBypassed);
   }
 
   void refresh(Fetcher server) {
-    copies.forEach((fileSystem, copy) -> {
-      if (copy.used && System.nanoTime() - copy.dueAtNs >= 0) {
-        refresh(server, fileSystem, copy);
+    entries.forEach((fileSystem, entry) -> {
+      if (entry.used && System.nanoTime() - entry.dueAtNs >= 0) {
+        refresh(server, fileSystem, entry);
       }
     });
   }
 
-  private static void refresh(Fetcher server, String fileSystem, Copy copy) {
-    Prefixes known = copy.prefixes;
+  private static void refresh(Fetcher server, String fileSystem, Entry entry) {
+    Prefixes known = entry.prefixes;
     try {
       Prefixes fresh = server.fetch(fileSystem, known == null ? 0 : known.tag);
-      copy.prefixes = known != null && known.tag == fresh.tag ? known : fresh;
+      entry.prefixes = known != null && known.tag == fresh.tag ? known : fresh;
       long keepNs = MILLISECONDS.toNanos(Math.max(fresh.keepMs, MIN_KEEP_MS));
       // Clients that started together must not keep asking together.
-      copy.dueAtNs = System.nanoTime() + ThreadLocalRandom.current().nextLong(keepNs / 2, keepNs);
-      copy.expiresAtNs = System.nanoTime() + 2 * keepNs;
-      copy.used = false;
+      entry.dueAtNs = System.nanoTime() + ThreadLocalRandom.current().nextLong(keepNs / 2, keepNs);
+      entry.expiresAtNs = System.nanoTime() + 2 * keepNs;
+      entry.used = false;
     } catch (CacheException | InterruptedIOException e) {
-      copy.dueAtNs = System.nanoTime() + RETRY_NS;
+      entry.dueAtNs = System.nanoTime() + RETRY_NS;
       Log.LOG.fine(() -> "No rules from the server: " + e.getMessage());
     }
   }

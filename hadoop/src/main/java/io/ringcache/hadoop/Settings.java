@@ -34,10 +34,6 @@ final class Settings {
   /** Names or uids, besides root and this JVM's own. */
   final List<String> serverUsers;
 
-  Settings(Configuration conf) {
-    this(conf, false);
-  }
-
   /** Throws an IllegalArgumentException that names the setting at fault. */
   Settings(Configuration conf, boolean hdfsAuthenticates) {
     if (conf.getTrimmed(SERVERS, "").startsWith("zk://")) {

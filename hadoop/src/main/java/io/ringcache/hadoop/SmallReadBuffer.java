@@ -6,45 +6,45 @@ import java.util.concurrent.atomic.AtomicReferenceArray;
 
 /**
  * Absorbs tiny reads, such as Parquet's byte-by-byte parsing of its indexes, which hops between a
- * few places. Blocks never change once stored, so positioned reads share them without a lock.
+ * few places. Segments never change once stored, so positioned reads share them without a lock.
  */
 final class SmallReadBuffer {
   /** A read of this size is worth a request of its own. */
   static final int SMALL_BYTES = 4 << 10;
 
-  private static final int BLOCK_BYTES = 16 << 10;
+  private static final int SEGMENT_BYTES = 16 << 10;
   private static final int SLOTS = 8;
 
   private final CachedFile file;
-  private final AtomicReferenceArray<Block> slots = new AtomicReferenceArray<>(SLOTS);
+  private final AtomicReferenceArray<Segment> slots = new AtomicReferenceArray<>(SLOTS);
 
   SmallReadBuffer(CachedFile file) {
     this.file = file;
   }
 
-  /** The block in the slot for {@code offset}, which may be another part of the file. */
-  Block peek(long offset) {
-    Block block = slots.get(slotOf(offset));
-    return block == null ? Block.NONE : block;
+  /** The segment in the slot for {@code offset}, which may be another part of the file. */
+  Segment peek(long offset) {
+    Segment segment = slots.get(slotOf(offset));
+    return segment == null ? Segment.NONE : segment;
   }
 
   /** Returns null if the cache no longer serves the file. */
-  Block blockAt(long offset) throws InterruptedIOException {
-    Block block = peek(offset);
-    if (block.holds(offset, 1)) {
-      return block;
+  Segment segmentAt(long offset) throws InterruptedIOException {
+    Segment segment = peek(offset);
+    if (segment.holds(offset, 1)) {
+      return segment;
     }
     if (!file.isServed()) {
       return null;
     }
-    long start = offset - offset % BLOCK_BYTES;
-    byte[] bytes = new byte[(int) Math.min(BLOCK_BYTES, file.opened.length - start)];
+    long start = offset - offset % SEGMENT_BYTES;
+    byte[] bytes = new byte[(int) Math.min(SEGMENT_BYTES, file.opened.length - start)];
     if (!file.read(start, ByteBuffer.wrap(bytes))) {
       return null;
     }
-    block = new Block(start, bytes, bytes.length);
-    slots.set(slotOf(offset), block);
-    return block;
+    segment = new Segment(start, bytes, bytes.length);
+    slots.set(slotOf(offset), segment);
+    return segment;
   }
 
   void clear() {
@@ -54,6 +54,6 @@ final class SmallReadBuffer {
   }
 
   private static int slotOf(long offset) {
-    return (int) (offset / BLOCK_BYTES) & SLOTS - 1;
+    return (int) (offset / SEGMENT_BYTES) & SLOTS - 1;
   }
 }

@@ -82,7 +82,7 @@ final class SocketOwner {
         // Until it is accepted, a socket has no inode, and may be listed as root's.
         long pauseMs = Math.min(waitedMs + 1, 100);
         LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(pauseMs));
-        Link.checkInterrupt();
+        Interrupts.check();
         waitedMs += pauseMs;
       }
     }

@@ -12,7 +12,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** Encodes requests and decodes replies, as docs/protocol.md lays them out. */
+/** Encodes requests and decodes replies, as docs/internals/protocol.md lays them out. */
 final class Wire {
   static final int VERSION = 1;
   static final int HEADER_BYTES = 16;
@@ -37,8 +37,8 @@ final class Wire {
   static final int PREFIXES = 139;
 
   static final long FEATURE_RULES = 1;
-  static final long FEATURE_LOANS = 16;
-  static final int MIN_LOAN_BYTES = 64 << 10;
+  static final long FEATURE_LEASES = 16;
+  static final int MIN_LEASE_BYTES = 64 << 10;
 
   static final int OPEN_FRESH = 1;
   static final int OPEN_ONLY_IF_CACHED = 2;
@@ -59,14 +59,14 @@ final class Wire {
     return finish(frame.putInt(name.length).put(name).putInt(token.length).put(token));
   }
 
-  /** {@code demanded} is null where any version will do. */
-  static ByteBuffer open(long id, Target target, int flags, byte[] demanded) {
+  /** {@code requiredVersion} is null where any version will do. */
+  static ByteBuffer open(long id, Target target, int flags, byte[] requiredVersion) {
     byte[] user = target.user.getBytes(UTF_8);
     byte[] uri = target.uri().getBytes(UTF_8);
-    int bodyBytes = 13 + user.length + uri.length + (demanded == null ? 0 : VERSION_BYTES);
+    int bodyBytes = 13 + user.length + uri.length + (requiredVersion == null ? 0 : VERSION_BYTES);
     ByteBuffer frame = frame(OPEN, id, bodyBytes);
     frame.putInt(user.length).put(user).putInt(uri.length).put(uri).putInt(flags);
-    return finish(demanded == null ? frame.put((byte) 0) : frame.put((byte) 1).put(demanded));
+    return finish(requiredVersion == null ? frame.put((byte) 0) : frame.put((byte) 1).put(requiredVersion));
   }
 
   static ByteBuffer read(long id, long handle, Transfer transfer) {
@@ -103,10 +103,10 @@ final class Wire {
     return finish(frame.putInt(name.length).put(name).putLong(knownTag));
   }
 
-  static ByteBuffer bypassed(long id, List<Bypass> reads) {
-    int bodyBytes = 4 + reads.stream().mapToInt(Bypass::wireBytes).sum();
+  static ByteBuffer bypassed(long id, List<BypassReport> reads) {
+    int bodyBytes = 4 + reads.stream().mapToInt(BypassReport::wireBytes).sum();
     ByteBuffer frame = frame(BYPASSED, id, bodyBytes).putInt(reads.size());
-    for (Bypass read : reads) {
+    for (BypassReport read : reads) {
       frame.putInt(read.user.length).put(read.user).putInt(read.uri.length).put(read.uri);
       frame.putLong(read.fileLength).putInt(read.ranges.length / 2);
       for (long number : read.ranges) {

@@ -98,7 +98,7 @@ public class AccessIT {
         {"token", "ours.crt", byName, "localhost"}}) {
       Configuration conf = conf(row[0], row[1]);
       conf.set(Settings.SERVERS, row[2]);
-      Settings settings = new Settings(conf);
+      Settings settings = new Settings(conf, false);
       CacheException refusal = assertThrows(CacheException.class,
           () -> new Connection(settings.servers.get(0), settings));
       assertThat(refusal).hasMessageContaining(row[3]);

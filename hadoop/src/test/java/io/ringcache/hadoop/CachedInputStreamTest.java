@@ -36,7 +36,7 @@ public class CachedInputStreamTest {
   @Before
   public void start() throws Exception {
     server = new FakeServer(CONTENT);
-    in = FakeServer.open(server.router(), "/f");
+    in = FakeServer.open(server.client(), "/f");
   }
 
   @After
@@ -59,7 +59,7 @@ public class CachedInputStreamTest {
       try (FakeServer unix = new FakeServer(content, ServerSocketChannel
           .open(StandardProtocolFamily.UNIX)
           .bind(UnixDomainSocketAddress.of(folder.getRoot() + "/" + length)));
-          FSDataInputStream small = FakeServer.open(unix.router(), "/f")) {
+          FSDataInputStream small = FakeServer.open(unix.client(), "/f")) {
         TestSupport.readEveryWay(small, content, length, 100);
       }
     }
@@ -120,7 +120,7 @@ public class CachedInputStreamTest {
   }
 
   @Test
-  public void threadsShareAStreamAndEveryLaneDemandsItsVersion() throws Exception {
+  public void threadsShareAStreamAndEveryHandleRequiresItsVersion() throws Exception {
     TestSupport.inParallel(8, thread -> () -> {
       Random random = new Random(thread);
       for (int read = 0; read < 100; read++) {
@@ -132,17 +132,17 @@ public class CachedInputStreamTest {
       return null;
     });
     assertThat(server.opens).hasSizeLessThanOrEqualTo(16);
-    assertThat(server.opens).filteredOn(open -> !open.demandsVersion()).hasSize(1);
+    assertThat(server.opens).filteredOn(open -> !open.requiresVersion()).hasSize(1);
     in.close();
     eventually("every handle is closed", () -> server.handles.get() == 0);
   }
 
   @Test
   public void streamsPastTheConnectionLimitShare() throws Exception {
-    Router router = server.router(Settings.MAX_CONNECTIONS, "2");
+    CacheClient client = server.client(Settings.MAX_CONNECTIONS, "2");
     List<FSDataInputStream> streams = new ArrayList<>();
     for (int stream = 0; stream < 6; stream++) {
-      streams.add(FakeServer.open(router, "/f"));
+      streams.add(FakeServer.open(client, "/f"));
     }
     assertThat(server.connections).hasValue(1 + 2);
     TestSupport.inParallel(6, thread -> () -> {
@@ -155,9 +155,9 @@ public class CachedInputStreamTest {
 
   @Test
   public void streamsThatAreNeverClosedGiveTheirHandlesBack() throws Exception {
-    Router router = server.router(Settings.MAX_CONNECTIONS, "4");
+    CacheClient client = server.client(Settings.MAX_CONNECTIONS, "4");
     for (int stream = 0; stream < 300; stream++) {
-      assertThat((byte) FakeServer.open(router, "/f").read()).isEqualTo(CONTENT[0]);
+      assertThat((byte) FakeServer.open(client, "/f").read()).isEqualTo(CONTENT[0]);
     }
     assertThat(server.connections).hasValueLessThanOrEqualTo(1 + 4);
     eventually("only the live stream has a handle", () -> {
@@ -167,18 +167,18 @@ public class CachedInputStreamTest {
   }
 
   @Test
-  public void hoardedStreamsAreRefusedAtTheLimit() throws Exception {
-    Router router = server.router(Settings.MAX_CONNECTIONS, "1");
-    List<FSDataInputStream> hoard = new ArrayList<>();
-    while (hoard.size() < ConnectionPool.MAX_LEASES) {
-      hoard.add(FakeServer.open(router, "/f"));
+  public void unclosedStreamsAreRefusedAtTheLimit() throws Exception {
+    CacheClient client = server.client(Settings.MAX_CONNECTIONS, "1");
+    List<FSDataInputStream> unclosed = new ArrayList<>();
+    while (unclosed.size() < ConnectionPool.MAX_USES) {
+      unclosed.add(FakeServer.open(client, "/f"));
     }
-    assertThat(assertThrows(CacheException.class, () -> FakeServer.open(router, "/f")).reason())
+    assertThat(assertThrows(CacheException.class, () -> FakeServer.open(client, "/f")).reason())
         .isEqualTo(Cause.LIMIT_EXCEEDED);
-    for (FSDataInputStream stream : hoard) {
+    for (FSDataInputStream stream : unclosed) {
       stream.close();
     }
-    FakeServer.open(router, "/f").close();
+    FakeServer.open(client, "/f").close();
   }
 
   @Test

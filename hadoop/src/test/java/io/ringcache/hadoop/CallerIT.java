@@ -59,7 +59,7 @@ public class CallerIT {
     try (FileSystem fs = Hdfs.as(holding("bob", tokenOf("alice")), SERVER.conf())) {
       assertActsFor("alice", fs);
     }
-    FallbackCounts verifying = Router.of(new Settings(SERVER.conf(), true)).fallbacks;
+    FallbackCounts verifying = CacheClient.of(new Settings(SERVER.conf(), true)).fallbacks;
     assertThat(verifying.total(Cause.PERMISSION_DENIED)).isGreaterThanOrEqualTo(2);
   }
 

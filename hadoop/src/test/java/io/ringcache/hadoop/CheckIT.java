@@ -21,7 +21,7 @@ public class CheckIT {
       new Server("{\"deny\": [\"/check/denied\"]}").withTailer("5s");
 
   private static final String IMPL = "-Dfs.hdfs.impl=" + CachingFileSystem.class.getName();
-  private static final String PATIENT = "-D" + Settings.TIMEOUT + "=120s";
+  private static final String LONG_TIMEOUT = "-D" + Settings.TIMEOUT + "=120s";
   private static final String JAR = "target/ringcache-hadoop.jar";
 
   @BeforeClass
@@ -38,10 +38,10 @@ public class CheckIT {
   private static String check(int status, String... args) {
     List<String> all = new ArrayList<>(List.of("-conf", Hdfs.CONF_DIR + "/core-site.xml",
         "-conf", Hdfs.CONF_DIR + "/hdfs-site.xml", "-D", "fs.hdfs.impl.disable.cache=true",
-        PATIENT));
+        LONG_TIMEOUT));
     all.addAll(List.of(args));
     ByteArrayOutputStream out = new ByteArrayOutputStream();
-    int actual = Diagnosis.run(all.toArray(String[]::new), new PrintStream(out, true, UTF_8));
+    int actual = Check.Diagnosis.run(all.toArray(String[]::new), new PrintStream(out, true, UTF_8));
     assertThat(actual).as(out.toString(UTF_8)).isEqualTo(status);
     return out.toString(UTF_8);
   }
@@ -72,11 +72,11 @@ public class CheckIT {
     assertThat(check(1, IMPL, "-D" + Settings.SERVERS + "=a:b")).contains("'a:b' is not");
     assertThat(check(1, IMPL, "-D" + Settings.SERVERS + "=unix:" + Hdfs.CONF_DIR + "/none"))
         .contains("cannot connect", "no server answers");
-    try (FakeServer stranger = new FakeServer(new byte[1])) {
-      String toStranger = "-D" + Settings.SERVERS + "=" + stranger.address();
-      assertThat(check(1, IMPL, toStranger, "/check/denied")).contains("wrong_cluster");
-      stranger.refusal = 8;
-      assertThat(check(1, IMPL, toStranger, "/check/table"))
+    try (FakeServer other = new FakeServer(new byte[1])) {
+      String toOther = "-D" + Settings.SERVERS + "=" + other.address();
+      assertThat(check(1, IMPL, toOther, "/check/denied")).contains("wrong_cluster");
+      other.refusal = 8;
+      assertThat(check(1, IMPL, toOther, "/check/table"))
           .contains("--origin " + Hdfs.URI_OF_ROOT);
     }
     assertThat(check(2, "--bogus")).isEmpty();
@@ -92,7 +92,7 @@ public class CheckIT {
     for (String version : List.of("2.7", "3.5")) {
       String classPath = String.join(File.pathSeparator, Hdfs.CONF_DIR.toString(), JAR,
           "target/hadoop-" + version + "/*", "target/test-classes");
-      assertThat(java(0, "-cp", classPath, Check.class.getName(), IMPL, PATIENT, servers(),
+      assertThat(java(0, "-cp", classPath, Check.class.getName(), IMPL, LONG_TIMEOUT, servers(),
           "/check/table")).contains("Hadoop " + version, "OK:");
       assertThat(java(0, "-cp", classPath, PortableReader.class.getName(), SERVER.address(),
           "/check/written-by-" + version)).contains("cached, then from HDFS");

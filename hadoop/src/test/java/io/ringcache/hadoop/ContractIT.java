@@ -3,7 +3,7 @@ package io.ringcache.hadoop;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
-import java.io.UncheckedIOException;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import org.apache.hadoop.conf.Configuration;
@@ -21,35 +21,40 @@ import org.apache.hadoop.fs.contract.AbstractContractSeekTest;
 import org.apache.hadoop.fs.contract.AbstractContractUnbufferTest;
 import org.apache.hadoop.fs.contract.AbstractContractVectoredReadTest;
 import org.apache.hadoop.fs.contract.AbstractFSContract;
+import org.junit.AfterClass;
 import org.junit.ClassRule;
-import org.junit.rules.ExternalResource;
-import org.junit.rules.TestRule;
+import org.junit.experimental.runners.Enclosed;
 import org.junit.runner.RunWith;
-import org.junit.runners.Suite;
 
 /** Hadoop's own contract tests, with the options that HDFS itself declares. */
-@RunWith(Suite.class)
-@Suite.SuiteClasses({
-    ContractIT.Open.class, ContractIT.Seek.class, ContractIT.GetFileStatus.class,
-    ContractIT.Unbuffer.class, ContractIT.VectoredRead.class, ContractIT.PathHandle.class,
-    ContractIT.Create.class, ContractIT.Append.class, ContractIT.Rename.class,
-    ContractIT.Delete.class})
+@RunWith(Enclosed.class)
 public final class ContractIT {
   @ClassRule
   public static final Server SERVER = new Server();
 
-  private static final Set<Cause> RIGHT_TO_BYPASS =
+  private static final Set<Cause> EXPECTED_FALLBACKS =
       Set.of(Cause.NOT_FOUND, Cause.IS_DIRECTORY, Cause.NOT_DIRECTORY, Cause.BEING_WRITTEN);
+  private static final Set<Class<?>> READ_FROM_SERVER = new HashSet<>();
 
   private ContractIT() {
+  }
+
+  @AfterClass
+  public static void theContractsThatReadUsedTheServer() {
+    assertThat(READ_FROM_SERVER).contains(
+        Open.class, Seek.class, Unbuffer.class, VectoredRead.class, Append.class, Rename.class);
   }
 
   private static final class Contract extends AbstractFSContract {
     private static FileSystem fs;
     private static FallbackCounts fallbacks;
 
-    Contract(Configuration conf) {
+    private final Object test;
+    private long sentBytes;
+
+    Contract(Object test, Configuration conf) {
       super(conf);
+      this.test = test;
       for (String feature : List.of("append", "atomic-directory-delete", "atomic-rename",
           "block-locality", "concat", "seek", "strict-exceptions", "unix-permissions", "settimes",
           "getfilestatus", "file-reference", "content-check", "unbuffer", "hflush", "hsync",
@@ -69,13 +74,17 @@ public final class ContractIT {
         fallbacks = SERVER.fallbacks();
       }
       assertThat(fs).isInstanceOf(CachingFileSystem.class);
+      sentBytes = SERVER.metric("ringcache_read_bytes_total");
     }
 
     /** Failing open would pass any contract, so a fallback without good cause fails the test. */
     @Override
-    public void teardown() {
+    public void teardown() throws IOException {
+      if (SERVER.metric("ringcache_read_bytes_total") > sentBytes) {
+        READ_FROM_SERVER.add(test.getClass());
+      }
       assertThat(Cause.values()).filteredOn(cause -> fallbacks.total(cause) > 0)
-          .isSubsetOf(RIGHT_TO_BYPASS);
+          .isSubsetOf(EXPECTED_FALLBACKS);
     }
 
     @Override
@@ -94,43 +103,19 @@ public final class ContractIT {
     }
   }
 
-  private static final class ServerSendsBytes extends ExternalResource {
-    private long before;
-
-    @Override
-    protected void before() throws IOException {
-      before = SERVER.metric("ringcache_read_bytes_total");
-    }
-
-    @Override
-    protected void after() {
-      try {
-        assertThat(SERVER.metric("ringcache_read_bytes_total")).isGreaterThan(before);
-      } catch (IOException e) {
-        throw new UncheckedIOException(e);
-      }
-    }
-  }
-
   /** Opening, with and without the builder. */
   public static class Open extends AbstractContractOpenTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
   /** Seeks and positioned reads. */
   public static class Seek extends AbstractContractSeekTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
@@ -138,33 +123,27 @@ public final class ContractIT {
   public static class GetFileStatus extends AbstractContractGetFileStatusTest {
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
   /** Reading on after unbuffer. */
   public static class Unbuffer extends AbstractContractUnbufferTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
   /** Vectored reads, into heap and direct buffers. */
   public static class VectoredRead extends AbstractContractVectoredReadTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     public VectoredRead(String bufferType) {
       super(bufferType);
     }
 
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
@@ -176,7 +155,7 @@ public final class ContractIT {
 
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
@@ -184,29 +163,23 @@ public final class ContractIT {
   public static class Create extends AbstractContractCreateTest {
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
   /** Appending, and reading the result. */
   public static class Append extends AbstractContractAppendTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
   /** Renaming, and reading the result. */
   public static class Rename extends AbstractContractRenameTest {
-    @ClassRule
-    public static final TestRule PROOF = new ServerSendsBytes();
-
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 
@@ -214,7 +187,7 @@ public final class ContractIT {
   public static class Delete extends AbstractContractDeleteTest {
     @Override
     protected AbstractFSContract createContract(Configuration conf) {
-      return new Contract(conf);
+      return new Contract(this, conf);
     }
   }
 }

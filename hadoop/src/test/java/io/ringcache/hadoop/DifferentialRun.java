@@ -93,7 +93,7 @@ final class DifferentialRun implements Closeable {
       } else if (choice < 6) {
         open(writer.anyPath());
       } else if (choice < 7) {
-        readAfresh(writer.anyPath());
+        openAndReadAll(writer.anyPath());
       } else {
         for (Reader reader : readers) {
           if (random.nextInt(3) == 0 && !reader.file.isOverwritten) {
@@ -104,7 +104,7 @@ final class DifferentialRun implements Closeable {
     }
     writer.close();
     for (int check = 0; check < 12; check++) {
-      readAfresh(writer.anyPath());
+      openAndReadAll(writer.anyPath());
     }
   }
 
@@ -147,7 +147,7 @@ final class DifferentialRun implements Closeable {
     }
   }
 
-  private void readAfresh(Path path) throws IOException {
+  private void openAndReadAll(Path path) throws IOException {
     Reader reader = openBoth(path);
     if (reader != null) {
       boolean wasServed = reader.isServed();

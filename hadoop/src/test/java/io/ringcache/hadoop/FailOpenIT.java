@@ -102,8 +102,8 @@ public class FailOpenIT {
   public void aStoppedServerIsReadAround() throws Exception {
     Configuration conf = server.conf();
     conf.set(Settings.TIMEOUT, "6s");
-    try (FileSystem impatient = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
-        FSDataInputStream in = openAndReadHead(impatient)) {
+    try (FileSystem tuned = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
+        FSDataInputStream in = openAndReadHead(tuned)) {
       server.signal("STOP");
       assertReadsRest(in);
       assertThat(TestSupport.counter(in, "ringcache_fallback_bytes")).isPositive();
@@ -128,9 +128,9 @@ public class FailOpenIT {
   public void aFileReplacedWithEqualSizeAndTimeIsNeverMixedIn() throws Exception {
     Configuration conf = server.conf();
     conf.setInt("dfs.client.retry.window.base", 1);
-    try (FileSystem impatient = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
-        FSDataInputStream restarted = openAndReadHead(impatient);
-        FSDataInputStream killed = openAndReadHead(impatient)) {
+    try (FileSystem tuned = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf);
+        FSDataInputStream restarted = openAndReadHead(tuned);
+        FSDataInputStream killed = openAndReadHead(tuned)) {
       long modified = Hdfs.direct().getFileStatus(path).getModificationTime();
       server.kill();
       Hdfs.write(Hdfs.direct(), path.toString(), new byte[CONTENT.length]);

@@ -26,7 +26,7 @@ import org.apache.hadoop.fs.FileSystem;
 final class FakeServer implements AutoCloseable {
   private static final int PAGE_BYTES = 128 << 10;
   private static final long UNSUPPORTED_FEATURES =
-      ClusterWire.FEATURE | Wire.FEATURE_LOANS | Wire.FEATURE_RULES;
+      ClusterWire.FEATURE | Wire.FEATURE_LEASES | Wire.FEATURE_RULES;
   private static final OpenChecks UNCHECKED = new OpenChecks() {
     @Override
     public boolean mayHaveChanged(long withinMs) {
@@ -59,7 +59,7 @@ final class FakeServer implements AutoCloseable {
   private final ServerSocketChannel listener;
   private final List<SocketChannel> sockets = new CopyOnWriteArrayList<>();
 
-  record Open(String user, String uri, int flags, boolean demandsVersion) { }
+  record Open(String user, String uri, int flags, boolean requiresVersion) { }
 
   FakeServer(byte[] content) throws IOException {
     this(content, ServerSocketChannel.open()
@@ -84,16 +84,16 @@ final class FakeServer implements AutoCloseable {
         ? "127.0.0.1:" + tcp.getPort() : "unix:" + listener.getLocalAddress();
   }
 
-  /** A router of its own, with a timeout that only a deliberate fault can reach. */
-  Router router(String... overrides) throws IOException {
-    return Router.of(new Settings(conf(overrides)));
+  /** A client of its own, with a timeout that only a deliberate fault can reach. */
+  CacheClient client(String... overrides) throws IOException {
+    return CacheClient.of(new Settings(conf(overrides), false));
   }
 
   Configuration conf(String... overrides) throws IOException {
     Configuration conf = new Configuration(false);
     conf.set(Settings.SERVERS, address());
     conf.set(Settings.TIMEOUT, "120s");
-    // Routers are shared by settings, and a port may come round again.
+    // Clients are shared by settings, and a port may come round again.
     conf.setLong(Settings.STALL_TIMEOUT, 120_000 + Math.floorMod(hashCode(), 1_000_000));
     for (int index = 0; index < overrides.length; index += 2) {
       conf.set(overrides[index], overrides[index + 1]);
@@ -101,8 +101,8 @@ final class FakeServer implements AutoCloseable {
     return conf;
   }
 
-  static FSDataInputStream open(Router router, String path) throws Exception {
-    CachedFile file = new CachedFile(router, new Target("ana", "hdfs://lake", path), UNCHECKED);
+  static FSDataInputStream open(CacheClient client, String path) throws Exception {
+    CachedFile file = new CachedFile(client, new Target("ana", "hdfs://lake", path), UNCHECKED);
     return new FSDataInputStream(Hadoop3InputStream.of(file, blocks -> {
       throw new IOException("fell back to HDFS");
     }, new FileSystem.Statistics("hdfs")));

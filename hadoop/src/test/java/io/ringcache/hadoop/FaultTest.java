@@ -39,16 +39,16 @@ public class FaultTest {
     assertArrayEquals(CONTENT, bytes);
   }
 
-  private static Cause refusal(Router router, String path) {
-    return assertThrows(CacheException.class, () -> FakeServer.open(router, path)).reason();
+  private static Cause refusal(CacheClient client, String path) {
+    return assertThrows(CacheException.class, () -> FakeServer.open(client, path)).reason();
   }
 
   /** With a short timeout, a loaded machine may miss it even for a healthy server. */
-  private static FSDataInputStream openPatiently(Router router) throws Exception {
+  private static FSDataInputStream openWithRetries(CacheClient client) throws Exception {
     List<FSDataInputStream> opened = new ArrayList<>();
     eventually("an open succeeds", () -> {
       try {
-        return opened.add(FakeServer.open(router, "/f"));
+        return opened.add(FakeServer.open(client, "/f"));
       } catch (CacheException e) {
         return false;
       }
@@ -65,35 +65,35 @@ public class FaultTest {
         FakeServer.Fault.FAILURE, Cause.ORIGIN_UNAVAILABLE);
     for (FakeServer.Fault fault : causes.keySet()) {
       try (FakeServer faulty = new FakeServer(CONTENT);
-          FSDataInputStream in = FakeServer.open(faulty.router(), "/f")) {
+          FSDataInputStream in = FakeServer.open(faulty.client(), "/f")) {
         faulty.fault = fault;
         assertThatThrownBy(() -> assertReads(in)).as("%s", fault).hasMessage("fell back to HDFS");
-        assertThat(faulty.router().fallbacks.total(causes.get(fault))).as("%s", fault).isOne();
+        assertThat(faulty.client().fallbacks.total(causes.get(fault))).as("%s", fault).isOne();
       }
     }
   }
 
   @Test
   public void aHungServerCostsOneTimeoutAndHearsOfItLater() throws Exception {
-    Router router = server.router(Settings.TIMEOUT, "900ms");
-    try (FSDataInputStream first = openPatiently(router);
-        FSDataInputStream second = openPatiently(router)) {
+    CacheClient client = server.client(Settings.TIMEOUT, "900ms");
+    try (FSDataInputStream first = openWithRetries(client);
+        FSDataInputStream second = openWithRetries(client)) {
       server.fault = FakeServer.Fault.SILENT;
       assertThatThrownBy(() -> assertReads(first)).hasMessage("fell back to HDFS");
       assertThatThrownBy(() -> assertReads(second)).hasMessage("fell back to HDFS");
     }
-    assertThat(router.fallbacks.total(Cause.TIMEOUT)).isOne();
-    assertThat(refusal(router, "/f")).isEqualTo(Cause.BREAKER_OPEN);
+    assertThat(client.fallbacks.total(Cause.TIMEOUT)).isOne();
+    assertThat(refusal(client, "/f")).isEqualTo(Cause.BREAKER_OPEN);
     server.fault = FakeServer.Fault.NONE;
     eventually("the fallback is reported", () -> server.reports.contains("timeout=1"));
-    openPatiently(router).close();
+    openWithRetries(client).close();
   }
 
   @Test
   public void aSlowOriginIsWaitedForWhileTheServerAnswersPings() throws Exception {
     // Each ping follows a third of the timeout in silence, so this outlasts the timeout.
     server.pingsBeforeData = 4;
-    try (FSDataInputStream in = openPatiently(server.router(Settings.TIMEOUT, "4500ms"))) {
+    try (FSDataInputStream in = openWithRetries(server.client(Settings.TIMEOUT, "4500ms"))) {
       assertReads(in);
     }
     assertThat(server.pings).hasValueGreaterThanOrEqualTo(4);
@@ -101,23 +101,23 @@ public class FaultTest {
 
   @Test
   public void aStalledReadIsGivenUpWithoutOpeningTheBreaker() throws Exception {
-    Router router = server.router(Settings.TIMEOUT, "4500ms", Settings.STALL_TIMEOUT, "1s");
+    CacheClient client = server.client(Settings.TIMEOUT, "4500ms", Settings.STALL_TIMEOUT, "1s");
     server.fault = FakeServer.Fault.STALL;
-    try (FSDataInputStream in = FakeServer.open(router, "/f")) {
+    try (FSDataInputStream in = FakeServer.open(client, "/f")) {
       assertThatThrownBy(() -> assertReads(in)).hasMessage("fell back to HDFS");
     }
-    assertThat(router.fallbacks.total(Cause.STALLED)).isOne();
-    FakeServer.open(router, "/f").close();
+    assertThat(client.fallbacks.total(Cause.STALLED)).isOne();
+    FakeServer.open(client, "/f").close();
   }
 
   @Test
   public void lostConnectionsAreReplacedAndTheVersionDemanded() throws Exception {
-    try (FSDataInputStream in = FakeServer.open(server.router(), "/f")) {
-      for (int loss = 1; loss <= Breaker.STRIKES + 1; loss++) {
-        FakeServer.open(server.router(), "/idle").close();
+    try (FSDataInputStream in = FakeServer.open(server.client(), "/f")) {
+      for (int loss = 1; loss <= CircuitBreaker.FAILURE_THRESHOLD + 1; loss++) {
+        FakeServer.open(server.client(), "/idle").close();
         server.hangUpOnAll();
         assertReads(in);
-        assertThat(server.opens.get(server.opens.size() - 1).demandsVersion()).isTrue();
+        assertThat(server.opens.get(server.opens.size() - 1).requiresVersion()).isTrue();
         assertThat(TestSupport.counter(in, "ringcache_reconnects")).isEqualTo(loss);
       }
     }
@@ -127,8 +127,8 @@ public class FaultTest {
   public void failuresAboutFilesNeverOpenTheBreaker() throws Exception {
     for (int code : new int[] {1, 3, 4, 7, 9, 10, 11, 12, 13, 14, 16}) {
       server.refusal = code;
-      for (int open = 0; open <= Breaker.STRIKES; open++) {
-        assertThat(refusal(server.router(), "/f")).isEqualTo(Cause.ofCode(code));
+      for (int open = 0; open <= CircuitBreaker.FAILURE_THRESHOLD; open++) {
+        assertThat(refusal(server.client(), "/f")).isEqualTo(Cause.ofCode(code));
       }
     }
     assertThat(server.connections).hasValue(1);
@@ -138,37 +138,37 @@ public class FaultTest {
   public void anUnknownOriginIsRememberedForItsDirectory() throws Exception {
     server.refusal = 8;
     for (int file = 0; file < 50; file++) {
-      assertThat(refusal(server.router(), "/scratch/" + file)).isEqualTo(Cause.UNKNOWN_ORIGIN);
+      assertThat(refusal(server.client(), "/scratch/" + file)).isEqualTo(Cause.UNKNOWN_ORIGIN);
     }
     assertThat(server.opens).hasSizeLessThan(10);
     server.refusal = 0;
-    FakeServer.open(server.router(), "/warehouse/f").close();
+    FakeServer.open(server.client(), "/warehouse/f").close();
   }
 
   @Test
   public void theNextServerTakesOverOpensAndStreams() throws Exception {
     try (FakeServer spare = new FakeServer(CONTENT)) {
-      Router router = server.router(Settings.SERVERS, server.address() + "," + spare.address());
-      try (FSDataInputStream in = FakeServer.open(router, "/f")) {
+      CacheClient client = server.client(Settings.SERVERS, server.address() + "," + spare.address());
+      try (FSDataInputStream in = FakeServer.open(client, "/f")) {
         assertReads(in);
         assertThat(spare.opens).isEmpty();
         server.close();
         assertReads(in);
       }
-      FakeServer.open(router, "/g").close();
-      assertThat(spare.opens).extracting(FakeServer.Open::demandsVersion)
+      FakeServer.open(client, "/g").close();
+      assertThat(spare.opens).extracting(FakeServer.Open::requiresVersion)
           .containsExactly(true, false);
     }
   }
 
   @Test
   public void killedTasksHarmNeitherTheirNeighboursNorTheBreaker() throws Exception {
-    Router router = server.router(Settings.MAX_CONNECTIONS, "1");
-    try (FSDataInputStream victim = FakeServer.open(router, "/victim");
-        FSDataInputStream neighbour = FakeServer.open(router, "/neighbour")) {
+    CacheClient client = server.client(Settings.MAX_CONNECTIONS, "1");
+    try (FSDataInputStream victim = FakeServer.open(client, "/victim");
+        FSDataInputStream neighbour = FakeServer.open(client, "/neighbour")) {
       Thread reader = Thread.currentThread();
       server.fault = FakeServer.Fault.STALL;
-      for (int kill = 1; kill <= Breaker.STRIKES + 1; kill++) {
+      for (int kill = 1; kill <= CircuitBreaker.FAILURE_THRESHOLD + 1; kill++) {
         int reads = kill;
         Thread killer = new Thread(() -> {
           while (server.reads.get() < reads) {
@@ -186,6 +186,6 @@ public class FaultTest {
       assertReads(neighbour);
       assertReads(victim);
     }
-    assertThat(Cause.values()).allMatch(cause -> router.fallbacks.total(cause) == 0);
+    assertThat(Cause.values()).allMatch(cause -> client.fallbacks.total(cause) == 0);
   }
 }

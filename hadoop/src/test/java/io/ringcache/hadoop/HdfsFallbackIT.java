@@ -53,7 +53,7 @@ public class HdfsFallbackIT {
     ByteBuffer positioned = ByteBuffer.allocate(length);
     ByteBuffer inOrder = ByteBuffer.allocate(length);
     file.read(0, positioned);
-    file.readOn(0, inOrder);
+    file.readInOrder(0, inOrder);
     assertThat(positioned).isEqualTo(inOrder).isEqualTo(ByteBuffer.wrap(CONTENT, 0, length));
   }
 

@@ -57,8 +57,8 @@ public class OpenStreamIT {
         "rename", path -> hdfs.rename(path, path.suffix(".moved")),
         "rename its directory", path -> hdfs.rename(path.getParent(), path.getParent().suffix("2")),
         "chmod", path -> hdfs.setPermission(path, new FsPermission("600")),
-        "concat onto it", path -> hdfs.concat(path, new Path[] {besides(path)}),
-        "concat it away", path -> hdfs.concat(besides(path), new Path[] {path}),
+        "concat onto it", path -> hdfs.concat(path, new Path[] {sibling(path)}),
+        "concat it away", path -> hdfs.concat(sibling(path), new Path[] {path}),
         "rename and replace", path -> {
           hdfs.rename(path, path.suffix(".old"));
           Hdfs.write(hdfs, path.toString(), new byte[CONTENT.length]);
@@ -77,7 +77,7 @@ public class OpenStreamIT {
     return streams;
   }
 
-  private static Path besides(Path path) throws IOException {
+  private static Path sibling(Path path) throws IOException {
     return Hdfs.write(Hdfs.direct(), path + ".other", new byte[1000]);
   }
 

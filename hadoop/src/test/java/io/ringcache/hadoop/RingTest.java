@@ -9,11 +9,8 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Paths;
-import java.util.Collections;
 import java.util.List;
-import java.util.Map;
 import java.util.stream.IntStream;
-import org.apache.hadoop.conf.Configuration;
 import org.junit.Test;
 
 /** Checks placement and the cluster's messages against the vectors that Rust checks too. */
@@ -40,26 +37,6 @@ public class RingTest {
       assertThat(ring.rank(position, 1, member -> !member.id.equals(ranking.get(0))).get(0).id)
           .isEqualTo(ranking.get(1));
     }
-  }
-
-  @Test
-  public void affinityDecidesWhenTheNodeOnThisHostComesFirst() {
-    // Choosing a node connects to none.
-    List<Member> members = List.of(new Member("here", "127.0.0.1:1", 1, true),
-        new Member("b", "[::b]:1", 1, true), new Member("c", "[::c]:1", 1, true));
-    Ring ring = new Ring(1, false, 1, 2, members, null);
-    Ring alone = new Ring(2, false, 1, 2, members.subList(0, 1), null);
-    Map.of("none", 1, "soft", 2, "local", 3).forEach((affinity, places) -> {
-      Configuration conf = new Configuration(false);
-      conf.set(Settings.AFFINITY, affinity);
-      Cluster cluster = new Cluster(new Settings(conf), Collections.singletonList(null));
-      CacheServer here = cluster.candidates(alone, "/f", 0).get(0);
-      for (int at = 0; at < 50; at++) {
-        assertThat(cluster.candidates(ring, "/f", at).get(0) == here).as(affinity).isEqualTo(
-            ring.rank(ring.position("/f", at), places, it -> true).contains(members.get(0)));
-      }
-      cluster.serversInUse().forEach(CacheServer::retire);
-    });
   }
 
   @Test

@@ -23,7 +23,7 @@ final class Server extends ExternalResource {
   private static final AtomicInteger STARTED = new AtomicInteger();
 
   private final TemporaryFolder folder = new TemporaryFolder(new File("target"));
-  /** Routers are shared by settings, and a port may come round again. */
+  /** Clients are shared by settings, and a port may come round again. */
   private final int stallTimeoutMs = 120_000 + STARTED.incrementAndGet();
   private final String rules;
   private final List<String> flags;
@@ -160,7 +160,7 @@ final class Server extends ExternalResource {
   }
 
   FallbackCounts fallbacks() {
-    return Router.of(new Settings(conf())).fallbacks;
+    return CacheClient.of(new Settings(conf(), false)).fallbacks;
   }
 
   /** The sum of the samples whose name and labels start so. */

@@ -13,12 +13,12 @@ public class SettingsTest {
   private static Settings with(String key, String value) {
     Configuration conf = new Configuration(false);
     conf.set(key, value);
-    return new Settings(conf);
+    return new Settings(conf, false);
   }
 
   @Test
   public void theDefaultIsTheLocalServer() {
-    assertThat(new Settings(new Configuration(false)).servers).hasToString("[127.0.0.1:7460]");
+    assertThat(new Settings(new Configuration(false), false).servers).hasToString("[127.0.0.1:7460]");
   }
 
   @Test

@@ -20,7 +20,7 @@ import org.junit.rules.TemporaryFolder;
 
 /** Whoever holds the port gets neither trust nor a token until the kernel has named them. */
 public class SocketOwnerTest {
-  private static final String STRANGER = "54321";
+  private static final String OTHER_UID = "54321";
   /** Prints its address, and then how many bytes each connection sends first. */
   private static final String LISTENER = """
       import os, socket, sys
@@ -67,7 +67,7 @@ public class SocketOwnerTest {
   }
 
   @Test
-  public void aStrangerHearsNothingUntilItIsNamed() throws IOException {
+  public void anotherUsersProcessHearsNothingUntilItIsNamed() throws IOException {
     File token = folder.newFile();
     Files.writeString(token.toPath(), "secret");
     File shared = folder.newFolder();
@@ -75,18 +75,18 @@ public class SocketOwnerTest {
       Files.setPosixFilePermissions(
           directory.toPath(), PosixFilePermissions.fromString("rwx-wx-wx"));
     }
-    for (Process listener : List.of(listenAs(STRANGER), listenAs(STRANGER, shared + "/socket"))) {
+    for (Process listener : List.of(listenAs(OTHER_UID), listenAs(OTHER_UID, shared + "/socket"))) {
       Configuration conf = conf(listener.inputReader().readLine());
       assertThat(failure(new Settings(conf, true)).reason()).isEqualTo(Cause.UNTRUSTED_SERVER);
       assertThat(listener.inputReader().readLine()).isEqualTo("0");
 
       conf.set(Credentials.TOKEN_FILE, token.toString());
-      assertThat(failure(new Settings(conf))).hasMessageContaining(STRANGER)
+      assertThat(failure(new Settings(conf, false))).hasMessageContaining(OTHER_UID)
           .hasMessageContaining(Settings.SERVER_USER);
       assertThat(listener.inputReader().readLine()).isEqualTo("0");
 
-      conf.set(Settings.SERVER_USER, "no-such-user, " + STRANGER);
-      assertThat(failure(new Settings(conf)).reason()).isEqualTo(Cause.DISCONNECTED);
+      conf.set(Settings.SERVER_USER, "no-such-user, " + OTHER_UID);
+      assertThat(failure(new Settings(conf, false)).reason()).isEqualTo(Cause.DISCONNECTED);
       assertThat(listener.inputReader().readLine()).isNotEqualTo("0");
     }
   }
@@ -110,7 +110,7 @@ public class SocketOwnerTest {
   @Test
   public void thisUsersOwnServerIsTrusted() throws Exception {
     try (FakeServer server = new FakeServer(new byte[1])) {
-      FakeServer.open(Router.of(new Settings(server.conf(), true)), "/f").close();
+      FakeServer.open(CacheClient.of(new Settings(server.conf(), true)), "/f").close();
       assertThat(server.opens).hasSize(1);
     }
   }

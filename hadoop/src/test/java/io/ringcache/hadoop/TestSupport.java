@@ -19,7 +19,7 @@ import org.apache.hadoop.fs.Path;
 
 /** What most tests need. */
 final class TestSupport {
-  private static final long PATIENCE_NS = SECONDS.toNanos(120);
+  private static final long TIMEOUT_NS = SECONDS.toNanos(120);
 
   private TestSupport() {
   }
@@ -32,7 +32,7 @@ final class TestSupport {
 
   static void eventually(String what, Callable<Boolean> condition) throws Exception {
     for (long began = System.nanoTime(); !condition.call(); Thread.sleep(20)) {
-      assertThat(System.nanoTime() - began).as("waiting until " + what).isLessThan(PATIENCE_NS);
+      assertThat(System.nanoTime() - began).as("waiting until " + what).isLessThan(TIMEOUT_NS);
     }
   }
 

@@ -42,8 +42,8 @@ public class WireTest {
   @Test
   public void theRulesMessagesMatchTheGoldenFrames() throws Exception {
     assertThat(Wire.getPrefixes(258, "hdfs://lake", 9)).isEqualTo(golden("get-prefixes"));
-    Target target = new Target("ana", "hdfs://lake", "/a b/ü+%.orc");
-    Bypass read = new Bypass(target, 5_000_000_016L, new long[] {0, 4096, 5_000_000_000L, 16});
+    BypassReport read =
+        new BypassReport(TARGET, 5_000_000_016L, new long[] {0, 4096, 5_000_000_000L, 16});
     assertThat(Wire.bypassed(258, List.of(read))).isEqualTo(golden("bypassed"));
 
     Prefixes prefixes = Wire.prefixes(body("prefixes", Wire.PREFIXES));
@@ -105,7 +105,7 @@ public class WireTest {
         Configuration conf = new Configuration(false);
         conf.set(Settings.TIMEOUT, "120s");
         Connection connection = new Connection(
-            Endpoint.parse("127.0.0.1:" + listener.getLocalPort()), new Settings(conf));
+            Endpoint.parse("127.0.0.1:" + listener.getLocalPort()), new Settings(conf, false));
         try {
           connection.finish(connection.startRead(7, new Transfer(new long[] {0, 5_000_000_000L},
               new ByteBuffer[] {ByteBuffer.allocate(0), second}, counters)));

@@ -13,7 +13,7 @@ import java.util.concurrent.ScheduledExecutorService;
 import java.util.logging.Level;
 
 /** The jar's background work: probes, reports, idle connections and streams never closed. */
-final class Housekeeper {
+final class BackgroundTasks {
   private static final long PERIOD_MS = 500;
   /** More than one, so that the probe of a hung server holds nothing else up. */
   private static final int THREADS = 2;
@@ -22,7 +22,7 @@ final class Housekeeper {
   private static final Set<Cleanup> WATCHED = ConcurrentHashMap.newKeySet();
   private static final ScheduledExecutorService SCHEDULER =
       Executors.newScheduledThreadPool(THREADS, work -> {
-        Thread thread = new Thread(work, "ringcache-housekeeper");
+        Thread thread = new Thread(work, "ringcache-background");
         thread.setDaemon(true);
         // Do not pin the class loader of whichever job happened to come first.
         thread.setContextClassLoader(null);
@@ -30,7 +30,7 @@ final class Housekeeper {
       });
 
   static {
-    repeat(Housekeeper::cleanUpUnreachable);
+    repeat(BackgroundTasks::cleanUpUnreachable);
   }
 
   /** Java 8's stand-in for {@code Cleaner.Cleanable}. */
@@ -51,16 +51,16 @@ final class Housekeeper {
     }
   }
 
-  private Housekeeper() {
+  private BackgroundTasks() {
   }
 
-  static Future<?> repeat(Runnable chore) {
+  static Future<?> repeat(Runnable task) {
     return SCHEDULER.scheduleWithFixedDelay(() -> {
       try {
-        chore.run();
+        task.run();
       } catch (RuntimeException | OutOfMemoryError e) {
-        // The scheduler would silently never run the chore again.
-        Log.LOG.log(Level.WARNING, "ringcache's housekeeping failed, and will be retried", e);
+        // The scheduler would silently never run the task again.
+        Log.LOG.log(Level.WARNING, "A ringcache background task failed, and will run again", e);
       }
     }, PERIOD_MS, PERIOD_MS, MILLISECONDS);
   }

@@ -3,14 +3,14 @@ package io.ringcache.hadoop;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 /** What one stream read from HDFS because the rules said so. */
-final class Bypass {
+final class BypassReport {
   final byte[] user;
   final byte[] uri;
   final long fileLength;
   /** An offset and a length for each range. */
   final long[] ranges;
 
-  Bypass(Target target, long fileLength, long[] ranges) {
+  BypassReport(Target target, long fileLength, long[] ranges) {
     this.user = target.user.getBytes(UTF_8);
     this.uri = target.uri().getBytes(UTF_8);
     this.fileLength = fileLength;

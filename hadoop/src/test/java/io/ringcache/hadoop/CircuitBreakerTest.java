@@ -9,9 +9,9 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.junit.Test;
 
 /** The breaker, under a clock of the test's own. */
-public class BreakerTest {
+public class CircuitBreakerTest {
   private final AtomicLong nowNs = new AtomicLong();
-  private final Breaker breaker = new Breaker(nowNs::get);
+  private final CircuitBreaker breaker = new CircuitBreaker(nowNs::get);
 
   private int secondsUntilProbe() {
     int seconds = 0;
@@ -29,7 +29,7 @@ public class BreakerTest {
       assertThat(breaker.failed("stall", false)).isFalse();
     }
     assertThat(breaker.failed("stall", false)).isTrue();
-    assertThat(breaker.trouble()).isEqualTo("stall");
+    assertThat(breaker.openReason()).isEqualTo("stall");
   }
 
   @Test
@@ -53,6 +53,6 @@ public class BreakerTest {
       assertThat(secondsUntilProbe()).isEqualTo(1);
       breaker.probeFailed();
     }
-    assertThat(breaker.trouble()).isNotNull();
+    assertThat(breaker.openReason()).isNotNull();
   }
 }

@@ -20,7 +20,7 @@ import javax.net.ssl.SSLException;
  * <p>A reader that has heard nothing for a third of the timeout pings. A server that is only
  * waiting for its disk or origin answers at once, so silence means that it is hung.
  */
-final class Link {
+final class TimedSocket {
   /** For requests whose reply nobody waits for. */
   static final long UNAWAITED_ID = -1;
 
@@ -32,16 +32,16 @@ final class Link {
   private Selector selector;
   private SelectionKey key;
   /** Null in the clear. */
-  private Tls tls;
+  private TlsSession tls;
 
-  Link(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
+  TimedSocket(Endpoint endpoint, Settings settings) throws CacheException, InterruptedIOException {
     timeoutMs = settings.timeoutMs;
     SSLEngine engine = endpoint.newEngine(settings.credentials);
     boolean connected = false;
     try {
       connect(endpoint);
       if (engine != null) {
-        shakeHands(engine);
+        handshake(engine);
       } else if (settings.verifiesServer) {
         SocketOwner.verify(channel, settings);
       }
@@ -49,7 +49,7 @@ final class Link {
     } catch (SSLException e) {
       throw settings.credentials.handshakeFailed(e);
     } catch (IOException e) {
-      checkInterrupt();
+      Interrupts.check();
       throw new CacheException(Cause.UNREACHABLE, "cannot connect: " + e);
     } finally {
       if (!connected) {
@@ -70,10 +70,10 @@ final class Link {
     }
   }
 
-  private void shakeHands(SSLEngine engine) throws IOException, CacheException {
-    tls = new Tls(channel, engine);
+  private void handshake(SSLEngine engine) throws IOException, CacheException {
+    tls = new TlsSession(channel, engine);
     int silentWaits = 0;
-    for (int operation = tls.shakeHands(); operation != 0; operation = tls.shakeHands()) {
+    for (int operation = tls.handshake(); operation != 0; operation = tls.handshake()) {
       silentWaits = await(operation, silentWaits);
     }
   }
@@ -130,7 +130,7 @@ final class Link {
       key.interestOps(operation);
       int ready = selector.select(timeoutMs / WAITS_PER_TIMEOUT);
       selector.selectedKeys().clear();
-      checkInterrupt();
+      Interrupts.check();
       return ready == 0 ? silentWaits + 1 : silentWaits;
     } catch (IOException | ClosedSelectorException | CancelledKeyException e) {
       throw broken(e);
@@ -139,14 +139,8 @@ final class Link {
 
   /** An interrupt is the caller's own doing, and must never count against the server. */
   private static CacheException broken(Exception error) throws InterruptedIOException {
-    checkInterrupt();
+    Interrupts.check();
     return new CacheException(Cause.DISCONNECTED, "the connection broke: " + error);
-  }
-
-  static void checkInterrupt() throws InterruptedIOException {
-    if (Thread.currentThread().isInterrupted()) {
-      throw new InterruptedIOException("Interrupted while reading through ringcache");
-    }
   }
 
   void close() {

@@ -1,14 +1,14 @@
 package io.ringcache.hadoop;
 
 /** Some of a file's bytes, in memory. */
-final class Block {
-  static final Block NONE = new Block(0, new byte[0], 0);
+final class Segment {
+  static final Segment NONE = new Segment(0, new byte[0], 0);
 
   final long start;
   final long end;
   final byte[] bytes;
 
-  Block(long start, byte[] bytes, int length) {
+  Segment(long start, byte[] bytes, int length) {
     this.start = start;
     this.end = start + length;
     this.bytes = bytes;

@@ -9,8 +9,8 @@ import javax.net.ssl.SSLEngine;
 import javax.net.ssl.SSLEngineResult.HandshakeStatus;
 import javax.net.ssl.SSLEngineResult.Status;
 
-/** The JDK's TLS on a channel that does not block. Nothing here waits: that is the link's job. */
-final class Tls {
+/** The JDK's TLS on a channel that does not block. Nothing here waits: that is the socket's job. */
+final class TlsSession {
   /** So that one system call takes several records. */
   private static final int RECORDS_PER_READ = 4;
 
@@ -22,7 +22,7 @@ final class Tls {
   private final ByteBuffer received;
   private final ByteBuffer decrypted;
 
-  Tls(SocketChannel channel, SSLEngine engine) throws IOException {
+  TlsSession(SocketChannel channel, SSLEngine engine) throws IOException {
     this.channel = channel;
     this.engine = engine;
     int recordBytes = engine.getSession().getPacketBufferSize();
@@ -39,7 +39,7 @@ final class Tls {
   }
 
   /** Returns the operation to wait for before calling again, or 0 once the handshake is over. */
-  int shakeHands() throws IOException {
+  int handshake() throws IOException {
     while (write(nothing)) {
       if (status() == HandshakeStatus.NOT_HANDSHAKING) {
         return 0;

@@ -7,8 +7,8 @@ import java.util.Deque;
 import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.zip.CRC32;
 
-/** Takes bytes off a link with as few system calls and copies as Java allows. */
-final class Inbox {
+/** Takes bytes off a socket with as few system calls and copies as Java allows. */
+final class ReceiveBuffer {
   /** Holds a small read's Data and Done, so that one system call takes both. */
   private static final int BUFFER_BYTES = 20 << 10;
   /** Small enough to stay in the CPU's cache from the socket to the CRC to the heap. */
@@ -16,13 +16,13 @@ final class Inbox {
   /** Shared, most recent first: there are only as many as there were readers at once. */
   private static final Deque<ByteBuffer> STAGES = new ConcurrentLinkedDeque<>();
 
-  private final Link link;
+  private final TimedSocket socket;
   private final CRC32 crc = new CRC32();
   private final ByteBuffer buffer =
       ByteBuffer.allocateDirect(BUFFER_BYTES).order(ByteOrder.LITTLE_ENDIAN);
 
-  Inbox(Link link) {
-    this.link = link;
+  ReceiveBuffer(TimedSocket socket) {
+    this.socket = socket;
     buffer.limit(0);
   }
 
@@ -30,7 +30,7 @@ final class Inbox {
   boolean isReady() throws CacheException, InterruptedIOException {
     if (!buffer.hasRemaining()) {
       buffer.clear();
-      link.poll(buffer);
+      socket.poll(buffer);
       buffer.flip();
     }
     return buffer.hasRemaining();
@@ -40,7 +40,7 @@ final class Inbox {
   ByteBuffer fields(int bytes) throws CacheException, InterruptedIOException {
     while (buffer.remaining() < bytes) {
       buffer.compact();
-      link.read(buffer);
+      socket.read(buffer);
       buffer.flip();
     }
     return buffer;
@@ -67,7 +67,7 @@ final class Inbox {
     while (space.position() < end) {
       int start = space.position();
       space.limit(start + Math.min(STAGE_BYTES, end - start));
-      link.read(space);
+      socket.read(space);
       space.limit(space.position()).position(start);
       crc.update(space);
     }
@@ -82,7 +82,7 @@ final class Inbox {
     try {
       while (space.hasRemaining()) {
         stage.clear().limit(Math.min(STAGE_BYTES, space.remaining()));
-        link.read(stage);
+        socket.read(stage);
         stage.flip();
         move(stage, space);
       }

@@ -8,47 +8,47 @@ import java.util.function.LongSupplier;
  * Keeps opens away from a server that is failing. Only a background probe closes it again, so no
  * query pays for finding out whether the server is back.
  */
-final class Breaker {
-  static final int STRIKES = 3;
+final class CircuitBreaker {
+  static final int FAILURE_THRESHOLD = 3;
 
   private static final long MIN_PAUSE_NS = SECONDS.toNanos(1);
   private static final long MAX_PAUSE_NS = SECONDS.toNanos(60);
 
   private final LongSupplier clockNs;
   /** Why it is open, or null while it is closed. */
-  private volatile String trouble;
+  private volatile String openReason;
   /** Failures since a read last succeeded. */
-  private volatile int strikes;
+  private volatile int failures;
   private long nextPauseNs;
   private long probeAtNs;
 
-  Breaker(LongSupplier clockNs) {
+  CircuitBreaker(LongSupplier clockNs) {
     this.clockNs = clockNs;
   }
 
-  String trouble() {
-    return trouble;
+  String openReason() {
+    return openReason;
   }
 
   void readSucceeded() {
-    if (strikes != 0) {
-      strikes = 0;
+    if (failures != 0) {
+      failures = 0;
     }
   }
 
-  /** Counts a failure, and says whether it opened the breaker. A grave one always does. */
-  synchronized boolean failed(String why, boolean grave) {
-    if (trouble != null) {
+  /** Counts a failure, and says whether it opened the breaker. A fatal one always does. */
+  synchronized boolean failed(String why, boolean isFatal) {
+    if (openReason != null) {
       return false;
     }
-    if (strikes == 0) {
+    if (failures == 0) {
       nextPauseNs = MIN_PAUSE_NS;
     }
-    strikes++;
-    if (!grave && strikes < STRIKES) {
+    failures++;
+    if (!isFatal && failures < FAILURE_THRESHOLD) {
       return false;
     }
-    trouble = why;
+    openReason = why;
     probeAtNs = clockNs.getAsLong() + nextPauseNs;
     // A server that passes the probe and then fails every read is left alone ever longer.
     nextPauseNs = Math.min(2 * nextPauseNs, MAX_PAUSE_NS);
@@ -56,7 +56,7 @@ final class Breaker {
   }
 
   synchronized boolean isProbeDue() {
-    return trouble != null && clockNs.getAsLong() - probeAtNs >= 0;
+    return openReason != null && clockNs.getAsLong() - probeAtNs >= 0;
   }
 
   synchronized void probeFailed() {
@@ -64,6 +64,6 @@ final class Breaker {
   }
 
   synchronized void probeSucceeded() {
-    trouble = null;
+    openReason = null;
   }
 }

@@ -6,7 +6,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 /** Decides, without a round trip, that one server is not worth asking about a path. */
-final class PathFilter {
+final class NegativeCache {
   private static final long MEMORY_NS = SECONDS.toNanos(10);
 
   private final Map<String, Refusal> refusals = new ConcurrentHashMap<>();

@@ -1,7 +1,7 @@
 package peers;
 
 /** What a workload has read since this was made. One thread uses it at a time. */
-final class Tally {
+final class Measurement {
   private final long beganNanos = System.nanoTime();
   private long bytes;
   private long digest;
