@@ -103,6 +103,19 @@
               <goal>check</goal>
             </goals>
           </execution>
+          <execution>
+            <id>imports</id>
+            <phase>pre-integration-test</phase>
+            <goals>
+              <goal>check</goal>
+            </goals>
+            <configuration>
+              <configLocation>checkstyle-imports.xml</configLocation>
+              <propertyExpansion>importControl=${project.basedir}/import-control.xml</propertyExpansion>
+              <includeTestSourceDirectory>false</includeTestSourceDirectory>
+              <cacheFile>${project.build.directory}/checkstyle-imports-cache</cacheFile>
+            </configuration>
+          </execution>
         </executions>
         <configuration>
           <configLocation>checkstyle.xml</configLocation>

@@ -1,5 +1,8 @@
 package io.ringcache.hadoop;
 
+import io.ringcache.hadoop.internal.common.Log;
+import io.ringcache.hadoop.internal.fs.CacheAdapter;
+import io.ringcache.hadoop.internal.fs.MountTable;
 import java.io.IOException;
 import java.net.URI;
 import org.apache.hadoop.conf.Configuration;
@@ -88,7 +91,8 @@ public class CachingFileSystem extends DistributedFileSystem {
 
   private BlockLocation[] relocate(Path path, BlockLocation[] blocks) throws IOException {
     CacheAdapter adapter = cache;
-    return adapter == null ? blocks : adapter.locate(fixRelativePart(path).toUri().getPath(), blocks);
+    return adapter == null
+        ? blocks : adapter.locate(fixRelativePart(path).toUri().getPath(), blocks);
   }
 
   @Override

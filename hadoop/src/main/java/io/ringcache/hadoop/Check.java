@@ -1,5 +1,11 @@
 package io.ringcache.hadoop;
 
+import io.ringcache.hadoop.internal.common.CacheException;
+import io.ringcache.hadoop.internal.config.Endpoint;
+import io.ringcache.hadoop.internal.config.Settings;
+import io.ringcache.hadoop.internal.fs.MountTable;
+import io.ringcache.hadoop.internal.stream.CachedInputStream;
+import io.ringcache.hadoop.internal.transport.Connection;
 import java.io.File;
 import java.io.IOException;
 import java.io.PrintStream;

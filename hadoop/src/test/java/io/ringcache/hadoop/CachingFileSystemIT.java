@@ -3,6 +3,10 @@ package io.ringcache.hadoop;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.ringcache.hadoop.internal.hdfs.NameNodes;
+import io.ringcache.hadoop.testkit.FakeServer;
+import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.TestSupport;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import org.apache.hadoop.conf.Configuration;

@@ -1,9 +1,13 @@
 package io.ringcache.hadoop;
 
-import static io.ringcache.hadoop.TestSupport.randomBytes;
+import static io.ringcache.hadoop.testkit.TestSupport.randomBytes;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.ringcache.hadoop.internal.config.Settings;
+import io.ringcache.hadoop.testkit.FakeServer;
+import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.Server;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
 import java.io.IOException;

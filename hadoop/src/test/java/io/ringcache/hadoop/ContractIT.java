@@ -2,6 +2,9 @@ package io.ringcache.hadoop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.ringcache.hadoop.internal.client.FallbackCounts;
+import io.ringcache.hadoop.internal.common.Cause;
+import io.ringcache.hadoop.testkit.Server;
 import java.io.IOException;
 import java.util.HashSet;
 import java.util.List;

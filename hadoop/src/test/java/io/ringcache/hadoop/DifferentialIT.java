@@ -2,6 +2,7 @@ package io.ringcache.hadoop;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.ringcache.hadoop.testkit.Server;
 import org.junit.Test;
 
 /**

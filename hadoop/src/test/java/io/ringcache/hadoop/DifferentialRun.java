@@ -1,11 +1,14 @@
 package io.ringcache.hadoop;
 
-import static io.ringcache.hadoop.TestSupport.counter;
-import static io.ringcache.hadoop.TestSupport.eventually;
+import static io.ringcache.hadoop.testkit.TestSupport.counter;
+import static io.ringcache.hadoop.testkit.TestSupport.eventually;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.Assert.assertArrayEquals;
 
+import io.ringcache.hadoop.internal.stream.CachedInputStream;
+import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.Server;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayList;

@@ -1,5 +1,8 @@
 package io.ringcache.hadoop;
 
+import io.ringcache.hadoop.internal.client.CachedFile;
+import io.ringcache.hadoop.internal.config.Settings;
+import io.ringcache.hadoop.internal.stream.CachedInputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.Arrays;

@@ -1,5 +1,7 @@
 package io.ringcache.hadoop;
 
+import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.TestSupport;
 import java.io.Closeable;
 import java.io.IOException;
 import java.util.ArrayList;

@@ -1,12 +1,17 @@
 package io.ringcache.hadoop;
 
-import static io.ringcache.hadoop.TestSupport.randomBytes;
-import static io.ringcache.hadoop.TestSupport.readAll;
+import static io.ringcache.hadoop.testkit.TestSupport.randomBytes;
+import static io.ringcache.hadoop.testkit.TestSupport.readAll;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertThrows;
 
+import io.ringcache.hadoop.internal.config.Settings;
+import io.ringcache.hadoop.internal.hdfs.OwnWrites;
+import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.Server;
+import io.ringcache.hadoop.testkit.TestSupport;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.security.PrivilegedExceptionAction;

@@ -1,0 +1,15 @@
+package io.ringcache.hadoop.internal.client;
+
+import io.ringcache.hadoop.internal.common.CacheException;
+import io.ringcache.hadoop.internal.protocol.Opened;
+import io.ringcache.hadoop.internal.protocol.Welcome;
+import java.io.InterruptedIOException;
+
+/** What only the caller knows about one file: whether it changed it, and whose answer is right. */
+public interface OpenChecks {
+  /** Whether this JVM may have changed the file within that time. */
+  boolean mayHaveChanged(long withinMs);
+
+  /** Throws unless the server has opened what the caller's own HDFS would have. */
+  void verify(Welcome server, Opened opened) throws CacheException, InterruptedIOException;
+}

@@ -1,0 +1,80 @@
+package io.ringcache.hadoop.internal.common;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import java.lang.ref.PhantomReference;
+import java.lang.ref.Reference;
+import java.lang.ref.ReferenceQueue;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.logging.Level;
+
+/** The jar's background work: probes, reports, idle connections and streams never closed. */
+public final class BackgroundTasks {
+  private static final long PERIOD_MS = 500;
+  /** More than one, so that the probe of a hung server holds nothing else up. */
+  private static final int THREADS = 2;
+
+  private static final ReferenceQueue<Object> UNREACHABLE = new ReferenceQueue<>();
+  private static final Set<Cleanup> WATCHED = ConcurrentHashMap.newKeySet();
+  private static final ScheduledExecutorService SCHEDULER =
+      Executors.newScheduledThreadPool(THREADS, work -> {
+        Thread thread = new Thread(work, "ringcache-background");
+        thread.setDaemon(true);
+        // Do not pin the class loader of whichever job happened to come first.
+        thread.setContextClassLoader(null);
+        return thread;
+      });
+
+  static {
+    repeat(BackgroundTasks::cleanUpUnreachable);
+  }
+
+  /** Java 8's stand-in for {@code Cleaner.Cleanable}. */
+  public static final class Cleanup extends PhantomReference<Object> {
+    private final Runnable action;
+
+    private Cleanup(Object owner, Runnable action) {
+      super(owner, UNREACHABLE);
+      this.action = action;
+    }
+
+    /** Runs the action, unless it has run. */
+    public void run() {
+      if (WATCHED.remove(this)) {
+        clear();
+        action.run();
+      }
+    }
+  }
+
+  private BackgroundTasks() {
+  }
+
+  public static Future<?> repeat(Runnable task) {
+    return SCHEDULER.scheduleWithFixedDelay(() -> {
+      try {
+        task.run();
+      } catch (RuntimeException | OutOfMemoryError e) {
+        // The scheduler would silently never run the task again.
+        Log.LOG.log(Level.WARNING, "A ringcache background task failed, and will run again", e);
+      }
+    }, PERIOD_MS, PERIOD_MS, MILLISECONDS);
+  }
+
+  /** Runs {@code action}, which must not refer to {@code owner}, once the owner is garbage. */
+  public static Cleanup whenUnreachable(Object owner, Runnable action) {
+    Cleanup cleanup = new Cleanup(owner, action);
+    WATCHED.add(cleanup);
+    return cleanup;
+  }
+
+  private static void cleanUpUnreachable() {
+    for (Reference<?> next = UNREACHABLE.poll(); next != null; next = UNREACHABLE.poll()) {
+      ((Cleanup) next).run();
+    }
+  }
+}

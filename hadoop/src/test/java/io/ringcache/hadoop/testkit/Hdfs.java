@@ -1,0 +1,142 @@
+package io.ringcache.hadoop.testkit;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.File;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.InetAddress;
+import java.net.Socket;
+import java.net.URI;
+import java.nio.file.Files;
+import java.security.PrivilegedExceptionAction;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FSDataOutputStream;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
+import org.apache.hadoop.security.UserGroupInformation;
+
+/** A real HDFS with two NameNodes, from scripts/hdfs. One serves all the tests of a run. */
+public final class Hdfs {
+  private static final File STATE = new File("target/hdfs").getAbsoluteFile();
+  public static final File CONF_DIR = new File(STATE, "conf");
+  public static final URI URI_OF_ROOT = start();
+
+  private Hdfs() {
+  }
+
+  private static URI start() {
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> script("stop")));
+    script("stop");
+    script("start", "--ha", "-D", "dfs.namenode.delegation.token.always-use=true");
+    return URI.create(script("uri"));
+  }
+
+  private static String script(String... args) {
+    return script(STATE, args);
+  }
+
+  /** Runs scripts/hdfs on the cluster that lives in {@code state}. */
+  public static String script(File state, String... args) {
+    ProcessBuilder command = new ProcessBuilder("../scripts/hdfs").redirectErrorStream(true);
+    command.command().addAll(List.of(args));
+    command.environment().put("RINGCACHE_HDFS_DIR", state.toString());
+    try {
+      Process process = command.start();
+      String output = new String(process.getInputStream().readAllBytes(), UTF_8).trim();
+      assertThat(process.onExit().join().exitValue()).as(output).isZero();
+      return output;
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  public static Configuration conf() {
+    Configuration conf = new Configuration();
+    conf.addResource(new Path(CONF_DIR + "/core-site.xml"));
+    conf.addResource(new Path(CONF_DIR + "/hdfs-site.xml"));
+    return conf;
+  }
+
+  /** HDFS's own client, whose changes the jar cannot see. */
+  public static FileSystem direct() throws IOException {
+    return FileSystem.get(URI_OF_ROOT, conf());
+  }
+
+  public static FileSystem as(String user, Configuration conf) throws IOException {
+    return as(UserGroupInformation.createRemoteUser(user), conf);
+  }
+
+  /** A new instance of the default file system. */
+  public static FileSystem as(UserGroupInformation user, Configuration conf) throws IOException {
+    try {
+      return user.doAs((PrivilegedExceptionAction<FileSystem>) () -> FileSystem.newInstance(conf));
+    } catch (InterruptedException e) {
+      throw new AssertionError(e);
+    }
+  }
+
+  /** Writes blocks of 1 MiB, so that a file of a few MiB has several. */
+  public static Path write(FileSystem fs, String name, byte[] content) throws IOException {
+    Path path = new Path(name);
+    try (FSDataOutputStream out = fs.create(path, true, 4096, (short) 1, 1 << 20)) {
+      out.write(content);
+    }
+    return path;
+  }
+
+  /** Clients' questions to the NameNodes so far, without the cluster's own chatter. */
+  public static long nameNodeCalls() throws IOException {
+    return nameNodeCalls("get.*|check.*|is.*|msync");
+  }
+
+  public static long nameNodeCalls(String methods) throws IOException {
+    JsonNode calls = control("nameNodeCalls");
+    AtomicLong total = new AtomicLong();
+    calls.fieldNames().forEachRemaining(method -> {
+      if (method.matches(methods)) {
+        total.addAndGet(calls.get(method).asLong());
+      }
+    });
+    return total.get();
+  }
+
+  /** Returns once the file is closed again. */
+  public static void truncate(Path path, long length) throws Exception {
+    DistributedFileSystem hdfs = (DistributedFileSystem) direct();
+    hdfs.truncate(path, length);
+    TestSupport.eventually("the last block is cut", () -> {
+      heartbeat();
+      return hdfs.isFileClosed(path);
+    });
+  }
+
+  public static Path snapshot(Path directory) throws IOException {
+    ((DistributedFileSystem) direct()).allowSnapshot(directory);
+    return direct().createSnapshot(directory);
+  }
+
+  /** Where the active NameNode serves WebHDFS. */
+  public static String httpAddress() throws IOException {
+    return control("httpAddress").asText();
+  }
+
+  /** Has the DataNode carry out deletions and truncations now, not at its next heartbeat. */
+  public static void heartbeat() throws IOException {
+    control("dropDeletedBlocks");
+  }
+
+  private static JsonNode control(String op) throws IOException {
+    int port = Integer.parseInt(Files.readString(STATE.toPath().resolve("control")).trim());
+    try (Socket socket = new Socket(InetAddress.getLoopbackAddress(), port)) {
+      socket.getOutputStream().write(("{\"op\": \"" + op + "\"}\n").getBytes(UTF_8));
+      return new ObjectMapper().readTree(socket.getInputStream()).required("ok");
+    }
+  }
+}
