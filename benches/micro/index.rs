@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use ringcache_engine::format::{Geometry, Superblock, VolumeId};
-use ringcache_engine::partition::Partition;
+use ringcache_engine::log::Partition;
 use ringcache_engine::{File, FileId, Folders};
 
 const PAGE_BYTES: u32 = 1 << 20;

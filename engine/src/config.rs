@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{BLOCK_BYTES, Error, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
+use crate::{BLOCK_BYTES, Error, IoMode, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 
 const MIN_DISK_BYTES: u64 = 32 << 20;
 const MAX_DISK_BYTES: u64 = 128 << 40;
@@ -29,29 +29,6 @@ impl DiskConfig {
     /// The length of its volume file.
     pub fn volume_bytes(&self) -> u64 {
         (self.bytes - self.spare_bytes()) / BLOCK_BYTES as u64 * BLOCK_BYTES as u64
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IoMode {
-    Uring,
-    Pread,
-}
-
-impl IoMode {
-    /// Says why, if this process may not use it.
-    pub fn probe(self) -> std::io::Result<()> {
-        match self {
-            Self::Uring => crate::io::Ring::probe(),
-            Self::Pread => Ok(()),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Uring => "io_uring",
-            Self::Pread => "pread",
-        }
     }
 }
 

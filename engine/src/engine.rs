@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::io::{Backend, Pool, Ring};
 use crate::volume::file;
-use crate::{Boot, Config, Core, Device, Error, IoMode, Store};
+use crate::{BootParams, Config, Core, Device, Error, IoMode, Store};
 
 /// For each core, when the thread pool stands in for the ring.
 const POOL_THREADS: usize = 128;
@@ -174,7 +174,7 @@ fn mount(
     files: Arc<[File]>,
 ) -> Result<Store, Error> {
     let work = async |backend: Rc<dyn Backend>| {
-        Store::mount(config, devices, &*backend, Boot::now()).await
+        Store::mount(config, devices, &*backend, BootParams::now()).await
     };
     let joined = std::thread::scope(|scope| scope.spawn(|| with_backend(io, files, work)).join());
     joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?

@@ -37,8 +37,8 @@ pub enum Error {
     VolumeSize { name: String, bytes: u64, page_bytes: usize },
     #[error("cannot {action}: {cause}")]
     System { action: &'static str, cause: io::Error },
-    #[error("cache disk {name:?} is out: {problem}")]
-    DiskOut { name: String, problem: String },
+    #[error("cache disk {name:?} is offline: {problem}")]
+    DiskOffline { name: String, problem: String },
 }
 
 impl Error {

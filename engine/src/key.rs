@@ -1,7 +1,5 @@
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Label;
-
 /// One version of one file. The bytes under an id must never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(pub [u8; 16]);
@@ -19,25 +17,5 @@ impl PageKey {
         bytes[..16].copy_from_slice(&self.file.0);
         bytes[16..].copy_from_slice(&self.page.to_le_bytes());
         xxh3_64(&bytes)
-    }
-}
-
-/// A version under the name that it was opened by.
-#[derive(Clone, Debug)]
-pub struct File {
-    pub id: FileId,
-    pub label: Label,
-    /// How many purges the store had begun when it was opened.
-    pub(crate) purges_before: u64,
-}
-
-impl File {
-    /// For a partition on its own. A store's files come from [`Store::open`](crate::Store::open).
-    pub fn new(id: FileId, label: Label) -> Self {
-        Self { id, label, purges_before: 0 }
-    }
-
-    pub fn key(&self, page: u32) -> PageKey {
-        PageKey { file: self.id, page }
     }
 }

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::FileId;
+use crate::{FileId, PageKey};
 
 /// No path or URI starts like this.
 const VERSION_MARK: &str = "version:";
@@ -68,6 +68,26 @@ impl Label {
             || prefix.path.is_empty()
             || (self.folder.path.strip_prefix(&prefix.path))
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+/// A version under the name that it was opened by.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub id: FileId,
+    pub label: Label,
+    /// How many purges the store had begun when it was opened.
+    pub(crate) purges_before: u64,
+}
+
+impl File {
+    /// For a partition on its own. A store's files come from [`Store::open`](crate::Store::open).
+    pub fn new(id: FileId, label: Label) -> Self {
+        Self { id, label, purges_before: 0 }
+    }
+
+    pub fn key(&self, page: u32) -> PageKey {
+        PageKey { file: self.id, page }
     }
 }
 

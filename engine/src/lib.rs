@@ -3,19 +3,24 @@
 //! An [`Engine`] runs a thread for each core. Tasks on a [`Core`] read; any thread may insert into
 //! the shared [`Store`]. `examples/cache_a_page.rs` shows the round trip.
 //!
+//! Each module imports only those below it.
+//!
 //! | Module | Job |
 //! |---|---|
+//! | `engine`, `verify` | The threads; checking a stopped volume |
+//! | `store` | Reads, fills and purges, and each disk's background tasks |
+//! | [`cache`] | Where each page is: the memory tier and the catalog, without I/O |
+//! | [`admission`] | Whether a missed page is kept, without I/O |
+//! | `volume` | One disk's verified reads, writes, scheduling and health |
+//! | [`log`] | One partition's log of pages, as a state machine without I/O |
+//! | [`io`] | io_uring, and the thread pool that stands in for it |
 //! | [`memory`] | The segment allocator, its arena, pages |
-//! | [`format`] | The bytes of a volume |
-//! | [`partition`] | One log of pages, as a state machine without I/O |
-//! | [`policy`] | What is kept where: admission, the memory tier, the choice of disk |
-//! | [`io`] | io_uring and its stand-in |
-//! | `volume` | One disk's verified reads, writes, shares and health |
-//! | `store` | The tasks and calls that join these |
-//! | `verify` | Checking a stopped volume |
+//! | [`format`](mod@format) | The bytes of a volume |
 //!
 //! The public modules are there for simulators, fuzzers and benchmarks.
 
+pub mod admission;
+pub mod cache;
 mod checksum;
 mod config;
 mod engine;
@@ -24,28 +29,36 @@ pub mod format;
 pub mod io;
 mod key;
 mod label;
+pub mod log;
 pub mod memory;
-pub mod partition;
-pub mod policy;
+mod size;
 mod store;
 mod verify;
 mod volume;
 
-pub use config::{Config, DiskConfig, IoMode};
+pub use admission::{Keep, Miss, Refusals};
+pub use config::{Config, DiskConfig};
 pub use engine::Engine;
 pub use error::Error;
-pub use key::{File, FileId, PageKey};
-pub use label::{Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
+pub use io::IoMode;
+pub use key::{FileId, PageKey};
+pub use label::{File, Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
-pub use policy::{Keep, Miss, Refusals};
+pub use size::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 pub use store::{
-    Boot, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Sealed, Stats, Store, Tier,
+    BootParams, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Sealed, Stats, Store,
+    Tier,
 };
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;
-pub use volume::{Device, Lane};
+pub use volume::{Device, UserShare};
 
-/// The unit of disk I/O and of checksums.
-pub const BLOCK_BYTES: usize = 4096;
-pub const MIN_PAGE_BYTES: usize = memory::MIN_SEGMENT_BYTES;
-pub const MAX_PAGE_BYTES: usize = memory::MAX_SEGMENT_BYTES;
+// Former names, until the server and the tools use the new ones.
+pub type Lane = UserShare;
+pub mod partition {
+    pub use crate::log::Pinned;
+}
+pub mod policy {
+    pub use crate::admission::MiniSimulations as Race;
+    pub use crate::cache::{Model, Tally};
+}

@@ -6,9 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use crate::format::{
-    Found, Geometry, PURGES_MAGIC, Place, Purges, SUMMARY_MAGIC, Superblock, is_blank_or_sealed,
+    EntryAddress, Found, Geometry, PURGES_MAGIC, Purges, SUMMARY_MAGIC, Superblock,
+    is_blank_or_sealed,
 };
-use crate::partition::{Partition, RegionScan};
+use crate::log::{Partition, RegionScan};
 use crate::volume::file::{VOLUME_FILE, lock};
 use crate::{BLOCK_BYTES, Error, Folders, checksum};
 
@@ -45,12 +46,8 @@ pub struct Verification {
 }
 
 impl Verification {
-    /// Reads every page in a cache directory. It blocks, and refuses a volume that is in use.
-    pub fn of_directory(directory: &Path) -> Result<Self, Error> {
-        Self::with_progress(directory, |_| ())
-    }
-
-    /// As [`of_directory`](Self::of_directory), telling `progress` the size of each read.
+    /// Reads every page in a cache directory, telling `progress` the size of each read. It blocks,
+    /// and refuses a volume that is in use.
     pub fn with_progress(directory: &Path, progress: impl Fn(u64)) -> Result<Self, Error> {
         let path = directory.join(VOLUME_FILE);
         let metadata = path.metadata().map_err(Error::file("find the volume", &path))?;
@@ -68,7 +65,7 @@ impl Verification {
         Self::of(&directory.display().to_string(), metadata.len(), &read)
     }
 
-    /// As [`of_directory`](Self::of_directory), for a volume of `bytes` behind `read`.
+    /// As [`with_progress`](Self::with_progress), for a volume of `bytes` behind `read`.
     pub fn of(name: &str, bytes: u64, read: ReadAt) -> Result<Self, Error> {
         let mut verifier = Verifier { read, found: Self::default(), buffer: Vec::new() };
         if let Some(superblock) = verifier.check_superblocks(name, bytes)? {
@@ -131,13 +128,13 @@ impl Verifier<'_> {
         for number in 0..volume.geometry.partitions {
             let regions = 0..volume.geometry.regions;
             let scans = regions.map(|region| self.scan(volume, number, region, &folders)).collect();
-            for (place, record) in Partition::<()>::recover(volume, number, scans).pages() {
+            for (address, record) in Partition::<()>::recover(volume, number, scans).pages() {
                 self.found.pages += 1;
-                self.found.bytes += u64::from(place.bytes);
-                if let Err(problem) = self.check_page(&place) {
+                self.found.bytes += u64::from(address.bytes);
+                if let Err(problem) = self.check_page(&address) {
                     let folder = record.file.label.folder().path().to_owned();
                     self.note(
-                        place.offset,
+                        address.offset,
                         format!("page {} {problem}", record.page),
                         Some(folder),
                     );
@@ -168,7 +165,7 @@ impl Verifier<'_> {
         // Past the last good block lie pages, or an earlier volume's leftovers. A block there
         // counts only if it looks like a summary, or is the first of a region that was written.
         let first_header = self.load(volume.geometry.region_start(partition, region), BLOCK_BYTES);
-        let written = first_header.is_ok_and(|it| Place::volume_of(it) == Some(volume.id));
+        let written = first_header.is_ok_and(|it| EntryAddress::volume_of(it) == Some(volume.id));
         let certain = scan.summary_blocks().max(written.into());
         for block in 0..(certain + 1).min(volume.geometry.region_blocks() as usize) {
             let offset = volume.geometry.summary_offset(partition, region, block);
@@ -182,11 +179,11 @@ impl Verifier<'_> {
         scan
     }
 
-    fn check_page(&mut self, place: &Place) -> Result<(), String> {
-        let entry = self.load(place.offset, BLOCK_BYTES + place.bytes as usize);
+    fn check_page(&mut self, address: &EntryAddress) -> Result<(), String> {
+        let entry = self.load(address.offset, BLOCK_BYTES + address.bytes as usize);
         let entry = entry.map_err(|error| format!("cannot be read: {error}"))?;
         let (header, data) = entry.split_at(BLOCK_BYTES);
-        let crcs = place.verify_header(header).ok_or("has a damaged header")?;
+        let crcs = address.verify_header(header).ok_or("has a damaged header")?;
         checksum::matches(data, &crcs).then_some(()).ok_or("has damaged data".into())
     }
 

@@ -2,7 +2,9 @@
 //! to use, and survive a round trip.
 #![no_main]
 
-use ringcache_engine::format::{Found, Place, Purges, Stamp, SummaryBlock, Superblock, VolumeId};
+use ringcache_engine::format::{
+    EntryAddress, Found, Purges, Stamp, SummaryBlock, Superblock, VolumeId,
+};
 use ringcache_engine::{BLOCK_BYTES, FileId, Folders, PageKey, Prefix};
 
 const VOLUME: VolumeId = VolumeId(0);
@@ -29,13 +31,13 @@ fn superblock(block: &[u8], other: &[u8]) {
 
 fn header(block: &[u8], bytes: u32) {
     let key = PageKey { file: FileId([0; 16]), page: 0 };
-    let place = Place { volume: VOLUME, stamp: Stamp(0), key, bytes, offset: 0 };
-    let Some(crcs) = place.verify_header(block) else { return };
+    let address = EntryAddress { volume: VOLUME, stamp: Stamp(0), key, bytes, offset: 0 };
+    let Some(crcs) = address.verify_header(block) else { return };
     assert_eq!(crcs.len(), (bytes as usize).div_ceil(BLOCK_BYTES));
-    assert_eq!(Place { stamp: Stamp(1), ..place }.verify_header(block), None);
+    assert_eq!(EntryAddress { stamp: Stamp(1), ..address }.verify_header(block), None);
     let mut again = [0; BLOCK_BYTES];
-    place.encode_header(&crcs, &mut again);
-    assert_eq!(place.verify_header(&again), Some(crcs));
+    address.encode_header(&crcs, &mut again);
+    assert_eq!(address.verify_header(&again), Some(crcs));
 }
 
 fn summary(block: &[u8]) {

@@ -11,8 +11,8 @@ use std::time::Duration;
 use ringcache_engine::format::Purges;
 use ringcache_engine::io::{Backend, Request, Transfer};
 use ringcache_engine::{
-    BLOCK_BYTES, Boot, Config, Core, Device, Error, File, FileId, Keep, Lookup, Prefix, Store,
-    Verification,
+    BLOCK_BYTES, BootParams, Config, Core, Device, Error, File, FileId, Keep, Lookup, Prefix,
+    Store, Verification,
 };
 use tokio::runtime::{Builder, LocalOptions};
 
@@ -54,7 +54,7 @@ fn boot(image: Vec<u8>, work: impl AsyncFnOnce(&Core)) -> Vec<u8> {
     let mut builder = Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).build_local(LocalOptions::default());
     runtime.unwrap().block_on(async {
-        let boot = Boot { unix_time: Duration::from_secs(1 << 30), seed: 1 };
+        let boot = BootParams { unix_time: Duration::from_secs(1 << 30), seed: 1 };
         let core = match Store::mount(&config, vec![device], &*disk, boot).await {
             Ok(store) => Core::start(Arc::new(store), disk.clone(), 0, 1),
             Err(error) => return assert!(matches!(error, Error::NewerFormat { .. }), "{error}"),

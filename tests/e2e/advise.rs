@@ -47,8 +47,8 @@ fn auto_mode_follows_the_advice_within_the_deny_list() {
         assert!(!is_cached(&server, "/secret/f"));
         is_cached(&server, "/hot/f").then_some(())
     });
-    let in_force = json!({"mode": "auto", "allow": ["/own", "/hot"], "deny": ["/secret"]});
-    assert_eq!(server.run(&["rules", "show"]).json(), in_force);
+    let active = json!({"mode": "auto", "allow": ["/own", "/hot"], "deny": ["/secret"]});
+    assert_eq!(server.run(&["rules", "show"]).json(), active);
 }
 
 #[test]

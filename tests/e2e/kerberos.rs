@@ -48,7 +48,7 @@ fn data_listings_and_the_edit_log_are_read_at_each_protection_level() {
         assert_same(&cat("ann").bytes(), &content);
         cat("bob").assert_fails(1, &["denied", "user=bob"]);
         assert!(server.run(&["ls", "/", "--user", "bob"]).text().contains("ann"));
-        wait_for("an answer that the tailer vouches for", || {
+        wait_for("an answer that the tailer keeps fresh", || {
             cat("ann").bytes();
             (server.metric("ringcache_metadata_hits_total") > 0).then_some(())
         });

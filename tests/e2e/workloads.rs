@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use ringcache_engine::policy::{Model, Tally};
+use ringcache_engine::cache::{Model, Tally};
 use ringcache_engine::{Config, DiskConfig, File, FileId};
 
 const MIB: u64 = 1 << 20;
@@ -104,7 +104,7 @@ fn a_scan_in_small_reads_writes_nothing_and_evicts_nothing() {
     for piece in 0..4 * CAPACITY * 16 {
         cache.read(piece * MIB / 16..(piece + 1) * MIB / 16);
     }
-    // The history mistakes about one page in 2,000 for another.
+    // The ghost cache mistakes about one page in 2,000 for another.
     assert!(cache.tally().disk_written_bytes - before < 5 * MIB);
     assert_eq!(cache.play((1 << 20) + 100..(1 << 20) + 400), 1.0);
 }

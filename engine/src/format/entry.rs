@@ -19,7 +19,7 @@ impl Stamp {
 
 /// Where the index believes a page to be, and so what the header there must say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct EntryAddress {
     pub volume: VolumeId,
     pub stamp: Stamp,
     pub key: PageKey,
@@ -28,7 +28,7 @@ pub struct Place {
     pub offset: u64,
 }
 
-impl Place {
+impl EntryAddress {
     /// The blocks that an entry with this much data takes, header included.
     pub fn blocks_for(bytes: u32) -> u32 {
         1 + bytes.div_ceil(BLOCK_BYTES as u32)

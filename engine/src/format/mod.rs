@@ -1,4 +1,4 @@
-//! The volume's bytes, as `docs/format.md` specifies them. Decoders take any input without panic.
+//! The volume's bytes, as `docs/internals/format.md` specifies them. Decoders take any input without panic.
 //!
 //! ```text
 //! volume    = superblock | purge table × 2 | partition … | superblock
@@ -15,15 +15,19 @@ mod superblock;
 
 use bytes::{Buf, BufMut};
 
-pub use entry::{Place, Stamp};
+pub use entry::{EntryAddress, Stamp};
 pub use geometry::Geometry;
 pub(crate) use purges::MAGIC as PURGES_MAGIC;
 pub use purges::Purges;
 pub(crate) use summary::MAGIC as SUMMARY_MAGIC;
 pub use summary::{Record, SummaryBlock};
-pub use superblock::{Found, Superblock, VolumeId};
+pub use superblock::{Found, Superblock};
 
 pub const VERSION: u32 = 1;
+
+/// Random, and new at each formatting, so that nothing left by another volume verifies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VolumeId(pub u128);
 
 type Magic = [u8; 8];
 const BODY_START: usize = size_of::<Magic>() + size_of::<u32>();

@@ -1,12 +1,8 @@
 use bytes::{Buf, BufMut};
 
-use super::{BODY_START, Geometry, Magic, VERSION, seal, unseal};
+use super::{BODY_START, Geometry, Magic, VERSION, VolumeId, seal, unseal};
 
 const MAGIC: Magic = *b"RINGCVOL";
-
-/// Random, and new at each formatting, so that nothing left by another volume verifies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct VolumeId(pub u128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Superblock {

@@ -1,14 +1,16 @@
 //! The one way to a disk. A [`Request`] owns its buffers until the disk has finished with them,
 //! also when its caller has gone.
 
+mod mode;
 mod pool;
-mod reserve;
+mod read_queue;
 mod ring;
 
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use mode::IoMode;
 pub(crate) use pool::Pool;
 pub(crate) use ring::Ring;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};

@@ -17,7 +17,7 @@ use slab::Slab;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::reserve::Reserve;
+use super::read_queue::ReadQueue;
 use super::{Backend, Request, Transfer};
 
 /// Small enough that the rings of 64 cores fit an ordinary user's 8 MiB of locked memory.
@@ -39,7 +39,7 @@ pub(crate) struct Ring {
     ring: RefCell<IoUring>,
     in_flight: RefCell<Slab<InFlight>>,
     /// For each device.
-    reserves: RefCell<Vec<Reserve<Request>>>,
+    read_queues: RefCell<Vec<ReadQueue<Request>>>,
     driver: Cell<Option<Waker>>,
     files: Arc<[File]>,
 }
@@ -64,7 +64,7 @@ impl Ring {
         let ring = Rc::new(Self {
             ring: RefCell::new(ring),
             in_flight: RefCell::default(),
-            reserves: RefCell::new(files.iter().map(|_| Reserve::new()).collect()),
+            read_queues: RefCell::new(files.iter().map(|_| ReadQueue::new()).collect()),
             driver: Cell::default(),
             files,
         });
@@ -121,7 +121,7 @@ impl Ring {
     }
 
     fn issue_reads(&self, ring: &mut IoUring, device: usize) {
-        let next = || self.reserves.borrow_mut()[device].issue();
+        let next = || self.read_queues.borrow_mut()[device].issue();
         std::iter::from_fn(next).for_each(|read| self.issue(ring, read));
     }
 
@@ -159,7 +159,7 @@ impl Ring {
 
     fn finish(&self, request: Request, moved: io::Result<usize>) {
         if let Transfer::Read(buffer) = &request.transfer {
-            self.reserves.borrow_mut()[request.device].complete(buffer.len());
+            self.read_queues.borrow_mut()[request.device].complete(buffer.len());
         }
         request.finish(moved);
     }
@@ -170,7 +170,7 @@ impl Backend for Ring {
         let (ring, device) = (&mut self.ring.borrow_mut(), request.device);
         if let Transfer::Read(buffer) = &request.transfer {
             let bytes = buffer.len();
-            self.reserves.borrow_mut()[device].add(request, bytes);
+            self.read_queues.borrow_mut()[device].add(request, bytes);
             self.issue_reads(ring, device);
         } else {
             self.issue(ring, request);

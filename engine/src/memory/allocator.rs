@@ -6,10 +6,10 @@
 
 use bitvec::prelude::*;
 
-use crate::BLOCK_BYTES;
+use crate::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 
-pub const MIN_SEGMENT_BYTES: usize = 128 << 10;
-pub const MAX_SEGMENT_BYTES: usize = 2 << 20;
+pub const MIN_SEGMENT_BYTES: usize = MIN_PAGE_BYTES;
+pub const MAX_SEGMENT_BYTES: usize = MAX_PAGE_BYTES;
 
 const ORDERS: usize = order_of(MAX_SEGMENT_BYTES) + 1;
 

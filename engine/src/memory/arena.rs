@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use tokio::sync::Notify;
 
-use super::resting::RestingAllocator;
+use super::quarantine::QuarantineAllocator;
 use super::{MAX_SEGMENT_BYTES, Segment, SizeUsage};
 use crate::BLOCK_BYTES;
 
@@ -24,7 +24,7 @@ pub(crate) struct Arena {
     /// Where the first huge page starts in the mapping.
     start: usize,
     bytes: usize,
-    allocator: Mutex<RestingAllocator>,
+    allocator: Mutex<QuarantineAllocator>,
     waiters: AtomicUsize,
     /// Waiters go in order, so that small requests cannot starve a large one.
     turn: tokio::sync::Mutex<()>,
@@ -55,7 +55,7 @@ impl Arena {
             mapping,
             start: mapping.addr().next_multiple_of(MAX_SEGMENT_BYTES) - mapping.addr(),
             bytes,
-            allocator: Mutex::new(RestingAllocator::new(bytes)),
+            allocator: Mutex::new(QuarantineAllocator::new(bytes)),
             waiters: AtomicUsize::new(0),
             turn: tokio::sync::Mutex::default(),
             freed: Notify::new(),
@@ -100,7 +100,7 @@ impl Arena {
                         arena: self.clone(),
                         segment: Some(it),
                         shown: 0..bytes,
-                        forfeited: AtomicBool::new(false),
+                        revoked: AtomicBool::new(false),
                     });
                 }
             }
@@ -148,12 +148,12 @@ pub struct Buffer {
     segment: Option<Segment>,
     /// Of the segment.
     shown: Range<usize>,
-    forfeited: AtomicBool,
+    revoked: AtomicBool,
 }
 
 impl Buffer {
-    pub(super) fn forfeit(&self) {
-        self.forfeited.store(true, SeqCst);
+    pub(super) fn revoke(&self) {
+        self.revoked.store(true, SeqCst);
     }
 
     /// From now on it stands for this part of its segment, so a transfer moves just that.
@@ -198,7 +198,7 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if *self.forfeited.get_mut() {
+        if *self.revoked.get_mut() {
             let (start, bytes) = (self.start().cast(), self.reserved_bytes());
             // SAFETY: the segment is this buffer's alone, and reads as zeros afterwards.
             if unsafe { mm::madvise(start, bytes, Advice::LinuxDontNeed) }.is_err() {

@@ -5,7 +5,7 @@ mod arena;
 mod crc_cache;
 mod heap;
 mod page;
-mod resting;
+mod quarantine;
 
 pub use allocator::{MAX_SEGMENT_BYTES, MIN_SEGMENT_BYTES, Segment, SegmentAllocator, SizeUsage};
 pub(crate) use arena::Arena;

@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use super::Buffer;
 use crate::checksum;
-use crate::policy::Resident;
 
 /// Immutable bytes in the arena, with their checksums. Clones share the bytes.
 #[derive(Clone)]
@@ -24,20 +23,6 @@ impl Page {
     pub fn slice(&self, range: Range<usize>) -> Slice {
         let range = range.start.min(self.bytes)..range.end.min(self.bytes);
         Slice::new(self.buffer.clone(), &self.crcs, range)
-    }
-}
-
-impl Resident for Page {
-    fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    fn footprint(&self) -> usize {
-        self.buffer.reserved_bytes()
-    }
-
-    fn in_use(&self) -> bool {
-        Arc::strong_count(&self.buffer) > 1
     }
 }
 
@@ -67,7 +52,7 @@ impl Slice {
     /// Says that the kernel may go on referring to these bytes for any time. They are then never
     /// overwritten: when their buffer is freed, the arena gets new pages in their place.
     pub fn forfeit(&self) {
-        self.buffer.forfeit();
+        self.buffer.revoke();
     }
 }
 

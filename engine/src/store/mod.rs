@@ -1,51 +1,54 @@
-//! The cache that all cores share, and all that can be done to it without I/O.
+//! The cache that all cores share, and all that can be done to it without I/O. The I/O is
+//! [`Core`]'s, and that of the tasks that it starts: a writer for each partition, and a health
+//! monitor for each disk.
 
-mod ages;
-mod assemble;
+mod core;
+mod disk;
 mod fill;
-mod keeper;
+mod health_monitor;
+mod mount;
 mod purge;
-mod read;
-mod scope;
 mod stats;
 mod writer;
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore};
+use futures::future::join_all;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-pub use self::assemble::Boot;
+pub use self::core::{Core, Lookup, Tier};
+use self::disk::Disk;
 use self::fill::Fill;
 pub use self::fill::{Reservation, Sealed};
-pub use self::purge::{Evicted, Purged};
-pub use self::read::{Lookup, Tier};
-use self::scope::RecentPurges;
-pub use self::scope::Scope;
+pub use self::mount::BootParams;
+use self::purge::RecentPurges;
+pub use self::purge::{Evicted, Purged, Scope};
 use self::stats::Counters;
 pub use self::stats::{DiskStats, Stats};
+use crate::cache::{Catalog, Queue, Resident};
 use crate::format::Purges;
-use crate::io::Backend;
-use crate::memory::{Arena, Buffer, CrcCache, Page};
-use crate::partition::Pinned;
-use crate::policy::{Catalog, Keep, Miss, Resident};
-use crate::volume::Volume;
-use crate::{File, FileId, Folder, Folders, Label, Lane, PageKey};
+use crate::log::Pinned;
+use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
+use crate::{
+    BLOCK_BYTES, File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, Prefix, UserShare,
+};
 
+/// More than a purge table holds. A disk that missed so many drops everything.
+const MAX_LISTED_VERSIONS: usize = 1000;
 /// After this many evictions have not made room, the arena is fragmented.
 const EVICTIONS_BEFORE_CLEARING: usize = 16;
-/// The memory tier is indexed by page, so a search for a file's label covers this many at each end.
-const END_PAGES: u32 = 256;
 
 pub struct Store {
     page_bytes: usize,
     deadline: Duration,
     catalog: Catalog<Page, Fill>,
     /// In the order of the catalog's disks.
-    disks: Vec<DiskState>,
+    disks: Vec<Disk>,
     /// Disks that could not be read at start.
     unusable: Vec<DiskStats>,
     /// One for each shard of the memory tier.
@@ -58,24 +61,8 @@ pub struct Store {
     purges: parking_lot::Mutex<Purges>,
     recent_purges: RecentPurges,
     counters: Counters,
-    lanes: AtomicU64,
+    user_shares: AtomicU64,
     started: (Instant, Duration),
-}
-
-struct DiskState {
-    volume: Volume,
-    writers: Vec<WriterLink>,
-    /// What the volume's purge table holds. Locked while it is brought up to date.
-    purges: tokio::sync::Mutex<Purges>,
-    slack_is_clean: AtomicBool,
-}
-
-/// How any core reaches the task that writes a partition.
-#[derive(Default)]
-struct WriterLink {
-    wake: Notify,
-    /// A flush or a scrub is complete.
-    progress: Notify,
 }
 
 impl Store {
@@ -102,30 +89,25 @@ impl Store {
 
     /// What the version is filed under, if it is on a disk or its first or last pages are in memory.
     pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
-        let on_disk = self.catalog.partitions().find_map(|partition| partition.label_of(id));
-        let first = pages.min(END_PAGES);
-        let mut ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
-        on_disk.or_else(|| {
-            ends.find_map(|page| self.catalog.label_in_memory(PageKey { file: id, page }))
-        })
+        self.catalog.label_of(id, pages)
     }
 
     /// A user's fair share of the disks. Give each user one.
-    pub fn lane(&self) -> Arc<Lane> {
-        Arc::new(Lane::new(
-            self.lanes.fetch_add(1, Relaxed),
+    pub fn lane(&self) -> Arc<UserShare> {
+        Arc::new(UserShare::new(
+            self.user_shares.fetch_add(1, Relaxed),
             self.disks.len() + self.unusable.len(),
         ))
     }
 
     /// `page_bytes` is the missed page's own length.
     pub fn judge(&self, miss: &Miss, page_bytes: usize) -> Keep {
-        self.catalog.judge(miss, page_bytes, self.now())
+        self.catalog.admit(miss, page_bytes, self.now())
     }
 
     /// The miss that a sequential reader is about to have, if it is.
     pub fn foresee(&self, key: PageKey) -> Option<Miss> {
-        self.catalog.foresee(key)
+        self.catalog.predict_miss(key)
     }
 
     /// Counts no use.
@@ -138,10 +120,10 @@ impl Store {
         self.catalog.on_disk(key)
     }
 
-    /// File bytes that the disks which are not out have room for.
+    /// File bytes that the disks which are not offline have room for.
     pub fn capacity_in_service(&self) -> u64 {
         let disks = self.catalog.disks.iter().filter(|disk| disk.is_online());
-        disks.map(|disk| disk.superblock.geometry.capacity_bytes()).sum()
+        disks.map(|disk| disk.capacity_bytes()).sum()
     }
 
     pub fn folders_on_disk(&self) -> Vec<Arc<Folder>> {
@@ -162,6 +144,186 @@ impl Store {
         self.started.1 + self.started.0.elapsed()
     }
 
+    /// Waits for memory and, with [`Keep::Disk`], for the disks to catch up. With
+    /// [`Keep::Nothing`] the bytes may be any part of the page.
+    pub async fn reserve(&self, file: &File, page: u32, bytes: usize, keep: Keep) -> Reservation {
+        assert!((1..=self.page_bytes).contains(&bytes), "a page of {bytes} bytes");
+        let room = if keep == Keep::Disk { self.wait_for_room(bytes).await } else { None };
+        let buffer = self.allocate(self.catalog.shard_of(file.key(page)), bytes).await;
+        Reservation { file: file.clone(), page, buffer, bytes, keep, room }
+    }
+
+    /// Checksums the bytes, and keeps them as was reserved.
+    pub fn insert(&self, filled: Reservation) -> Page {
+        self.keep(filled.seal())
+    }
+
+    /// Keeps the page as was reserved.
+    pub fn keep(&self, Sealed { page, file, number, keep, room }: Sealed) -> Page {
+        if let Some(queue) = Queue::of(keep) {
+            self.insert_in_memory(&file, number, &page, queue);
+        }
+        self.enqueue(&file, number, &page, room);
+        page
+    }
+
+    /// Sends a page that is already in memory to disk as well.
+    pub async fn persist(&self, file: &File, number: u32, page: &Page) {
+        self.enqueue(file, number, page, self.wait_for_room(page.bytes).await);
+    }
+
+    /// A hit does not wait. If the disks are busy, the page's next use tries again.
+    fn persist_if_room(&self, file: &File, number: u32, page: &Page) {
+        let room = self.fill_room.clone().try_acquire_many_owned(footprint(page.bytes));
+        self.enqueue(file, number, page, room.ok());
+    }
+
+    fn insert_in_memory(&self, file: &File, number: u32, page: &Page, queue: Queue) {
+        // A copy is as old as the page on disk, or a hit would renew its TTL.
+        let since = self.catalog.on_disk_since(file.key(number));
+        let cached_at = since.unwrap_or_else(|| self.now().as_secs() as u32);
+        if let Some(_no_purge) = self.recent_purges.unless_purged(file) {
+            self.catalog.insert_in_memory(file, number, page.clone(), cached_at, queue);
+        }
+    }
+
+    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let room = self.fill_room.clone().acquire_many_owned(footprint(bytes));
+        let room = tokio::time::timeout(self.deadline, room).await.ok().and_then(Result::ok);
+        self.counters.skipped_fills.fetch_add(room.is_none().into(), Relaxed);
+        room
+    }
+
+    fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
+        let Some(room) = room else { return };
+        let Some(_no_purge) = self.recent_purges.unless_purged(file) else { return };
+        let fill = Fill { page: page.clone(), _room: room };
+        let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
+        if let Some((disk, partition)) = queued {
+            self.disks[disk].writers[partition].wake.notify_one();
+        }
+    }
+
+    /// Drops the files that `selects` picks by label and by the Unix second when they were cached
+    /// (`u32::MAX` if still on their way to disk). It visits every file. The disks follow within
+    /// two seconds; use [`Core::purge`] to wait for that.
+    pub fn evict(&self, selects: &dyn Fn(&Label, u32) -> bool) -> Evicted {
+        self.evict_files(&|_, label, cached_at| selects(label, cached_at))
+    }
+
+    fn evict_files(&self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> Evicted {
+        Evicted {
+            disk_bytes: self
+                .catalog
+                .partitions()
+                .map(|mut partition| partition.evict(selects))
+                .sum(),
+            memory_bytes: self.catalog.evict_from_memory(selects),
+        }
+    }
+
+    /// Drops the files with these paths from the disks without visiting any other, and from memory
+    /// those that `selects` picks.
+    pub fn evict_named(&self, paths: &[&str], selects: &dyn Fn(&Label, u32) -> bool) {
+        for label in paths.iter().map(|path| self.folders.label(path)) {
+            self.catalog.partitions().for_each(|mut partition| partition.expire(&label, u32::MAX));
+        }
+        self.catalog.evict_from_memory(&|_, label, cached_at| selects(label, cached_at));
+    }
+
+    /// Whether a purge has covered the file since it was opened. Nothing is then kept through it.
+    pub fn is_purged(&self, file: &File) -> bool {
+        self.recent_purges.cover(file)
+    }
+
+    /// Returns once every page inserted so far would survive `kill -9`, but for those on a disk
+    /// that is offline.
+    pub async fn flush(&self) {
+        join_all(self.disks.iter().map(Disk::flush)).await;
+    }
+
+    /// Drops the files, and lists the purge for every volume's table, for the sake of any disk
+    /// that is away. Returns what was dropped.
+    fn begin_purge(&self, scope: Arc<Scope>) -> (Evicted, BTreeSet<FileId>) {
+        self.recent_purges.add(scope.clone());
+        let (found, elsewhere) = (RefCell::new(BTreeSet::new()), RefCell::new(BTreeSet::new()));
+        let evicted = self.evict_files(&|id, label, _| {
+            let covered = scope.covers(id, label);
+            if covered {
+                found.borrow_mut().insert(id);
+                elsewhere.borrow_mut().extend((!scope.covers_label(label)).then_some(id));
+            }
+            covered
+        });
+        let mut elsewhere = elsewhere.into_inner();
+        // Nobody knows what names a disk that was not mounted has them under.
+        elsewhere.extend(scope.versions.iter().filter(|_| !self.unusable.is_empty()));
+        let listed = elsewhere.into_iter().take(MAX_LISTED_VERSIONS).map(Prefix::of_version);
+        for line in listed.chain(scope.prefixes.iter().cloned()) {
+            self.purges.lock().add(self.now().as_micros() as u64, line);
+        }
+        (evicted, found.into_inner())
+    }
+
+    /// Drops the whole file if any of its `pages` was cached before this Unix second. Otherwise
+    /// returns when the oldest was.
+    pub fn expire(&self, file: &File, pages: u32, cached_before: u32) -> Option<u32> {
+        let on_disk = self.catalog.partitions().filter_map(|it| it.cached_at(file.id)).min();
+        let in_memory = self.catalog.oldest_in_memory(file, pages);
+        let oldest = on_disk.into_iter().chain(in_memory).min()?;
+        if oldest >= cached_before {
+            return Some(oldest);
+        }
+        self.catalog.partitions().for_each(|mut it| it.drop_version(file.id));
+        if in_memory.is_some() {
+            self.catalog.evict_from_memory(&|id, _, _| id == file.id);
+        }
+        None
+    }
+
+    /// When the disks first had a page of version `id`, if they have it under this path.
+    pub fn on_disk_since(&self, id: FileId, path: &str) -> Option<u32> {
+        let path_hash = Prefix::new(path).path_hash();
+        self.catalog.partitions().filter_map(|it| it.cached_under(id, path_hash)).min()
+    }
+
+    /// Gives a label, a time and bytes for each partition's share of each file on disk.
+    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
+        self.catalog.partitions().for_each(|partition| partition.visit_files(visit));
+    }
+
+    /// Every size of run and segment, smallest first, over all cores' arenas.
+    pub fn segments(&self) -> Vec<SizeUsage> {
+        let add = |(sum, more): (SizeUsage, SizeUsage)| SizeUsage {
+            in_use: sum.in_use + more.in_use,
+            free: sum.free + more.free,
+            ..sum
+        };
+        let arenas = self.arenas.iter().map(|arena| arena.sizes());
+        arenas
+            .reduce(|sums, more| sums.into_iter().zip(more).map(add).collect())
+            .unwrap_or_default()
+    }
+
+    pub fn stats(&self) -> Stats {
+        let mut stats = Stats {
+            checksum_failures: self.counters.checksum_failures.load(Relaxed),
+            late_reads: self.counters.late_reads.load(Relaxed),
+            skipped_fills: self.counters.skipped_fills.load(Relaxed),
+            copied_bytes: self.counters.copied_bytes.load(Relaxed),
+            refusals: self.catalog.refusals(),
+            arena_bytes: self.arenas.iter().map(|arena| arena.bytes() as u64).sum(),
+            buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
+            memory_tier_bytes: self.catalog.memory_bytes() as u64,
+            fill_room_bytes: self.fill_room.available_permits() as u64,
+            index_bytes: (self.folders.heap_bytes() + self.catalog.memory_index_bytes()) as u64,
+            disks: Vec::new(),
+        };
+        self.disks.iter().for_each(|disk| disk.add_to(&mut stats));
+        stats.disks.extend(self.unusable.iter().cloned());
+        stats
+    }
+
     async fn allocate(&self, shard: usize, bytes: usize) -> Buffer {
         let evict = |evictions| {
             let Some(victim) = self.catalog.evict_coldest(shard) else { return false };
@@ -178,42 +340,6 @@ impl Store {
     }
 }
 
-/// A thread's way into the store. Everything that does I/O starts here.
-#[derive(Clone)]
-pub struct Core(Rc<CoreState>);
-
-struct CoreState {
-    store: Arc<Store>,
-    backend: Rc<dyn Backend>,
-    number: usize,
-}
-
-impl Core {
-    /// Starts core `number` of `cores` on the current local runtime, with the tasks that write
-    /// its partitions and watch its disks. Each core must be started once.
-    pub fn start(store: Arc<Store>, backend: Rc<dyn Backend>, number: usize, cores: usize) -> Self {
-        let core = Self(Rc::new(CoreState { store, backend, number }));
-        let disks = core.store().disks.iter().enumerate();
-        let partitions =
-            disks.flat_map(|(disk, it)| (0..it.writers.len()).map(move |it| (disk, it)));
-        for (disk, partition) in partitions.skip(number).step_by(cores) {
-            tokio::task::spawn_local(core.clone().write_partition(disk, partition));
-            if partition == 0 {
-                tokio::task::spawn_local(core.clone().keep_disk(disk));
-            }
-        }
-        core
-    }
-
-    pub fn store(&self) -> &Arc<Store> {
-        &self.0.store
-    }
-
-    pub fn number(&self) -> usize {
-        self.0.number
-    }
-
-    fn backend(&self) -> &dyn Backend {
-        &*self.0.backend
-    }
+fn footprint(bytes: usize) -> u32 {
+    bytes.max(BLOCK_BYTES).next_power_of_two() as u32
 }

@@ -1,9 +1,7 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
-use super::Store;
 use crate::Refusals;
 use crate::format::VolumeId;
-use crate::memory::SizeUsage;
 
 #[derive(Default)]
 pub(super) struct Counters {
@@ -39,7 +37,7 @@ pub struct Stats {
 pub struct DiskStats {
     pub name: String,
     pub id: Option<VolumeId>,
-    /// Why it is out.
+    /// Why it is offline.
     pub problem: Option<String>,
     pub direct_io: bool,
     pub capacity_bytes: u64,
@@ -54,61 +52,7 @@ pub struct DiskStats {
 impl DiskStats {
     pub(super) fn unusable(name: &str, cause: &str) -> Self {
         let problem = format!("it could not be read at start ({cause}); restart once it is mended");
-        tracing::error!("cache disk {name:?} is out: {problem}");
+        tracing::error!("cache disk {name:?} is offline: {problem}");
         Self { name: name.into(), problem: Some(problem), errors: 1, ..Self::default() }
-    }
-}
-
-impl Store {
-    /// Every size of run and segment, smallest first, over all cores' arenas.
-    pub fn segments(&self) -> Vec<SizeUsage> {
-        let add = |(sum, more): (SizeUsage, SizeUsage)| SizeUsage {
-            in_use: sum.in_use + more.in_use,
-            free: sum.free + more.free,
-            ..sum
-        };
-        let arenas = self.arenas.iter().map(|arena| arena.sizes());
-        arenas
-            .reduce(|sums, more| sums.into_iter().zip(more).map(add).collect())
-            .unwrap_or_default()
-    }
-
-    pub fn stats(&self) -> Stats {
-        let mut stats = Stats {
-            checksum_failures: self.counters.checksum_failures.load(Relaxed),
-            late_reads: self.counters.late_reads.load(Relaxed),
-            skipped_fills: self.counters.skipped_fills.load(Relaxed),
-            copied_bytes: self.counters.copied_bytes.load(Relaxed),
-            refusals: self.catalog.refusals(),
-            arena_bytes: self.arenas.iter().map(|arena| arena.bytes() as u64).sum(),
-            buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
-            memory_tier_bytes: self.catalog.memory_bytes() as u64,
-            fill_room_bytes: self.fill_room.available_permits() as u64,
-            index_bytes: (self.folders.heap_bytes() + self.catalog.memory_index_bytes()) as u64,
-            disks: Vec::new(),
-        };
-        for (state, disk) in self.disks.iter().zip(&self.catalog.disks) {
-            let volume = &state.volume;
-            let mut entry = DiskStats {
-                name: volume.device.name.clone(),
-                id: Some(disk.superblock.id),
-                problem: volume.health.problem(),
-                direct_io: volume.device.direct_io,
-                capacity_bytes: disk.superblock.geometry.capacity_bytes(),
-                written_bytes: volume.written_bytes.load(Relaxed),
-                errors: volume.health.errors(),
-                ..DiskStats::default()
-            };
-            for usage in disk.partitions.iter().map(|partition| partition.lock().usage()) {
-                entry.used_bytes += usage.bytes;
-                entry.pages += usage.pages;
-                entry.pins += usage.pins;
-                stats.index_bytes += usage.index_bytes;
-            }
-            stats.buffer_bytes += volume.own_memory_in_use() as u64;
-            stats.disks.push(entry);
-        }
-        stats.disks.extend(self.unusable.iter().cloned());
-        stats
     }
 }

@@ -22,7 +22,7 @@ const MARKER_FILE: &str = "ringcache.marker";
 const MARKER_TEXT: &str = "ringcache made ringcache.volume with this many bytes: ";
 
 /// A killed process's ring holds the lock for a moment.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Opening may have to preallocate terabytes.
 const DEADLINES_TO_OPEN: u32 = 15;
 /// No region is smaller.
@@ -33,9 +33,9 @@ pub(crate) fn open_in_time(disk: &DiskConfig, deadline: Duration) -> Result<(Fil
     let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
     let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
     opener.map_err(Error::system("start a thread"))?;
-    let patience = LOCK_PATIENCE + deadline * DEADLINES_TO_OPEN;
-    opened.recv_timeout(patience).unwrap_or_else(|_| {
-        let late = io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {patience:?}"));
+    let timeout = LOCK_TIMEOUT + deadline * DEADLINES_TO_OPEN;
+    opened.recv_timeout(timeout).unwrap_or_else(|_| {
+        let late = io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
         Err(Error::file("open", &disk.directory)(late))
     })
 }
@@ -119,7 +119,7 @@ pub(crate) fn lock(file: &File, path: &Path) -> Result<(), Error> {
         match file.try_lock() {
             Ok(()) => return Ok(()),
             Err(TryLockError::Error(error)) => return Err(Error::file("lock", path)(error)),
-            Err(_) if started.elapsed() > LOCK_PATIENCE => return Err(Error::InUse(path.into())),
+            Err(_) if started.elapsed() > LOCK_TIMEOUT => return Err(Error::InUse(path.into())),
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
         }
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// This many errors or missed deadlines within the window take a disk out. Successes between them
+/// This many errors or missed deadlines within the window take a disk offline. Successes between them
 /// do not excuse it: a frozen file system still reads. Bad checksums do not count, as each
 /// costs only a refetch.
 const MAX_FAILURES: usize = 3;
@@ -15,24 +15,24 @@ const WINDOW: Duration = Duration::from_secs(30);
 pub(crate) struct Health {
     name: String,
     recent_failures: Mutex<VecDeque<Instant>>,
-    /// Why the disk is out.
+    /// Why the disk is offline.
     problem: Mutex<Option<String>>,
     /// Not a `watch`, which wakes its waiters in random order: a simulation must repeat.
-    went_out: Notify,
+    went_offline: Notify,
     errors: AtomicU64,
 }
 
 impl Health {
     pub fn new(name: String) -> Self {
-        let (recent_failures, problem, went_out, errors) = Default::default();
-        Self { name, recent_failures, problem, went_out, errors }
+        let (recent_failures, problem, went_offline, errors) = Default::default();
+        Self { name, recent_failures, problem, went_offline, errors }
     }
 
     pub fn problem(&self) -> Option<String> {
         self.problem.lock().clone()
     }
 
-    pub fn is_out(&self) -> bool {
+    pub fn is_offline(&self) -> bool {
         self.problem.lock().is_some()
     }
 
@@ -47,45 +47,45 @@ impl Health {
         recent.push_back(Instant::now());
         if at_once || recent.len() >= MAX_FAILURES {
             recent.clear();
-            self.take_out(problem);
+            self.take_offline(problem);
         }
     }
 
-    pub fn take_out(&self, problem: &str) {
+    pub fn take_offline(&self, problem: &str) {
         let mut held = self.problem.lock();
         if held.is_none() {
             *held = Some(problem.to_owned());
             drop(held);
-            self.went_out.notify_waiters();
+            self.went_offline.notify_waiters();
             tracing::error!(
-                "cache disk {:?} is out: {problem}. Its reads go to the origin until it recovers",
+                "cache disk {:?} is offline: {problem}. Its reads go to the origin until it recovers",
                 self.name
             );
         }
     }
 
-    pub fn bring_back(&self) {
+    pub fn bring_online(&self) {
         self.recent_failures.lock().clear();
         *self.problem.lock() = None;
-        tracing::info!("cache disk {:?} is back", self.name);
+        tracing::info!("cache disk {:?} is back online", self.name);
     }
 
-    pub async fn until_out(&self) {
-        let went_out = self.went_out.notified();
-        if !self.is_out() {
-            went_out.await;
+    pub async fn until_offline(&self) {
+        let went_offline = self.went_offline.notified();
+        if !self.is_offline() {
+            went_offline.await;
         }
     }
 
-    /// Abandons `work` if the disk goes out, since what it waits for may then never come.
-    pub async fn unless_out<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        if self.is_out() {
+    /// Abandons `work` if the disk goes offline, since what it waits for may then never come.
+    pub async fn unless_offline<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        if self.is_offline() {
             return None;
         }
         tokio::select! {
             biased;
             done = work => Some(done),
-            () = self.until_out() => None,
+            () = self.until_offline() => None,
         }
     }
 }

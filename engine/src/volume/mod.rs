@@ -4,7 +4,7 @@ pub(crate) mod file;
 mod health;
 mod mount;
 mod read;
-mod traffic;
+mod scheduler;
 mod write;
 mod zero;
 
@@ -19,8 +19,8 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use self::health::Health;
 pub(crate) use self::mount::Mounted;
 pub(crate) use self::read::{ReadFailure, Verified};
-pub use self::traffic::Lane;
-use self::traffic::Traffic;
+use self::scheduler::Scheduler;
+pub use self::scheduler::UserShare;
 use crate::io::{Backend, Request, Transfer};
 use crate::memory::{Arena, Buffer, MAX_SEGMENT_BYTES};
 
@@ -49,7 +49,7 @@ pub(crate) struct Volume {
     number: usize,
     deadline: Duration,
     pub health: Health,
-    traffic: Traffic,
+    scheduler: Scheduler,
     /// Headers, summaries and tables. Taken last and held only during I/O, so it cannot deadlock.
     metadata: Arc<Arena>,
     /// Pages that reclaim is copying, which must not wait for the fills that wait for it.
@@ -74,7 +74,7 @@ impl Volume {
             device,
             number,
             deadline,
-            traffic: Traffic::new(read_share_bytes),
+            scheduler: Scheduler::new(read_share_bytes),
             metadata: Arena::new(MAX_SEGMENT_BYTES)?,
             copies: Arena::new(MAX_SEGMENT_BYTES)?,
             written_bytes: AtomicU64::new(0),
@@ -128,5 +128,19 @@ impl Volume {
             Err(error) => self.health.record_failure(&format!("a {verb} failed: {error}"), false),
         }
         result
+    }
+}
+
+#[cfg(test)]
+impl Volume {
+    fn for_test() -> Self {
+        let device = Device {
+            name: "disk".into(),
+            bytes: 64 << 20,
+            direct_io: true,
+            blank: true,
+            holes: Vec::new(),
+        };
+        Self::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
     }
 }

@@ -8,8 +8,8 @@ use futures::{StreamExt, stream};
 use super::{Device, Volume};
 use crate::format::{Found, Geometry, Purges, Superblock, VolumeId};
 use crate::io::Backend;
+use crate::log::{Partition, RegionScan};
 use crate::memory::Buffer;
-use crate::partition::{Partition, RegionScan};
 use crate::{BLOCK_BYTES, Error, Folders};
 
 const SCANS_AT_ONCE: usize = 32;
@@ -86,7 +86,7 @@ impl Volume {
                     self.scan(backend, RegionScan::new(superblock, number, region), folders)
                 })
                 .buffer_unordered(SCANS_AT_ONCE);
-            let Some(scans) = self.health.unless_out(scans.collect()).await else {
+            let Some(scans) = self.health.unless_offline(scans.collect()).await else {
                 // Their folders must not go on counting these pages.
                 partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _, _| true));
                 return None;

@@ -5,8 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Lane, Volume};
-use crate::format::Place;
+use super::{UserShare, Volume};
+use crate::format::EntryAddress;
 use crate::io::Backend;
 use crate::memory::{Buffer, Page, Slice};
 use crate::{BLOCK_BYTES, checksum};
@@ -62,25 +62,27 @@ impl Verified {
 
 impl Volume {
     /// Waits its turn, and only then for `buffer`, so that a queue holds no memory.
-    pub async fn read_in_lane(
+    pub async fn read_for_user(
         &self,
         backend: &dyn Backend,
-        lane: &Lane,
-        place: &Place,
+        user: &UserShare,
+        address: &EntryAddress,
         span: Range<usize>,
         known_crcs: Option<Arc<[u32]>>,
         buffer: impl Future<Output = Buffer>,
     ) -> Result<Verified, ReadFailure> {
-        let turn =
-            async { (self.traffic.admit_read(lane, self.number, span.len()).await, buffer.await) };
-        // The memory may be held by fills that wait for the very region that this read has leased.
+        let turn = async {
+            (self.scheduler.acquire_read(user, self.number, span.len()).await, buffer.await)
+        };
+        // The memory may be held by fills that wait for the very region that this read holds.
         let turn = tokio::time::timeout(self.deadline, turn).await;
-        let ((_lane_share, share), buffer) = turn.map_err(|_| ReadFailure::Late)?;
-        let data = self.read(backend, place.data_offset() + span.start as u64, buffer, Some(share));
+        let ((_user_share, share), buffer) = turn.map_err(|_| ReadFailure::Late)?;
+        let data =
+            self.read(backend, address.data_offset() + span.start as u64, buffer, Some(share));
         let (buffer, crcs) = match known_crcs {
             Some(crcs) => (data.await?, crcs),
             None => {
-                let both = futures::future::join(data, self.read_header(backend, place));
+                let both = futures::future::join(data, self.read_header(backend, address));
                 let (buffer, crcs) = Box::pin(both).await;
                 (buffer?, crcs?)
             }
@@ -92,56 +94,56 @@ impl Volume {
     pub async fn read_to_copy(
         &self,
         backend: &dyn Backend,
-        place: &Place,
+        address: &EntryAddress,
         known_crcs: Option<Arc<[u32]>>,
     ) -> Result<Page, ReadFailure> {
-        let mut buffer = self.copies.allocate(place.bytes as usize).await;
+        let mut buffer = self.copies.allocate(address.bytes as usize).await;
         let crcs = match known_crcs {
             Some(crcs) => crcs,
-            None => self.read_header(backend, place).await?,
+            None => self.read_header(backend, address).await?,
         };
         let (whole, mut start) = (buffer.len(), 0);
         while start < whole {
-            let end = whole.min(start + self.traffic.write_piece_bytes());
-            let share = Some(self.traffic.admit_write(end - start).await);
+            let end = whole.min(start + self.scheduler.write_piece_bytes());
+            let share = Some(self.scheduler.acquire_write(end - start).await);
             buffer.show(start..end);
-            let piece = self.read(backend, place.data_offset() + start as u64, buffer, share).await;
+            let piece =
+                self.read(backend, address.data_offset() + start as u64, buffer, share).await;
             buffer = piece.inspect_err(|error| {
-                // It keeps the share, so no write would start, or be late and take the disk out.
+                // It keeps the share, so no write would start, or be late and take the disk offline.
                 if error.kind() == io::ErrorKind::TimedOut {
-                    self.health.take_out(&error.to_string());
+                    self.health.take_offline(&error.to_string());
                 }
             })?;
             start = end;
         }
         buffer.show(0..whole);
-        Verified::check(buffer, 0..place.bytes as usize, crcs).map(Verified::into_page)
+        Verified::check(buffer, 0..address.bytes as usize, crcs).map(Verified::into_page)
     }
 
     async fn read_header(
         &self,
         backend: &dyn Backend,
-        place: &Place,
+        address: &EntryAddress,
     ) -> Result<Arc<[u32]>, ReadFailure> {
         let block = tokio::time::timeout(self.deadline, self.metadata.allocate(BLOCK_BYTES)).await;
         let block = block.map_err(|_| ReadFailure::Late)?;
-        let block = self.read(backend, place.offset, block, None).await?;
-        place.verify_header(&block).ok_or(ReadFailure::Checksum)
+        let block = self.read(backend, address.offset, block, None).await?;
+        address.verify_header(&block).ok_or(ReadFailure::Checksum)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
-    use std::time::Duration;
 
     use super::*;
     use crate::format::{Stamp, VolumeId};
     use crate::io::{Request, Transfer};
-    use crate::{Device, FileId, PageKey};
+    use crate::{FileId, PageKey};
 
     const PAGE_BYTES: usize = (600 << 10) + 17;
-    const PLACE: Place = Place {
+    const ADDRESS: EntryAddress = EntryAddress {
         volume: VolumeId(1),
         stamp: Stamp(1),
         key: PageKey { file: FileId([1; 16]), page: 0 },
@@ -175,21 +177,10 @@ mod tests {
         }
     }
 
-    fn volume() -> Volume {
-        let device = Device {
-            name: "disk".into(),
-            bytes: 64 << 20,
-            direct_io: true,
-            blank: true,
-            holes: Vec::new(),
-        };
-        Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
-    }
-
     #[tokio::test(start_paused = true)]
-    async fn one_hung_read_of_reclaim_takes_the_disk_out() {
-        let (volume, disk) = (volume(), HungDisk::default());
-        let copy = volume.read_to_copy(&disk, &PLACE, Some(Arc::new([]))).await;
+    async fn one_hung_read_of_reclaim_takes_the_disk_offline() {
+        let (volume, disk) = (Volume::for_test(), HungDisk::default());
+        let copy = volume.read_to_copy(&disk, &ADDRESS, Some(Arc::new([]))).await;
         assert_eq!(copy.err(), Some(ReadFailure::Late));
         assert_eq!(volume.health.problem().unwrap(), "a read took longer than 1s");
     }
@@ -199,18 +190,18 @@ mod tests {
         let mut image = vec![0; 1 << 20];
         fastrand::Rng::with_seed(1).fill(&mut image);
         let page = image[BLOCK_BYTES..][..PAGE_BYTES].to_vec();
-        PLACE.encode_header(&checksum::per_block(&page), &mut image[..BLOCK_BYTES]);
+        ADDRESS.encode_header(&checksum::per_block(&page), &mut image[..BLOCK_BYTES]);
         let mut disk = Disk { image, reads: RefCell::default() };
-        let volume = volume();
+        let volume = Volume::for_test();
 
         for reads in [&[4, 604][..], &[4, 256, 256, 92]] {
-            let copy = volume.read_to_copy(&disk, &PLACE, None).await.unwrap();
+            let copy = volume.read_to_copy(&disk, &ADDRESS, None).await.unwrap();
             assert!(*copy.slice(0..usize::MAX) == page[..]);
             assert_eq!(disk.reads.take(), reads);
-            drop(volume.traffic.admit_read(&Lane::new(0, 1), 0, BLOCK_BYTES).await);
+            drop(volume.scheduler.acquire_read(&UserShare::new(0, 1), 0, BLOCK_BYTES).await);
         }
         disk.image[BLOCK_BYTES + PAGE_BYTES - 1] ^= 1;
-        let damaged = volume.read_to_copy(&disk, &PLACE, None).await;
+        let damaged = volume.read_to_copy(&disk, &ADDRESS, None).await;
         assert_eq!(damaged.err(), Some(ReadFailure::Checksum));
     }
 }

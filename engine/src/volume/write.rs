@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 
 use super::Volume;
 use crate::BLOCK_BYTES;
-use crate::format::{Geometry, Place, Purges, SummaryBlock, Superblock, VolumeId};
+use crate::format::{EntryAddress, Geometry, Purges, SummaryBlock, Superblock, VolumeId};
 use crate::io::{Backend, Part, Transfer};
 use crate::memory::Page;
 
@@ -15,7 +15,7 @@ impl Volume {
     pub async fn write_entry(
         &self,
         backend: &dyn Backend,
-        to: &Place,
+        to: &EntryAddress,
         page: &Page,
     ) -> io::Result<()> {
         let mut header = self.metadata.allocate(BLOCK_BYTES).await;
@@ -23,7 +23,7 @@ impl Volume {
         let mut parts = vec![Part::whole(header)];
         let (mut offset, mut written) = (to.offset, 0);
         while written < page.buffer.len() {
-            let end = page.buffer.len().min(written + self.traffic.write_piece_bytes());
+            let end = page.buffer.len().min(written + self.scheduler.write_piece_bytes());
             parts.push(Part(page.buffer.clone(), written..end));
             self.write(backend, offset, std::mem::take(&mut parts)).await?;
             (offset, written) = (to.data_offset() + end as u64, end);
@@ -70,7 +70,7 @@ impl Volume {
         Ok(())
     }
 
-    /// The first sync puts the summaries on disk before the table that vouches for them.
+    /// The first sync puts the summaries on disk before the table that declares them purged.
     pub async fn write_purges(
         &self,
         backend: &dyn Backend,
@@ -89,9 +89,9 @@ impl Volume {
         Ok(())
     }
 
-    /// Whether a disk that is out has finished all that it was given, and works at both its ends.
+    /// Whether a disk that is offline has finished all that it was given, and works at both its ends.
     pub async fn probe(&self, backend: &dyn Backend, superblock: &Superblock) -> bool {
-        self.traffic.drained().await;
+        self.scheduler.drained().await;
         self.write_superblocks(backend, superblock).await.is_ok()
             && self.read_superblocks(backend).await.iter().all(|copy| {
                 let read_back = |block| Superblock::examine([block, block]);
@@ -101,7 +101,7 @@ impl Volume {
     }
 
     async fn sync(&self, backend: &dyn Backend) -> io::Result<()> {
-        let share = self.traffic.admit_write(0).await;
+        let share = self.scheduler.acquire_write(0).await;
         self.transfer(backend, 0, Transfer::Sync, Some(share)).await.map(drop)
     }
 
@@ -124,7 +124,7 @@ impl Volume {
         parts: Vec<Part>,
     ) -> io::Result<()> {
         let transfer = Transfer::Write(parts);
-        let share = self.traffic.admit_write(transfer.bytes()).await;
+        let share = self.scheduler.acquire_write(transfer.bytes()).await;
         self.transfer(backend, offset, transfer, Some(share)).await.map(drop)
     }
 }
@@ -132,10 +132,8 @@ impl Volume {
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
-    use std::time::Duration;
 
     use super::*;
-    use crate::Device;
     use crate::io::Request;
 
     /// Notes each write's offset, and `None` for a sync.
@@ -155,21 +153,10 @@ mod tests {
         }
     }
 
-    fn volume() -> Volume {
-        let device = Device {
-            name: "disk".into(),
-            bytes: 64 << 20,
-            direct_io: true,
-            blank: true,
-            holes: Vec::new(),
-        };
-        Volume::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
-    }
-
     #[tokio::test]
     async fn each_purge_table_is_written_between_two_syncs() {
         let disk = Recorder::default();
-        volume().write_purges(&disk, VolumeId(1), &Purges::default()).await.unwrap();
+        Volume::for_test().write_purges(&disk, VolumeId(1), &Purges::default()).await.unwrap();
         let [first, second] = Geometry::purge_table_offsets().map(Some);
         assert_eq!(disk.seen.take(), [None, first, None, second, None]);
     }
@@ -179,7 +166,7 @@ mod tests {
         let at = |block: u64| block * BLOCK_BYTES as u64;
         let disk = Recorder { fails_at: Some(at(98)), ..Recorder::default() };
         let blocks = [99, 98, 97, 96, 199].map(|block| (at(block), None));
-        assert!(!volume().write_summaries(&disk, VolumeId(1), blocks.into()).await);
+        assert!(!Volume::for_test().write_summaries(&disk, VolumeId(1), blocks.into()).await);
         let mut written = disk.seen.take();
         written.sort();
         assert_eq!(written, [98, 99, 199].map(|block| Some(at(block))));

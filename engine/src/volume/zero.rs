@@ -16,7 +16,7 @@ impl Volume {
         for range in ranges {
             let mut offset = range.start;
             while offset < range.end {
-                let most = self.traffic.write_piece_bytes().min(MAX_PIECE_BYTES);
+                let most = self.scheduler.write_piece_bytes().min(MAX_PIECE_BYTES);
                 let bytes = (range.end - offset).min(most as u64) as usize;
                 if !self.reads_as_zeros(backend, offset, bytes).await? {
                     let mut zeros = self.copies.allocate(bytes).await;
@@ -36,12 +36,12 @@ impl Volume {
         bytes: usize,
     ) -> io::Result<bool> {
         let buffer = self.copies.allocate(bytes).await;
-        let share = Some(self.traffic.admit_write(bytes).await);
+        let share = Some(self.scheduler.acquire_write(bytes).await);
         match self.read(backend, offset, buffer, share).await {
             Ok(read) => Ok(read.chunks(BLOCK_BYTES).all(|block| block == [0; BLOCK_BYTES])),
             // It keeps the share, so no write would start.
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                self.health.take_out(&error.to_string());
+                self.health.take_offline(&error.to_string());
                 Err(error)
             }
             // A sector that cannot be read can often be written.

@@ -73,7 +73,7 @@ fn a_tailer_serves_only_admins_and_stops_when_one_is_revoked() {
 
     let serve = site.guarded(site.serve_hdfs(&hdfs)).set("--tailer", &tailer.address);
     let server = serve.set("--tls-ca", &ca).set("--token-file", &node).start();
-    wait_for("an answer that the tailer vouches for", || {
+    wait_for("an answer that the tailer keeps fresh", || {
         assert_eq!(run_with(&server, &alice, &["cat", "/f"]).text(), "text");
         (server.metric("ringcache_metadata_hits_total") > 0).then_some(())
     });

@@ -94,8 +94,8 @@ fn zookeeper_keeps_out_other_origins_and_whoever_lacks_the_secret() {
     assert_serves(&cluster, "prod");
     drop(stray);
 
-    let (patience, none) = (Duration::from_secs(60), Credentials::default());
-    let stranger = fleet.runtime.block_on(Session::connect(zookeeper.address(), patience, &none));
+    let (timeout, none) = (Duration::from_secs(60), Credentials::default());
+    let stranger = fleet.runtime.block_on(Session::connect(zookeeper.address(), timeout, &none));
     let stranger = stranger.unwrap();
     let plant = |path| stranger.create_node(path, b"", CreateMode::Persistent, Readers::Anyone);
     fleet.runtime.block_on(plant("/ring/member1,evil,127.0.0.1:1,9,9,2,serving/below")).unwrap();

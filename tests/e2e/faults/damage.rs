@@ -102,13 +102,13 @@ fn a_volume_that_is_deleted_serves_on_and_the_next_start_makes_another() {
 }
 
 #[test]
-fn a_volume_that_is_emptied_while_running_goes_out_and_is_used_again() {
+fn a_volume_that_is_emptied_while_running_goes_offline_and_is_used_again() {
     let site = Site::new();
     let content = site.file("/f", 3 * MIB);
     let server = with_on_disk(&small(&site), "/f");
     volume_in(&site.path("cache")).set_len(0).unwrap();
     assert_eq!(fetched_for(&server, "/f", &content), content.len());
-    assert_logged(&server, "is out");
+    assert_logged(&server, "is offline");
     wait_for_health(&server, 0, true);
     let later = site.file("/later", MIB);
     server.warm("/later");

@@ -20,14 +20,14 @@ fn site_with_disk() -> Option<(Site, TestDisk, Serve)> {
 }
 
 #[track_caller]
-fn assert_shown_out(server: &Server, disk: &TestDisk, cause: &str) {
+fn assert_shown_offline(server: &Server, disk: &TestDisk, cause: &str) {
     let directory = disk.mount.path().join("cache");
     let of_disk = |name| server.metric(&format!("ringcache_{name}{{disk={directory:?}}}"));
     assert_eq!(of_disk("disk_healthy"), 0);
     assert!(of_disk("disk_errors_total") > 0);
     let status = server.run(&["status"]).text();
     assert!(status.contains("OUT: ") && status.contains(cause), "{status}");
-    assert_logged(server, &format!("cache disk {directory:?} is out"));
+    assert_logged(server, &format!("cache disk {directory:?} is offline"));
     assert_eq!(server.get("/ready").0, 200);
 }
 
@@ -52,7 +52,7 @@ fn writes_that_find_no_space_cost_only_caching() {
     fallocate(volume_in(&disk.mount.path().join("cache")), punch, 128 << 10, 30 << 20).unwrap();
     let filler = disk.fill();
     assert_same(&server.cat("/during"), &during);
-    wait_for("the disk to go out", || server.log().contains("No space left").then_some(()));
+    wait_for("the disk to go offline", || server.log().contains("No space left").then_some(()));
     assert_same(&server.cat("/during"), &during);
 
     fs::remove_file(filler).unwrap();
@@ -64,7 +64,7 @@ fn writes_that_find_no_space_cost_only_caching() {
 }
 
 #[test]
-fn a_disk_with_eio_goes_out_and_comes_back_while_another_keeps_its_pages() {
+fn a_disk_with_eio_goes_offline_and_comes_back_while_another_keeps_its_pages() {
     let Some((site, disk, serve)) = site_with_disk() else { return };
     let content = site.file("/f", 12 * MIB);
     let (idle, purged) = (site.file("/idle", 4 * MIB), site.file("/purged", 4 * MIB));
@@ -77,7 +77,7 @@ fn a_disk_with_eio_goes_out_and_comes_back_while_another_keeps_its_pages() {
 
     disk.while_failing(|| {
         assert_eq!(fetched_for(&server, "/f", &content), content.len() - on_sound * PAGE);
-        assert_shown_out(&server, &disk, "Input/output error");
+        assert_shown_offline(&server, &disk, "Input/output error");
         assert_eq!(server.status()["disks"][1]["healthy"], true);
         server.run(&["purge", "/purged"]).bytes();
     });
@@ -98,7 +98,7 @@ fn with_no_disk_left_memory_and_the_origin_serve_also_after_a_restart() {
     let assert_serves = |server: &Server| {
         // In so little memory, a page that was fetched ahead may be evicted before it is read.
         assert!(fetched_for(server, "/f", &content) >= content.len());
-        assert_shown_out(server, &disk, "");
+        assert_shown_offline(server, &disk, "");
         assert_eq!(fetched_for(server, "/hot", &hot), hot.len());
         assert_eq!(fetched_for(server, "/hot", &hot), 0);
     };
@@ -127,7 +127,7 @@ fn a_frozen_file_system_holds_up_no_read_and_no_purge() {
         let frozen = disk.freeze();
         assert_same(&server.cat("/cold"), &cold);
         server.run(&["purge", "/t/purged"]).assert_fails(1, &["restart could bring them back"]);
-        assert_shown_out(&server, &disk, "took longer than");
+        assert_shown_offline(&server, &disk, "took longer than");
         assert_eq!(fetched_for(&server, "/t/purged", &purged), purged.len());
         assert_same(&server.cat("/cold"), &cold);
         drop(frozen);
@@ -153,7 +153,7 @@ fn sigterm_on_a_frozen_file_system_stops_all_but_the_hung_writes() {
     assert_same(&server.cat("/cold"), &cold);
     server.ask_to_stop();
     wait_for("the port to close", || TcpStream::connect(&server.address).err());
-    wait_for("the last flush to give up", || server.log().contains("is out").then_some(()));
+    wait_for("the last flush to give up", || server.log().contains("is offline").then_some(()));
     // The kernel keeps the threads that are in a write, and with them the process.
     drop(frozen);
     server.stop();
@@ -171,7 +171,7 @@ fn a_server_starts_without_a_disk_that_hangs() {
         frozen
     };
     assert_same(&server.cat("/f"), &content);
-    assert_shown_out(&server, &disk, "no answer");
+    assert_shown_offline(&server, &disk, "no answer");
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn late_reads_are_answered_by_the_origin_and_their_completions_harm_nothing() {
     throttle.limit_reads(Some(16 << 10));
     assert_same(&server.cat("/slow"), &slow);
     assert!(server.metric("ringcache_late_disk_reads_total") > 0);
-    assert_shown_out(&server, &disk, "took longer than");
+    assert_shown_offline(&server, &disk, "took longer than");
     // Every buffer that is free is used again, and some then hold pages that stay in memory.
     assert_same(&server.cat("/churn"), &churn);
     assert_same(&server.cat("/hot"), &hot);

@@ -55,7 +55,7 @@ fn pages_on(server: &Server, disk: usize) -> usize {
 #[track_caller]
 fn wait_for_health(server: &Server, disk: usize, healthy: bool) {
     let reached = || (server.status()["disks"][disk]["healthy"] == healthy).then_some(());
-    wait_for(if healthy { "the disk to come back" } else { "the disk to go out" }, reached);
+    wait_for(if healthy { "the disk to come back" } else { "the disk to go offline" }, reached);
 }
 
 fn volume_in(directory: &Path) -> File {

@@ -10,7 +10,7 @@ use ringcache_origin::{Edit, EditKind, EditLog, Edits, Error, ErrorKind, OriginP
 use ringcache_tailer::{Limits, Tailer};
 use tokio::net::TcpListener;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const EDITS_A_READ: u64 = 1000;
 
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ async fn until(
 ) -> (Vec<u64>, Vec<Resync>) {
     let (mut txids, mut resyncs, began) = (Vec::new(), Vec::new(), Instant::now());
     loop {
-        assert!(began.elapsed() < PATIENCE, "gave up after {txids:?} and {resyncs:?}");
+        assert!(began.elapsed() < TIMEOUT, "gave up after {txids:?} and {resyncs:?}");
         match watcher.next().await {
             Ok(Notice::Event(event)) => txids.push(event.txid.0),
             Ok(Notice::Resync { reason, .. }) => resyncs.push(reason),

@@ -1,22 +1,21 @@
 //! Checks of the engine as a whole. Checksums turn most bugs into misses, so right bytes alone
 //! would prove little.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ringcache_engine::{BLOCK_BYTES, Core, DiskStats, Keep, Lookup, PageKey, Store, Verification};
+use ringcache_engine::{Core, DiskStats, Keep, Lookup, PageKey, Store, Verification};
 use tokio::time::sleep;
 
 use crate::client::{Client, must_end};
 use crate::files::VersionId;
-use crate::plan::Climate;
-use crate::promises::Disks;
+use crate::plan::FaultLevel;
 use crate::trace::Event;
 use crate::world::{World, disk_number};
 
 /// Longer than any stall or outage that began before the faults stopped.
-const LULL: Duration = Duration::from_secs(20);
+const SETTLE_TIME: Duration = Duration::from_secs(20);
 /// Enough to fill every disk, after which each gets its share.
 const MAX_PROBE_PAGES: usize = 2000;
 
@@ -32,7 +31,7 @@ impl Snapshot {
         let plan = &world.plan;
         let renames_may_overflow_summaries = plan.folder_bytes > 1 && plan.mix.rename > 0.0;
         let all_mounted = store.stats().disks.iter().all(|disk| disk.id.is_some());
-        (plan.climate < Climate::Lying && all_mounted && !renames_may_overflow_summaries)
+        (plan.fault_level < FaultLevel::Lying && all_mounted && !renames_may_overflow_summaries)
             .then(|| Self { pages: pages_on_disk(world, store), usage: usage(store) })
     }
 
@@ -58,36 +57,10 @@ fn usage(store: &Store) -> BTreeMap<String, u64> {
 }
 
 pub fn check_purged_pages_are_absent(world: &World, store: &Store) {
-    for key in world.promises.borrow().forbidden() {
+    for key in world.purges.borrow().forbidden() {
         let held = store.on_disk(key) || store.in_memory(key).is_some();
         assert!(!held, "purged page is back: {key:?}");
         world.trace.add(Event::PurgedPageAbsent, 1);
-    }
-}
-
-/// No block of a purged page is left on a disk that took part in the purge, unless it lies.
-pub fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
-    if pages.is_empty() || world.plan.climate == Climate::Lying {
-        return;
-    }
-    let files = world.files.borrow();
-    let marks = |key: PageKey| {
-        let blocks = files.content(VersionId::of(key.file), key.page).chunks(BLOCK_BYTES);
-        blocks.filter_map(|block| block.first_chunk::<16>())
-    };
-    let purged: BTreeMap<_, _> =
-        pages.iter().flat_map(|&key| marks(key).map(move |mark| (mark, key))).collect();
-    for &disk in disks {
-        for block in world.disks[disk].borrow().medium.visible.chunks(BLOCK_BYTES) {
-            let Some((mark, key)) = block.first_chunk().and_then(|it| purged.get_key_value(it))
-            else {
-                continue;
-            };
-            // Pages are windows into the same noise, so two may share a block.
-            let mut others = files.keys().filter(|key| !pages.contains(key));
-            let shared = others.any(|other| marks(other).any(|it| it == *mark));
-            assert!(shared, "purged bytes remain: of {key:?} on disk {disk}");
-        }
     }
 }
 
@@ -95,10 +68,13 @@ pub fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
 pub fn check_counters(world: &World, store: &Store) {
     let stats = store.stats();
     let failures = stats.checksum_failures;
-    let excused = world.plan.climate >= Climate::PowerCuts;
+    let excused = world.plan.fault_level >= FaultLevel::PowerCuts;
     assert!(failures == 0 || excused, "checksum failures: {failures}, on an honest disk");
     let errors: u64 = stats.disks.iter().map(|disk| disk.errors).sum();
-    assert!(errors == 0 || world.plan.climate > Climate::Calm, "disk errors: on a faultless disk");
+    assert!(
+        errors == 0 || world.plan.fault_level > FaultLevel::Calm,
+        "disk errors: on a faultless disk"
+    );
     let by_disk: u64 = stats.disks.iter().map(|disk| disk.used_bytes).sum();
     let by_folder = usage(store).into_values().fold(0, u64::saturating_add);
     assert!(by_disk == by_folder, "wrong accounting: disks hold {by_disk}, folders {by_folder}");
@@ -109,7 +85,7 @@ pub fn check_counters(world: &World, store: &Store) {
 
 /// While no power is lost and no disk lies, every page that a summary lists is whole.
 pub fn check_volumes(world: &World) {
-    for disk in world.disks.iter().filter(|_| world.plan.climate < Climate::PowerCuts) {
+    for disk in world.disks.iter().filter(|_| world.plan.fault_level < FaultLevel::PowerCuts) {
         let image = &disk.borrow().medium.visible;
         let read = |buffer: &mut [u8], offset: u64| {
             buffer.copy_from_slice(&image[offset as usize..][..buffer.len()]);
@@ -124,13 +100,13 @@ pub fn check_volumes(world: &World) {
 pub async fn check_disks_recover(world: &Rc<World>, core: &Core) {
     let store = core.store();
     let mounted = || store.stats().disks.into_iter().filter(|disk| disk.id.is_some());
-    let out = || mounted().filter(|disk| disk.problem.is_some()).count();
-    world.trace.add(Event::DiskBack, out() as u64);
-    if world.plan.climate > Climate::Calm {
-        sleep(LULL).await;
+    let offline = || mounted().filter(|disk| disk.problem.is_some()).count();
+    world.trace.add(Event::DiskBack, offline() as u64);
+    if world.plan.fault_level > FaultLevel::Calm {
+        sleep(SETTLE_TIME).await;
     }
     must_end("a disk's time out of service", async {
-        while out() > 0 {
+        while offline() > 0 {
             sleep(Duration::from_secs(1)).await;
         }
     })

@@ -1,86 +1,49 @@
 //! One life of the process. All its cores share one paused runtime, and a crash drops that.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use ringcache_engine::io::Transfer;
-use ringcache_engine::{Config, Core, Device, File, FileId, Keep, Reservation, Store};
+use ringcache_engine::{BootParams, Config, Core, Device, File, FileId, Keep, Reservation, Store};
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::Notify;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
 
+use crate::array::DiskArray;
 use crate::audit::{self, Snapshot};
 use crate::client::{Client, must_end};
-use crate::disk::Bay;
-use crate::plan::{Climate, DEADLINE, FaultRates, pick};
+use crate::crash::Trigger;
+use crate::plan::{DEADLINE, FaultLevel, FaultRates, pick};
 use crate::trace::Event;
 use crate::world::{World, disk_number};
 
 /// What the engine promises that `kill -9` can lose at most.
 const SUMMARY_LAG: Duration = Duration::from_secs(2);
 
-/// What a crash counts down. Syncs and purges are rare, and the moments around them delicate.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Trigger {
-    Request,
-    Sync,
-    Purge,
-}
-
-#[derive(Default)]
-pub struct Fuse {
-    left: Cell<Option<(Trigger, usize)>>,
-    blown: Cell<Rc<Notify>>,
-}
-
-impl Fuse {
-    pub fn burn(&self, transfer: &Transfer) {
-        self.count(Trigger::Request);
-        if matches!(transfer, Transfer::Sync) {
-            self.count(Trigger::Sync);
-        }
-    }
-
-    pub fn purged(&self) {
-        self.count(Trigger::Purge);
-    }
-
-    fn light(&self, length: Option<(Trigger, usize)>) -> Rc<Notify> {
-        let blown = Rc::new(Notify::new());
-        self.left.set(length);
-        self.blown.set(blown.clone());
-        blown
-    }
-
-    fn count(&self, event: Trigger) {
-        match self.left.get() {
-            Some((trigger, 0)) if trigger == event => self.blown.take().notify_one(),
-            Some((trigger, left)) if trigger == event => self.left.set(Some((trigger, left - 1))),
-            _ => {}
-        }
-    }
-}
-
 pub struct Boot {
     world: Rc<World>,
     number: usize,
-    bay: Rc<Bay>,
+    array: Rc<DiskArray>,
     random: Rng,
     store: Option<Arc<Store>>,
+    /// What the last boot left on disk, if the next must find all of it.
+    left_behind: Option<Snapshot>,
 }
 
 impl Boot {
-    pub fn new(world: &Rc<World>, number: usize, attached: Vec<usize>) -> Self {
-        let bay = Rc::new(Bay { world: world.clone(), attached });
+    pub fn new(
+        world: &Rc<World>,
+        number: usize,
+        attached: Vec<usize>,
+        left_behind: Option<Snapshot>,
+    ) -> Self {
+        let array = Rc::new(DiskArray { world: world.clone(), attached });
         let random = world.random.borrow_mut().fork();
-        Self { world: world.clone(), number, bay, random, store: None }
+        Self { world: world.clone(), number, array, random, store: None, left_behind }
     }
 
-    pub fn run(mut self) {
+    pub fn run(mut self) -> Option<Snapshot> {
         let world = self.world.clone();
         let last = self.number + 1 == world.plan.boots;
         let crash = (!last && self.random.u8(..3) > 0).then(|| match self.random.u8(..3) {
@@ -88,7 +51,7 @@ impl Boot {
             1 => (Trigger::Sync, self.random.usize(..20)),
             _ => (Trigger::Purge, self.random.usize(..5)),
         });
-        let blown = world.fuse.light(crash);
+        let reached = world.crash_point.arm(crash);
         let mut builder = Builder::new_current_thread();
         builder.enable_time().start_paused(true).event_interval(self.random.u32(1..=61));
         let runtime = builder.build_local(LocalOptions::default()).expect("a runtime");
@@ -96,7 +59,7 @@ impl Boot {
             world.trace.began.set(Some(Instant::now()));
             let ending = tokio::select! {
                 biased;
-                () = blown.notified() => Event::Kill,
+                () = reached.notified() => Event::Kill,
                 ending = self.live(crash.is_none(), last) => ending,
             };
             world.trace.note(ending, []);
@@ -106,12 +69,13 @@ impl Boot {
             }
             world.trace.began.set(None);
         });
+        self.left_behind
     }
 
     async fn live(&mut self, orderly: bool, last: bool) -> Event {
         let world = self.world.clone();
         // A restart can be expected to keep everything only if it can read everything.
-        let expected = world.left_behind.take().filter(|_| self.random.u8(..4) > 0);
+        let expected = self.left_behind.take().filter(|_| self.random.u8(..4) > 0);
         self.set_faults(expected.is_none());
         let Some(store) = self.mount().await else { return Event::Kill };
         if let Some(expected) = expected {
@@ -123,7 +87,7 @@ impl Boot {
         self.set_faults(true);
 
         let count = self.random.usize(1..=4);
-        let cores = (0..count).map(|it| Core::start(store.clone(), self.bay.clone(), it, count));
+        let cores = (0..count).map(|it| Core::start(store.clone(), self.array.clone(), it, count));
         let cores: Vec<_> = cores.collect();
         let count = pick(&mut self.random, [1, 3, 8]);
         let clients = cores.iter().cycle().take(count).map(|core| {
@@ -151,7 +115,7 @@ impl Boot {
             Event::CleanStop => must_end("a flush", store.flush()).await,
             _ => sleep(SUMMARY_LAG).await,
         }
-        world.left_behind.set(Snapshot::take(&world, &store));
+        self.left_behind = Snapshot::take(&world, &store);
         ending
     }
 
@@ -171,29 +135,29 @@ impl Boot {
             blank: false,
             holes: Vec::new(),
         };
-        let devices = self.bay.attached.iter().map(device).collect();
+        let devices = self.array.attached.iter().map(device).collect();
         let unix_time = Duration::from_secs(1_700_000_000 + 86_400 * self.number as u64);
-        let boot = ringcache_engine::Boot { unix_time, seed: self.random.u64(..) };
-        let plugged = self.bay.attached.iter().map(|disk| 1 << disk).sum();
+        let boot = BootParams { unix_time, seed: self.random.u64(..) };
+        let plugged = self.array.attached.iter().map(|disk| 1 << disk).sum();
         world.trace.note(Event::Boot, [self.number as u64, plugged]);
 
         let store =
-            match must_end("a mount", Store::mount(&config, devices, &*self.bay, boot)).await {
+            match must_end("a mount", Store::mount(&config, devices, &*self.array, boot)).await {
                 Ok(store) => Arc::new(store),
                 Err(ringcache_engine::Error::NewerFormat { .. })
-                    if world.plan.climate == Climate::Lying =>
+                    if world.plan.fault_level == FaultLevel::Lying =>
                 {
                     return None;
                 }
                 Err(error) => panic!("start refused: {error}"),
             };
-        let (disks, mut promises) = (store.stats().disks, world.promises.borrow_mut());
+        let (disks, mut purges) = (store.stats().disks, world.purges.borrow_mut());
         for disk in disks.iter().filter(|disk| disk.errors > 0) {
-            promises.lose_witness(disk_number(disk));
+            purges.lose_table(disk_number(disk));
             world.tables.borrow_mut().forget(disk_number(disk));
             world.trace.add(Event::DiskUnusable, disk.id.is_none().into());
         }
-        promises.mount(&disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect());
+        purges.mount(&disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect());
         self.store = Some(store.clone());
         Some(store)
     }

@@ -1,41 +1,43 @@
 //! Random requests, as a server would make them, each checked against the model.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use ringcache_engine::{Core, DiskStats, File, Keep, Lane, Lookup, Prefix, Tier};
+use ringcache_engine::{
+    BLOCK_BYTES, Core, DiskStats, File, Keep, Lookup, PageKey, Prefix, Tier, UserShare,
+};
 use tokio::time::{sleep, timeout};
 
-use crate::audit;
 use crate::files::VersionId;
-use crate::plan::{DEADLINE, chance, pick};
-use crate::promises::Disks;
+use crate::plan::{DEADLINE, FaultLevel, chance, pick};
+use crate::purges::Disks;
 use crate::trace::Event;
 use crate::world::{World, disk_number};
 
 /// Far beyond any deadline, stall or outage.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// A read waits for its turn, for memory for the header, and for the disk: a deadline each.
 const LONGEST_READ: Duration = DEADLINE.saturating_mul(3);
 
 pub async fn must_end<T>(what: &str, request: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, request).await.unwrap_or_else(|_| panic!("no reply: {what} never ended"))
+    timeout(TIMEOUT, request).await.unwrap_or_else(|_| panic!("no reply: {what} never ended"))
 }
 
 pub struct Client {
     world: Rc<World>,
     core: Core,
-    lane: Arc<Lane>,
+    user: Arc<UserShare>,
     random: Rng,
 }
 
 impl Client {
     pub fn new(world: &Rc<World>, core: &Core) -> Self {
         let random = world.random.borrow_mut().fork();
-        Self { world: world.clone(), core: core.clone(), lane: core.store().lane(), random }
+        Self { world: world.clone(), core: core.clone(), user: core.store().lane(), random }
     }
 
     pub async fn run(mut self, requests: usize) {
@@ -81,8 +83,8 @@ impl Client {
         let mut room = store.reserve(file, page, content.len(), keep).await;
         room.copy_from_slice(content);
         // A fill through a file that was open during a purge must not undo it.
-        if !self.world.promises.borrow().forbids(file.key(page)) || !store.is_purged(file) {
-            self.world.promises.borrow_mut().insert(file.key(page));
+        if !self.world.purges.borrow().forbids(file.key(page)) || !store.is_purged(file) {
+            self.world.purges.borrow_mut().insert(file.key(page));
         }
         self.world.trace.note(Event::Insert, [version.0 as u64, page.into(), keep as u64]);
         store.insert(room);
@@ -95,8 +97,8 @@ impl Client {
         page: u32,
         range: Range<usize>,
     ) -> Lookup {
-        let purged = self.world.promises.borrow().forbids(file.key(page));
-        let read = self.core.read(&self.lane, file, page, range.clone());
+        let purged = self.world.purges.borrow().forbids(file.key(page));
+        let read = self.core.read(&self.user, file, page, range.clone());
         let lookup =
             timeout(LONGEST_READ, read).await.expect("no reply: a read outlived its deadlines");
         let event = match &lookup {
@@ -121,15 +123,15 @@ impl Client {
             let files = world.files.borrow();
             let versions = files.wholly_under(prefix);
             let keys = versions.iter().flat_map(|&version| files.keys_of(version));
-            world.promises.borrow_mut().begin(keys, world.disks.len())
+            world.purges.borrow_mut().begin(keys, world.disks.len())
         };
         world.tables.borrow_mut().asked.insert(prefix.into());
         let before = store.stats().disks;
         let purged = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
-        let witnesses = in_service_throughout(&before, &store.stats().disks);
+        let recorded_on = in_service_throughout(&before, &store.stats().disks);
         if !purged.durable {
             assert!(
-                witnesses.is_empty(),
+                recorded_on.is_empty(),
                 "purge refused: {:?}, beside a healthy disk",
                 purged.offline
             );
@@ -137,11 +139,11 @@ impl Client {
         }
         // Success means that some disk has it, which with one disk leaves no doubt.
         let mounted: Disks = before.iter().filter(|it| it.id.is_some()).map(disk_number).collect();
-        let witnesses = if mounted.len() == 1 { mounted } else { witnesses };
-        world.trace.note(Event::Purge, [prefix.len() as u64, witnesses.len() as u64]);
-        audit::check_erased(world, &world.promises.borrow().pages(purge), &witnesses);
-        world.promises.borrow_mut().acknowledge(purge, witnesses);
-        world.fuse.purged();
+        let recorded_on = if mounted.len() == 1 { mounted } else { recorded_on };
+        world.trace.note(Event::Purge, [prefix.len() as u64, recorded_on.len() as u64]);
+        check_erased(world, &world.purges.borrow().pages(purge), &recorded_on);
+        world.purges.borrow_mut().acknowledge(purge, recorded_on);
+        world.crash_point.purged();
     }
 
     async fn read_some_page(&mut self, version: VersionId, file: &File) {
@@ -187,4 +189,30 @@ fn in_service_throughout(before: &[DiskStats], after: &[DiskStats]) -> Disks {
         before.problem.is_none() && after.problem.is_none() && before.errors == after.errors
     };
     before.iter().zip(after).filter(untroubled).map(|(disk, _)| disk_number(disk)).collect()
+}
+
+/// No block of a purged page is left on a disk that took part in the purge, unless it lies.
+fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
+    if pages.is_empty() || world.plan.fault_level == FaultLevel::Lying {
+        return;
+    }
+    let files = world.files.borrow();
+    let marks = |key: PageKey| {
+        let blocks = files.content(VersionId::of(key.file), key.page).chunks(BLOCK_BYTES);
+        blocks.filter_map(|block| block.first_chunk::<16>())
+    };
+    let purged: BTreeMap<_, _> =
+        pages.iter().flat_map(|&key| marks(key).map(move |mark| (mark, key))).collect();
+    for &disk in disks {
+        for block in world.disks[disk].borrow().medium.visible.chunks(BLOCK_BYTES) {
+            let Some((mark, key)) = block.first_chunk().and_then(|it| purged.get_key_value(it))
+            else {
+                continue;
+            };
+            // Pages are windows into the same noise, so two may share a block.
+            let mut others = files.keys().filter(|key| !pages.contains(key));
+            let shared = others.any(|other| marks(other).any(|it| it == *mark));
+            assert!(shared, "purged bytes remain: of {key:?} on disk {disk}");
+        }
+    }
 }

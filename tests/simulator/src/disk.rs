@@ -3,19 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use ringcache_engine::BLOCK_BYTES;
 use ringcache_engine::format::{Geometry, Superblock, VolumeId};
-use ringcache_engine::io::{Backend, Request, Transfer};
-use tokio::time::{Instant, sleep};
+use ringcache_engine::io::{Request, Transfer};
+use tokio::time::Instant;
 
 use crate::medium::{Medium, SECTOR_BYTES};
-use crate::plan::{DEADLINE, FaultRates, Subject, chance, pick};
+use crate::plan::{DEADLINE, FaultRates, RequestKind, chance, pick};
 use crate::trace::{Event, Trace};
-use crate::world::World;
 
 const DEADLINE_MS: u64 = DEADLINE.as_millis() as u64;
 
@@ -79,7 +77,7 @@ impl Disk {
     }
 
     /// Returns the request's number, and how long it will take.
-    fn accept(&mut self, request: &Request, trace: &Trace) -> (u64, Duration) {
+    pub fn accept(&mut self, request: &Request, trace: &Trace) -> (u64, Duration) {
         self.requests += 1;
         if let Transfer::Write(parts) = &request.transfer {
             let bytes = parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat();
@@ -90,7 +88,7 @@ impl Disk {
             self.in_flight.insert(self.requests, (start, bytes));
         }
         let now = Instant::now();
-        if self.befalls(self.faults.outage, Event::Outage, trace) {
+        if self.injects(self.faults.outage, Event::Outage, trace) {
             let until = now + Duration::from_millis(self.random.u64(..12_000));
             self.outage =
                 Some(pick(&mut self.random, [Outage::Failing(until), Outage::Frozen(until)]));
@@ -99,7 +97,7 @@ impl Disk {
             Some(Outage::Frozen(until)) => until.saturating_duration_since(now),
             _ => Duration::ZERO,
         };
-        let ms = if self.befalls(self.faults.stall, Event::Stall, trace) {
+        let ms = if self.injects(self.faults.stall, Event::Stall, trace) {
             self.random.u64(DEADLINE_MS..12 * DEADLINE_MS)
         } else if chance(&mut self.random, self.faults.slow) {
             self.random.u64(..DEADLINE_MS / 3)
@@ -109,7 +107,7 @@ impl Disk {
         (self.requests, frozen + Duration::from_millis(ms))
     }
 
-    fn complete(
+    pub fn complete(
         &mut self,
         id: u64,
         mark: usize,
@@ -118,12 +116,12 @@ impl Disk {
     ) -> io::Result<usize> {
         let (offset, wanted) = (request.offset as usize, request.transfer.bytes());
         let in_outage = matches!(self.outage, Some(Outage::Failing(end)) if Instant::now() < end);
-        let error_rate = match self.faults.sore_spot {
-            Some((subject, rate)) if self.subject_of(request) == Some(subject) => rate,
+        let error_rate = match self.faults.weak_spot {
+            Some((kind, rate)) if self.kind_of(request) == Some(kind) => rate,
             _ => self.faults.error,
         };
-        let failed = in_outage || self.befalls(error_rate, Event::IoError, trace);
-        let moved = match wanted > 0 && self.befalls(self.faults.short, Event::ShortIo, trace) {
+        let failed = in_outage || self.injects(error_rate, Event::IoError, trace);
+        let moved = match wanted > 0 && self.injects(self.faults.short, Event::ShortIo, trace) {
             true => self.random.usize(..wanted / SECTOR_BYTES) * SECTOR_BYTES,
             false => wanted,
         };
@@ -143,7 +141,7 @@ impl Disk {
                 Event::Write
             }
             Transfer::Sync => {
-                if !failed && !self.befalls(self.faults.lost, Event::LostWrite, trace) {
+                if !failed && !self.injects(self.faults.lost, Event::LostWrite, trace) {
                     self.medium.sync(mark);
                 }
                 Event::Sync
@@ -153,29 +151,29 @@ impl Disk {
         if failed { Err(io::Error::other("a simulated EIO")) } else { Ok(moved) }
     }
 
-    fn subject_of(&self, request: &Request) -> Option<Subject> {
+    fn kind_of(&self, request: &Request) -> Option<RequestKind> {
         let (offset, bytes) = (request.offset as usize, request.transfer.bytes());
         let (writing, start) = match &request.transfer {
-            Transfer::Sync => return Some(Subject::Sync),
+            Transfer::Sync => return Some(RequestKind::Sync),
             Transfer::Write(parts) => (true, parts[0].bytes()),
             // A summary is read from its end.
             Transfer::Read(_) => (false, &self.medium.visible[offset + bytes - BLOCK_BYTES..]),
         };
         match (writing, &start[..8]) {
-            (true, b"RINGCPRG") => Some(Subject::PurgeTableWrite),
-            (true, b"RINGCSUM" | [0, 0, 0, 0, 0, 0, 0, 0]) => Some(Subject::SummaryWrite),
+            (true, b"RINGCPRG") => Some(RequestKind::PurgeTableWrite),
+            (true, b"RINGCSUM" | [0, 0, 0, 0, 0, 0, 0, 0]) => Some(RequestKind::SummaryWrite),
             (false, b"RINGCSUM") if bytes != Geometry::SUMMARY_ALLOWANCE_BYTES => {
-                Some(Subject::LongSummaryRead)
+                Some(RequestKind::LongSummaryRead)
             }
             (_, b"RINGCSUM" | b"RINGCVOL" | [0, 0, 0, 0, 0, 0, 0, 0]) => None,
-            _ => Some(Subject::Entry),
+            _ => Some(RequestKind::Entry),
         }
     }
 
     fn read(&mut self, offset: usize, buffer: &mut [u8], trace: &Trace) {
         let offset = self.aim(offset, buffer.len(), trace);
         buffer.copy_from_slice(&self.medium.visible[offset..offset + buffer.len()]);
-        if !buffer.is_empty() && self.befalls(self.faults.flip, Event::BitFlip, trace) {
+        if !buffer.is_empty() && self.injects(self.faults.flip, Event::BitFlip, trace) {
             // Most of a structure is padding, so its first bytes get more than their share.
             let reach = pick(&mut self.random, [128, buffer.len()]);
             let at = self.random.usize(..reach);
@@ -189,15 +187,15 @@ impl Disk {
     fn write(&mut self, offset: usize, bytes: &[u8], trace: &Trace) {
         let aimed = self.aim(offset, bytes.len(), trace);
         self.starts.push(offset);
-        if self.befalls(self.faults.torn, Event::TornWrite, trace) {
+        if self.injects(self.faults.torn, Event::TornWrite, trace) {
             self.medium.write_some_sectors(aimed, bytes, &mut self.random);
-        } else if !self.befalls(self.faults.lost, Event::LostWrite, trace) {
+        } else if !self.injects(self.faults.lost, Event::LostWrite, trace) {
             self.medium.write(aimed, bytes);
         }
     }
 
     fn aim(&mut self, offset: usize, bytes: usize, trace: &Trace) -> usize {
-        if !self.befalls(self.faults.misdirected, Event::Misdirected, trace) {
+        if !self.injects(self.faults.misdirected, Event::Misdirected, trace) {
             return offset;
         }
         let back = pick(&mut self.random, [4, usize::MAX]).min(self.starts.len());
@@ -205,37 +203,11 @@ impl Disk {
         start.min(self.medium.visible.len() - bytes)
     }
 
-    fn befalls(&mut self, rate: f64, fault: Event, trace: &Trace) -> bool {
-        let befalls = chance(&mut self.random, rate);
-        if befalls {
+    fn injects(&mut self, rate: f64, fault: Event, trace: &Trace) -> bool {
+        let injects = chance(&mut self.random, rate);
+        if injects {
             trace.note(fault, [self.number]);
         }
-        befalls
-    }
-}
-
-/// The disks that are plugged in for one boot, in the order of their devices.
-pub struct Bay {
-    pub world: Rc<World>,
-    pub attached: Vec<usize>,
-}
-
-impl Backend for Bay {
-    fn submit(&self, mut request: Request) {
-        let (world, number) = (self.world.clone(), self.attached[request.device]);
-        let aligned =
-            (request.offset as usize | request.transfer.bytes()).is_multiple_of(BLOCK_BYTES);
-        assert!(aligned, "unaligned I/O: {} bytes at {}", request.transfer.bytes(), request.offset);
-        let mut disk = self.world.disks[number].borrow_mut();
-        let ((id, delay), mark) = (disk.accept(&request, &world.trace), disk.medium.mark());
-        world.fuse.burn(&request.transfer);
-        tokio::task::spawn_local(async move {
-            if !delay.is_zero() {
-                sleep(delay).await;
-            }
-            let result =
-                world.disks[number].borrow_mut().complete(id, mark, &mut request, &world.trace);
-            request.finish(result);
-        });
+        injects
     }
 }

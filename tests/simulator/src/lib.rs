@@ -2,24 +2,28 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `plan` | What a seed decides at the outset: the sizes, the climate and the rates |
-//! | `medium`, `disk` | A disk's sectors and volatile cache; its delays, errors and lies |
-//! | `files`, `promises` | The model: the right bytes, and the pages that were purged |
+//! | `plan` | What a seed decides at the outset: the sizes, the fault level and the rates |
+//! | `medium`, `disk`, `array` | A disk's sectors and volatile cache; its faults; the backend |
+//! | `files`, `purges` | The model: the right bytes, and the pages that were purged |
 //! | `client` | Random requests, each checked against the model |
-//! | `boot`, `audit` | One life of the process; the checks at its start and end |
+//! | `boot`, `crash`, `audit` | One life of the process; its death; the checks around it |
 //! | `tables` | The purge tables between boots |
 //! | `world` | What outlives a boot |
+//! | `lifecycle` | Boot after boot |
 //!
 //! A failed check panics, as a bug in the engine does, and [`run`] returns the first such message.
 
+mod array;
 mod audit;
 mod boot;
 mod client;
+mod crash;
 mod disk;
 mod files;
+mod lifecycle;
 mod medium;
 mod plan;
-mod promises;
+mod purges;
 mod tables;
 mod trace;
 mod world;
@@ -39,7 +43,7 @@ thread_local! {
 pub fn run(seed: u64, verbose: bool) -> Result<Outcome, String> {
     collect_panics();
     PANICS.set(Some(Vec::new()));
-    let outcome = panic::catch_unwind(|| world::World::new(seed, verbose).live());
+    let outcome = panic::catch_unwind(|| lifecycle::run(world::World::new(seed, verbose)));
     match PANICS.take().into_iter().flatten().next() {
         Some(first) => Err(first),
         None => Ok(outcome.expect("a panic that the hook saw")),

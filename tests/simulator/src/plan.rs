@@ -8,17 +8,17 @@ use ringcache_engine::BLOCK_BYTES;
 use ringcache_engine::format::Geometry;
 
 pub const DEADLINE: Duration = Duration::from_millis(500);
-const SORE_SPOTS: [(Subject, f64); 5] = [
-    (Subject::Entry, 0.03),
-    (Subject::SummaryWrite, 0.05),
-    (Subject::LongSummaryRead, 0.15),
-    (Subject::PurgeTableWrite, 0.4),
-    (Subject::Sync, 0.15),
+const WEAK_SPOTS: [(RequestKind, f64); 5] = [
+    (RequestKind::Entry, 0.03),
+    (RequestKind::SummaryWrite, 0.05),
+    (RequestKind::LongSummaryRead, 0.15),
+    (RequestKind::PurgeTableWrite, 0.4),
+    (RequestKind::Sync, 0.15),
 ];
 
 /// The worst that happens in a run, which decides what can be demanded of the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Climate {
+pub enum FaultLevel {
     /// Clean stops and `kill -9`.
     Calm,
     /// Also errors, short transfers, stalls and outages. No checksum may fail up to here.
@@ -31,7 +31,7 @@ pub enum Climate {
 
 /// What a request to a disk is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum RequestKind {
     Entry,
     SummaryWrite,
     /// Reading on, in a summary of many blocks.
@@ -53,8 +53,8 @@ pub struct FaultRates {
     pub torn: f64,
     pub misdirected: f64,
     pub flip: f64,
-    /// One subject fails far more often. Some defences matter only when two of its requests do.
-    pub sore_spot: Option<(Subject, f64)>,
+    /// One kind of request fails far more often. Some defences matter only when two of them do.
+    pub weak_spot: Option<(RequestKind, f64)>,
 }
 
 /// For each request of a client. The rest are reads.
@@ -70,7 +70,7 @@ pub struct Mix {
 
 #[derive(Debug)]
 pub struct Plan {
-    pub climate: Climate,
+    pub fault_level: FaultLevel,
     pub faults: FaultRates,
     pub mix: Mix,
     pub disks: Vec<Geometry>,
@@ -87,8 +87,10 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(random: &mut Rng) -> Self {
-        let climate =
-            pick(random, [Climate::Calm, Climate::Failing, Climate::PowerCuts, Climate::Lying]);
+        let fault_level = pick(
+            random,
+            [FaultLevel::Calm, FaultLevel::Failing, FaultLevel::PowerCuts, FaultLevel::Lying],
+        );
         // Only pages this large are written in pieces, but they are costly to simulate.
         let large = random.u8(..32) == 0;
         let page_bytes = if large { 512 << 10 } else { pick(random, [8 << 10, 16 << 10]) };
@@ -102,20 +104,23 @@ impl Plan {
             idle: rate(0.03),
         };
         let mut faults = FaultRates { slow: rate(0.1), ..FaultRates::default() };
-        if climate >= Climate::Failing {
+        if fault_level >= FaultLevel::Failing {
             (faults.error, faults.short) = (rate(0.01), rate(0.004));
             (faults.stall, faults.outage) = (rate(0.006), rate(0.001));
         }
-        if climate == Climate::Lying {
+        if fault_level == FaultLevel::Lying {
             (faults.lost, faults.torn) = (rate(0.05), rate(0.05));
             (faults.misdirected, faults.flip) = (rate(0.05), rate(0.05));
         }
-        if climate >= Climate::Failing && random.bool() {
-            faults.sore_spot = Some(pick(random, SORE_SPOTS));
+        if fault_level >= FaultLevel::Failing && random.bool() {
+            faults.weak_spot = Some(pick(random, WEAK_SPOTS));
         }
-        let long_summaries = matches!(faults.sore_spot, Some((Subject::LongSummaryRead, _)));
+        let long_summaries = matches!(faults.weak_spot, Some((RequestKind::LongSummaryRead, _)));
         let long_tables = random.u8(..8) == 0
-            || matches!(faults.sore_spot, Some((Subject::PurgeTableWrite | Subject::Sync, _)));
+            || matches!(
+                faults.weak_spot,
+                Some((RequestKind::PurgeTableWrite | RequestKind::Sync, _))
+            );
         if long_summaries {
             mix.rename = 0.0;
         }
@@ -123,7 +128,7 @@ impl Plan {
             mix.purge = 0.1;
         }
         Self {
-            climate,
+            fault_level,
             faults,
             mix,
             disks: (0..random.usize(1..=3)).map(|_| geometry(random, page_bytes, large)).collect(),

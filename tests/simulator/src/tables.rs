@@ -1,13 +1,14 @@
 //! The purge tables, at rest. A lost table shows in a read only if a disk that missed the purge
 //! then comes back, which is too rare to wait for.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ringcache_engine::BLOCK_BYTES;
 use ringcache_engine::format::{Found, Geometry, Purges, Superblock, VolumeId};
 
-use crate::plan::Climate;
-use crate::world::World;
+use crate::disk::Disk;
+use crate::plan::FaultLevel;
 
 #[derive(Default)]
 pub struct Tables {
@@ -23,8 +24,8 @@ impl Tables {
         self.whole.remove(&disk);
     }
 
-    pub fn check(&mut self, world: &World) {
-        for (number, disk) in world.disks.iter().enumerate() {
+    pub fn check(&mut self, disks: &[RefCell<Disk>], fault_level: FaultLevel) {
+        for (number, disk) in disks.iter().enumerate() {
             let image = &disk.borrow().medium.visible;
             let at = |offset: u64, bytes| &image[offset as usize..][..bytes];
             let copies = Geometry::superblock_offsets(image.len() as u64);
@@ -41,7 +42,7 @@ impl Tables {
             // A lone copy may be the first ever written, and not yet synced.
             if tables.iter().all(Option::is_some) {
                 self.whole.insert(number, volume.id);
-            } else if tables.iter().all(Option::is_none) && world.plan.climate < Climate::Lying {
+            } else if tables.iter().all(Option::is_none) && fault_level < FaultLevel::Lying {
                 let had_one = self.whole.get(&number) == Some(&volume.id);
                 assert!(!had_one, "purges lost: both tables of disk {number} are torn");
             }

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::{Outcome, command};
 
 /// Only turns a hang into a failure; far above what a loaded machine needs.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How to start a server. It can be started again and again, on the same cache.
 #[derive(Clone, Debug)]
@@ -266,7 +266,7 @@ impl Drop for Server {
 /// The status code and the body.
 pub fn http_get(address: &str, path: &str) -> (u16, String) {
     let mut socket = TcpStream::connect(address).expect("the HTTP port");
-    socket.set_read_timeout(Some(PATIENCE)).expect("a timeout");
+    socket.set_read_timeout(Some(TIMEOUT)).expect("a timeout");
     let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
     socket.write_all(request.as_bytes()).expect("an HTTP request");
     let mut response = String::new();
@@ -283,7 +283,7 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = poll() {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -1,0 +1,348 @@
+//! Every page that the cache holds, in memory and on each disk. Its locks are short, and never
+//! held across I/O. `P` is a page in memory, and `F` what a disk write needs.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::tier::{MemoryTier, Queue, Resident};
+use crate::admission::{Access, Admission, Keep, Miss, Passes, PolicySelector, Refusals};
+use crate::format::{EntryAddress, Superblock};
+use crate::log::{Command, GhostCache, Partition, ReadHandle};
+use crate::{BLOCK_BYTES, Config, File, FileId, Label, PageKey};
+
+/// For all partitions together: 256 KiB to 16 MiB.
+const MIN_GHOST_SLOTS: usize = 64 << 10;
+const MAX_GHOST_SLOTS: usize = 4 << 20;
+/// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
+const WAITING_DIVISOR: u64 = 50;
+/// The memory tier is indexed by page, so a search for a file's label covers this many at each end.
+const END_PAGES: u32 = 256;
+/// For a longer file, one pass over the memory tier costs less than looking for each page.
+const MAX_PAGES_LOOKED_UP: u32 = 1 << 16;
+
+/// One disk's partitions.
+pub struct DiskLog<F> {
+    pub superblock: Superblock,
+    pub partitions: Vec<Mutex<Partition<F>>>,
+    online: AtomicBool,
+}
+
+impl<F> DiskLog<F> {
+    pub fn new(superblock: Superblock, partitions: Vec<Partition<F>>) -> Arc<Self> {
+        let partitions = partitions.into_iter().map(Mutex::new).collect();
+        Arc::new(Self { superblock, partitions, online: AtomicBool::new(true) })
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.online.load(SeqCst)
+    }
+
+    pub fn set_online(&self, online: bool) {
+        self.online.store(online, SeqCst);
+    }
+
+    pub fn partition(&self, key_digest: u64) -> MutexGuard<'_, Partition<F>> {
+        self.partitions[self.superblock.geometry.partition_of(key_digest)].lock()
+    }
+
+    pub fn capacity_bytes(&self) -> u64 {
+        self.superblock.geometry.capacity_bytes()
+    }
+
+    /// Weighted rendezvous hashing: the lowest cost wins, in proportion to the disk's size.
+    fn cost(&self, key_digest: u64) -> f64 {
+        let draw = xxh3_64_with_seed(&self.superblock.id.0.to_le_bytes(), key_digest);
+        -(draw as f64 / u64::MAX as f64).ln() / self.superblock.geometry.volume_bytes as f64
+    }
+}
+
+pub enum Located<P> {
+    /// If it `earns_disk`, and the catalog [`admits_reused`](Catalog::admits_reused) pages, the
+    /// caller should [`enqueue`](Catalog::enqueue) it.
+    Memory {
+        page: P,
+        earns_disk: bool,
+    },
+    /// The caller must release the handle. `miss` applies if the read fails.
+    Disk {
+        disk: usize,
+        handle: ReadHandle,
+        miss: Miss,
+    },
+    Nowhere(Miss),
+}
+
+pub struct Catalog<P, F> {
+    pub disks: Vec<Arc<DiskLog<F>>>,
+    tiers: Vec<Mutex<MemoryTier<P>>>,
+    passes: Passes,
+    admission: Admission,
+}
+
+impl<P: Resident, F> Catalog<P, F> {
+    /// The memory tier has a shard for each of `tier_bytes`.
+    pub fn new(config: &Config, tier_bytes: &[usize], disks: Vec<Arc<DiskLog<F>>>) -> Self {
+        let capacity: u64 = disks.iter().map(|disk| disk.capacity_bytes()).sum();
+        let slots = (capacity as usize / config.page_bytes * GhostCache::SLOTS_PER_PAGE)
+            .clamp(MIN_GHOST_SLOTS, MAX_GHOST_SLOTS);
+        for disk in &disks {
+            let bytes = disk.capacity_bytes() / disk.partitions.len() as u64;
+            let share = (slots as f64 * bytes as f64 / capacity as f64) as usize;
+            for partition in &disk.partitions {
+                partition.lock().ghost = GhostCache::new(bytes, share);
+            }
+        }
+        let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
+        let tiers: Vec<MemoryTier<P>> =
+            tier_bytes.iter().map(|&bytes| MemoryTier::new(bytes, waiting_bytes)).collect();
+        let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
+        let selector = PolicySelector::new(capacity, waiting_bytes, config.page_bytes);
+        Self {
+            disks,
+            tiers: tiers.into_iter().map(Mutex::new).collect(),
+            passes: Passes::new(config.page_bytes),
+            admission: Admission::new(selector, config.write_budget_bytes_per_day),
+        }
+    }
+
+    /// Finds the page for a read of `range` within it, and counts the use.
+    pub fn locate(&self, file: &File, page: u32, range: &Range<usize>) -> Located<P> {
+        let key = file.key(page);
+        let miss = self.access(key, range);
+        let new_use = miss.access == Access::NewUse;
+        let held = self.tier(key).get(key, new_use).map(|held| {
+            if held.label != file.label {
+                held.label = file.label.clone();
+            }
+            held.page.clone()
+        });
+        let digest = miss.key_digest;
+        let note_hit = |bytes: usize| {
+            if new_use {
+                self.admission.selector.note_hit(digest, bytes);
+            }
+        };
+        if let Some(page) = held {
+            note_hit(page.bytes());
+            let on_disk = || self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key));
+            return Located::Memory { page, earns_disk: new_use && !on_disk() };
+        }
+        let found = self.online(digest).find_map(|(number, disk)| {
+            Some((number, disk.partition(digest).lookup(key, new_use)?))
+        });
+        let Some((disk, handle)) = found else { return Located::Nowhere(miss) };
+        note_hit(handle.address.bytes as usize);
+        Located::Disk { disk, handle, miss }
+    }
+
+    /// The miss that a sequential reader is about to have, if it is.
+    pub fn predict_miss(&self, key: PageKey) -> Option<Miss> {
+        (self.in_memory(key).is_none() && !self.on_disk(key)).then(|| self.access(key, &(0..0)))
+    }
+
+    /// `page_bytes` is this page's own length.
+    pub fn admit(&self, miss: &Miss, page_bytes: usize, now: Duration) -> Keep {
+        let digest = miss.key_digest;
+        let Some((_, own)) = self.online(digest).next() else {
+            return miss.short_of_disk(page_bytes);
+        };
+        let mut age = None;
+        if miss.access == Access::NewUse {
+            age = own.partition(digest).ghost.note_miss(digest, page_bytes as u64);
+            self.admission.selector.note_miss(digest, page_bytes);
+        }
+        let has_room = self.online(digest).any(|(_, disk)| disk.partition(digest).has_room());
+        self.admission.admit(miss, page_bytes, age, has_room, now)
+    }
+
+    /// Whether the write budget has room for a page that has earned a place on disk.
+    pub fn admits_reused(&self, now: Duration) -> bool {
+        self.admission.admits_reused(now)
+    }
+
+    /// Counts a partition's command against the write budget.
+    pub fn charge(&self, command: &Command<F>, now: Duration) {
+        // A fill was charged when it was queued, or a long queue could overdraw the budget.
+        if !matches!(command, Command::Write { .. }) {
+            self.admission.spend(command.written_bytes(), now);
+        }
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.admission.refusals()
+    }
+
+    pub fn in_memory(&self, key: PageKey) -> Option<P> {
+        self.tier(key).get(key, false).map(|held| held.page.clone())
+    }
+
+    /// When the key's partition first had its file, in Unix seconds.
+    pub fn on_disk_since(&self, key: PageKey) -> Option<u32> {
+        let digest = key.digest();
+        self.online(digest).find_map(|(_, disk)| disk.partition(digest).cached_at(key.file))
+    }
+
+    /// Also moves the page to the file's label, in case that has been renamed.
+    fn in_memory_since(&self, file: &File, page: u32) -> Option<u32> {
+        let key = file.key(page);
+        self.tier(key).get(key, false).map(|held| {
+            held.label.clone_from(&file.label);
+            held.cached_at
+        })
+    }
+
+    pub fn oldest_in_memory(&self, file: &File, pages: u32) -> Option<u32> {
+        if pages <= MAX_PAGES_LOOKED_UP {
+            return (0..pages).filter_map(|page| self.in_memory_since(file, page)).min();
+        }
+        let oldest = Cell::new(None);
+        self.evict_from_memory(&|id, _, cached_at| {
+            if id == file.id {
+                oldest.update(|old| Some(cached_at.min(old.unwrap_or(u32::MAX))));
+            }
+            false
+        });
+        oldest.get()
+    }
+
+    pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
+        let on_disk = self.partitions().find_map(|partition| partition.label_of(id));
+        let first = pages.min(END_PAGES);
+        let mut ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
+        on_disk.or_else(|| {
+            ends.map(|page| PageKey { file: id, page }).find_map(|key| self.tier(key).label_of(key))
+        })
+    }
+
+    pub fn on_disk(&self, key: PageKey) -> bool {
+        let digest = key.digest();
+        self.online(digest).any(|(_, disk)| disk.partition(digest).contains(key))
+    }
+
+    /// `cached_at` is in Unix seconds.
+    pub fn insert_in_memory(
+        &self,
+        file: &File,
+        number: u32,
+        page: P,
+        cached_at: u32,
+        queue: Queue,
+    ) {
+        let key = file.key(number);
+        self.tier(key).insert(key, page, &file.label, cached_at, queue);
+    }
+
+    /// Queues a write, on a disk with room if there is one. Returns the disk and the partition
+    /// to poll, or `None` if no write is needed or possible.
+    pub fn enqueue(
+        &self,
+        file: &File,
+        page: u32,
+        bytes: usize,
+        fill: F,
+        now: Duration,
+    ) -> Option<(usize, usize)> {
+        let digest = file.key(page).digest();
+        if self.on_disk(file.key(page)) {
+            return None;
+        }
+        let roomy = self.online(digest).find(|(_, disk)| disk.partition(digest).has_room());
+        let (number, disk) = roomy.or_else(|| self.online(digest).next())?;
+        let mut partition = disk.partition(digest);
+        // Checked under the lock, or the fill could slip in after the queue was abandoned.
+        if !(disk.is_online() && partition.insert(file, page, bytes as u32, fill)) {
+            return None;
+        }
+        self.admission
+            .spend(u64::from(EntryAddress::blocks_for(bytes as u32)) * BLOCK_BYTES as u64, now);
+        Some((number, disk.superblock.geometry.partition_of(digest)))
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = MutexGuard<'_, Partition<F>>> {
+        self.disks.iter().flat_map(|disk| &disk.partitions).map(Mutex::lock)
+    }
+
+    /// See [`Partition::claim`].
+    pub fn claim(&self, file: &File) {
+        self.partitions().for_each(|mut partition| partition.claim(file));
+    }
+
+    pub fn shard_of(&self, key: PageKey) -> usize {
+        (key.digest() >> 16) as u16 as usize % self.tiers.len()
+    }
+
+    pub fn memory_index_bytes(&self) -> usize {
+        self.tiers.iter().map(|tier| tier.lock().index_bytes()).sum()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.tiers.iter().map(|tier| tier.lock().bytes()).sum()
+    }
+
+    /// Where in memory a disk hit puts its page. Unless the read is `whole` that takes another,
+    /// which is free while the tier has room; after that, only `sampled` reads may.
+    pub fn queue_after_read(
+        &self,
+        handle: &ReadHandle,
+        whole: bool,
+        sampled: impl FnOnce() -> bool,
+    ) -> Option<Queue> {
+        if whole {
+            return Some(Queue::Probation);
+        }
+        let sampled = sampled();
+        let promote = handle.hits >= 2 && {
+            let tier = self.tier(handle.address.key);
+            tier.is_enabled() && (sampled || tier.main_has_room(handle.address.bytes as usize))
+        };
+        promote.then_some(Queue::Main)
+    }
+
+    /// Evicts the shard's coldest page. `None` if all are in use.
+    pub fn evict_coldest(&self, shard: usize) -> Option<P> {
+        self.tiers[shard].lock().evict()
+    }
+
+    pub fn evict_in_shard(&self, shard: usize, selects: impl Fn(&P) -> bool) {
+        self.tiers[shard].lock().remove_where(|_, held| selects(&held.page));
+    }
+
+    /// Returns the bytes dropped.
+    pub fn evict_from_memory(&self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
+        let evict = |tier: &Mutex<MemoryTier<P>>| {
+            tier.lock().remove_where(|key, held| selects(key.file, &held.label, held.cached_at))
+                as u64
+        };
+        self.tiers.iter().map(evict).sum()
+    }
+
+    fn access(&self, key: PageKey, range: &Range<usize>) -> Miss {
+        let key_digest = key.digest();
+        let access = self.passes.access(key_digest, range);
+        Miss { key_digest, access, wanted_bytes: range.len(), damaged: false }
+    }
+
+    fn tier(&self, key: PageKey) -> MutexGuard<'_, MemoryTier<P>> {
+        self.tiers[self.shard_of(key)].lock()
+    }
+
+    /// The key's own disk first. The others follow, since the page may have been written while
+    /// its own was full, offline, or not yet added.
+    fn online(&self, key_digest: u64) -> impl Iterator<Item = (usize, &Arc<DiskLog<F>>)> {
+        let online = || self.disks.iter().enumerate().filter(|(_, disk)| disk.is_online());
+        let own = match self.disks.len() {
+            1 => None,
+            _ => (online().map(|(number, disk)| (number, disk.cost(key_digest))))
+                .min_by(|a, b| a.1.total_cmp(&b.1))
+                .map(|(number, _)| number),
+        };
+        let others = online().filter(move |(number, _)| Some(*number) != own);
+        own.map(|number| (number, &self.disks[number])).into_iter().chain(others)
+    }
+}

@@ -1,0 +1,189 @@
+//! The real catalog and partitions, with pages that have no bytes and a disk that takes no time.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Catalog, DiskLog, Located, Queue, Resident};
+use crate::format::{Geometry, Superblock, VolumeId};
+use crate::log::{Command, Partition};
+use crate::volume::{UserShare, Verified};
+use crate::{BLOCK_BYTES, Config, Error, File, FileId, Folders, Keep, Refusals};
+
+/// Traces have no times, and summaries and the write budget need some: a byte takes a nanosecond.
+const CLOCK: fn(u64) -> Duration = Duration::from_nanos;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    pub requested_bytes: u64,
+    pub memory_hit_bytes: u64,
+    pub disk_hit_bytes: u64,
+    /// Whole pages, unless the policy fetched only what was asked for.
+    pub origin_bytes: u64,
+    /// Pages, copies, their headers and summaries.
+    pub disk_written_bytes: u64,
+    /// The pages among them that reclaim moved forward.
+    pub copied_bytes: u64,
+}
+
+impl Tally {
+    pub fn hit_bytes(&self) -> u64 {
+        self.memory_hit_bytes + self.disk_hit_bytes
+    }
+
+    pub fn byte_hit_rate(&self) -> f64 {
+        self.hit_bytes() as f64 / self.requested_bytes.max(1) as f64
+    }
+}
+
+/// A page's length.
+#[derive(Clone)]
+struct Blank(usize);
+
+impl Resident for Blank {
+    fn bytes(&self) -> usize {
+        self.0
+    }
+
+    fn footprint(&self) -> usize {
+        self.0.max(BLOCK_BYTES).next_power_of_two()
+    }
+
+    fn in_use(&self) -> bool {
+        false
+    }
+}
+
+/// Serves reads as a [`Store`](crate::Store) and its server would, and counts what they cost.
+pub struct Model {
+    catalog: Catalog<Blank, ()>,
+    folders: Folders,
+    user: UserShare,
+    page_bytes: u64,
+    tally: Tally,
+}
+
+impl Model {
+    /// All of `config.memory_bytes` is the memory tier, however little that is. No directory is
+    /// touched.
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let mut checked = config.clone();
+        checked.memory_bytes = config.memory_bytes.max(crate::config::MIN_MEMORY_BYTES);
+        checked.validate()?;
+        let disks = (0..).zip(&config.disks).map(|(number, disk)| {
+            let geometry = Geometry::plan(disk.volume_bytes(), config.page_bytes as u32)
+                .ok_or_else(|| {
+                    Error::Config("the cache size does not suit the page size".into())
+                })?;
+            let superblock = Superblock { id: VolumeId(number), epoch: 1, geometry };
+            let partitions = (0..geometry.partitions).map(|it| Partition::empty(superblock, it));
+            Ok(DiskLog::new(superblock, partitions.collect()))
+        });
+        let disks = disks.collect::<Result<_, Error>>()?;
+        let tier_bytes = if config.memory_tier { config.memory_bytes as usize } else { 0 };
+        Ok(Self {
+            catalog: Catalog::new(config, &[tier_bytes], disks),
+            folders: Folders::default(),
+            user: UserShare::new(0, 0),
+            page_bytes: config.page_bytes as u64,
+            tally: Tally::default(),
+        })
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.catalog.refusals()
+    }
+
+    /// As [`Store::open`](crate::Store::open).
+    pub fn open(&self, id: FileId, path: &str) -> File {
+        let file = File::new(id, self.folders.label(path));
+        self.catalog.claim(&file);
+        file
+    }
+
+    /// The longest file whose pages can be numbered.
+    pub fn max_file_bytes(&self) -> u64 {
+        self.page_bytes << u32::BITS
+    }
+
+    /// `range` lies within the file, which is at most [`max_file_bytes`](Self::max_file_bytes).
+    pub fn read(&mut self, file: &File, file_bytes: u64, mut range: Range<u64>) {
+        assert!(range.end <= file_bytes && file_bytes <= self.max_file_bytes());
+        while !range.is_empty() {
+            let page = range.start / self.page_bytes;
+            let start = page * self.page_bytes;
+            let end = (start + self.page_bytes).min(file_bytes);
+            let within = (range.start - start) as usize..(range.end.min(end) - start) as usize;
+            self.read_page(file, page as u32, (end - start) as usize, within);
+            range.start = end;
+        }
+    }
+
+    /// A read that goes past the cache.
+    pub fn pass(&mut self, bytes: u64) {
+        self.tally.requested_bytes += bytes;
+        self.tally.origin_bytes += bytes;
+    }
+
+    fn read_page(&mut self, file: &File, page: u32, bytes: usize, range: Range<usize>) {
+        let wanted = range.len() as u64;
+        self.tally.requested_bytes += wanted;
+        match self.catalog.locate(file, page, &range) {
+            Located::Memory { earns_disk, .. } => {
+                self.tally.memory_hit_bytes += wanted;
+                if earns_disk && self.catalog.admits_reused(self.now()) {
+                    self.write(file, page, bytes);
+                }
+            }
+            Located::Disk { disk, handle, .. } => {
+                self.tally.disk_hit_bytes += wanted;
+                let whole = Verified::span_of(&range, bytes).len() == bytes;
+                let queue = self.catalog.queue_after_read(&handle, whole, || self.user.sample());
+                self.catalog.disks[disk]
+                    .partition(handle.address.key.digest())
+                    .release(handle, true);
+                if let Some(queue) = queue {
+                    self.insert_in_memory(file, page, bytes, queue);
+                }
+            }
+            Located::Nowhere(miss) => {
+                let keep = self.catalog.admit(&miss, bytes, self.now());
+                let Some(queue) = Queue::of(keep) else {
+                    self.tally.origin_bytes += wanted;
+                    return;
+                };
+                self.tally.origin_bytes += bytes as u64;
+                self.insert_in_memory(file, page, bytes, queue);
+                if keep == Keep::Disk {
+                    self.write(file, page, bytes);
+                }
+            }
+        }
+    }
+
+    fn insert_in_memory(&self, file: &File, page: u32, bytes: usize, queue: Queue) {
+        self.catalog.insert_in_memory(file, page, Blank(bytes), self.now().as_secs() as u32, queue);
+    }
+
+    fn write(&mut self, file: &File, page: u32, bytes: usize) {
+        let now = self.now();
+        let Some((disk, number)) = self.catalog.enqueue(file, page, bytes, (), now) else { return };
+        let mut partition = self.catalog.disks[disk].partitions[number].lock();
+        while let Some((ticket, command)) = partition.poll(now) {
+            self.catalog.charge(&command, now);
+            self.tally.disk_written_bytes += command.written_bytes();
+            if let Command::Copy { to, .. } = command {
+                self.tally.copied_bytes += u64::from(to.bytes);
+            }
+            partition.complete(ticket, true);
+        }
+    }
+
+    fn now(&self) -> Duration {
+        CLOCK(self.tally.requested_bytes)
+    }
+}

@@ -1,0 +1,310 @@
+use std::ops::Range;
+use std::time::Duration;
+
+use super::append::Appender;
+use super::command::{Command, Task, Ticket};
+use super::fills::FillQueue;
+use super::ghost::GhostCache;
+use super::index::Index;
+use super::reclaim::{Pinned, Reclaimer};
+use super::recover::RegionScan;
+use super::region::{EntryId, MAX_HITS, State};
+use super::scrub::{ScrubId, Scrubber};
+use super::summaries::{FlushId, Summaries};
+use crate::format::{EntryAddress, Record, Stamp, Superblock};
+use crate::{File, FileId, Label, PageKey};
+
+/// Keeps a page's region from being reused, until [`Partition::release`].
+#[must_use]
+pub struct ReadHandle {
+    pub address: EntryAddress,
+    pub hits: u8,
+    entry: EntryId,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub pages: u64,
+    pub bytes: u64,
+    pub index_bytes: u64,
+    /// Reads and writes that hold a region.
+    pub pins: u64,
+}
+
+pub struct Partition<F> {
+    index: Index,
+    fills: FillQueue<F>,
+    appender: Appender,
+    reclaimer: Reclaimer,
+    summaries: Summaries,
+    scrubber: Scrubber,
+    /// Kept here because its clocks run with this log.
+    pub(crate) ghost: GhostCache,
+}
+
+impl<F> Partition<F> {
+    pub fn empty(volume: Superblock, number: u32) -> Self {
+        let mut partition = Self::recover(volume, number, Vec::new());
+        partition.reclaimer.free.extend((0..volume.geometry.regions).rev());
+        partition
+    }
+
+    /// Takes one finished scan for each region.
+    pub fn recover(volume: Superblock, number: u32, mut scans: Vec<RegionScan>) -> Self {
+        let mut index = Index::new(volume, number);
+        let (mut reclaimer, mut ghost) = (Reclaimer::default(), GhostCache::default());
+        let mut next_stamp = Stamp::first_of(volume.epoch);
+        // Oldest first, so that a later copy, label or version wins.
+        scans.sort_by_cached_key(|scan| (scan.stamp(), scan.region));
+        for scan in scans {
+            match scan.stamp() {
+                Some(stamp) => {
+                    next_stamp = next_stamp.max(Stamp(stamp.0.saturating_add(1)));
+                    reclaimer.sealed.push_back(scan.region);
+                    scan.adopt(&mut index, stamp);
+                }
+                None if scan.used => {
+                    let region = &mut index.regions[scan.region as usize];
+                    region.summary_starts = vec![0; RegionScan::FIRST_READ_BLOCKS];
+                    reclaimer.erase(&mut index, &mut ghost, scan.region);
+                }
+                None => reclaimer.free.push(scan.region),
+            }
+        }
+        reclaimer.free.reverse();
+        index.shrink_to_fit();
+        let (fills, appender) = (FillQueue::new(), Appender::new(next_stamp));
+        let (summaries, scrubber) = Default::default();
+        Self { index, fills, appender, reclaimer, summaries, scrubber, ghost }
+    }
+
+    /// `new_use` counts a hit.
+    pub fn lookup(&mut self, key: PageKey, new_use: bool) -> Option<ReadHandle> {
+        let entry = self.live(key)?;
+        let hits = self.count_hit(entry, new_use);
+        self.index.regions[entry.region() as usize].readers += 1;
+        Some(ReadHandle { address: self.index.address(entry, key), hits, entry })
+    }
+
+    /// A page that was not `intact` is forgotten.
+    pub fn release(&mut self, handle: ReadHandle, intact: bool) {
+        if !intact {
+            self.index.kill(handle.entry);
+        }
+        self.index.regions[handle.entry.region() as usize].readers -= 1;
+    }
+
+    /// Counts a use that memory served. False if the page is neither here nor on its way.
+    pub fn touch(&mut self, key: PageKey) -> bool {
+        let entry = self.index.find(key).map(|entry| self.count_hit(entry, true));
+        entry.is_some() || self.fills.contains(key)
+    }
+
+    pub fn contains(&self, key: PageKey) -> bool {
+        self.live(key).is_some()
+    }
+
+    /// Whether this very entry is live. A dead one may be zeroed under its last reader.
+    pub fn holds(&self, address: &EntryAddress) -> bool {
+        self.live(address.key)
+            .is_some_and(|entry| self.index.address(entry, address.key) == *address)
+    }
+
+    /// Whether a write would take space that no live page needs.
+    pub fn has_room(&self) -> bool {
+        self.reclaimer.free.len() > 1
+            || self.index.dead_blocks >= 2 * u64::from(self.index.volume.geometry.region_blocks())
+    }
+
+    /// False, and the fill is dropped, if the page is here or on its way.
+    pub fn insert(&mut self, file: &File, page: u32, bytes: u32, fill: F) -> bool {
+        assert!(
+            (1..=self.index.volume.geometry.page_bytes).contains(&bytes),
+            "a page of {bytes} bytes"
+        );
+        self.index.find(file.key(page)).is_none() && self.fills.push(file, page, bytes, fill)
+    }
+
+    /// `file` is what its label names now: another version there dies, and its own pages under
+    /// another label move.
+    pub fn claim(&mut self, file: &File) {
+        self.index.claim(file);
+        self.fills.claim(file);
+    }
+
+    /// The Unix second when this partition's first page of the file was written.
+    pub fn cached_at(&self, id: FileId) -> Option<u32> {
+        self.index.cached_at(id)
+    }
+
+    /// As [`Self::cached_at`], if the file's label has this path.
+    pub fn cached_under(&self, id: FileId, path_hash: u64) -> Option<u32> {
+        self.index.cached_under(id, path_hash)
+    }
+
+    /// What the version's pages here, or on their way, are filed under.
+    pub fn label_of(&self, id: FileId) -> Option<Label> {
+        self.index.label_of(id).or_else(|| self.fills.label_of(id)).cloned()
+    }
+
+    pub fn drop_version(&mut self, id: FileId) {
+        self.fills.remove(|queued| queued.id == id);
+        self.index.kill_version(id);
+    }
+
+    /// Gives each file's label, the Unix second when it was cached, and its bytes here.
+    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
+        self.index.visit_files(visit);
+    }
+
+    /// Drops the file under `label` if it was cached before this Unix second.
+    pub fn expire(&mut self, label: &Label, cached_before: u32) {
+        self.index.kill_labelled(label, |_, cached_at| cached_at < cached_before);
+    }
+
+    /// Drops the files that `selects` picks by id, label and the Unix second when they were cached,
+    /// which is `u32::MAX` for those still queued. Returns their bytes on disk.
+    pub fn evict(&mut self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
+        self.fills.remove(|queued| selects(queued.id, &queued.label, u32::MAX));
+        let before = self.index.live_bytes;
+        self.index.kill_files(selects);
+        before - self.index.live_bytes
+    }
+
+    /// Returns how many fills were dropped.
+    pub fn abandon_queue(&mut self) -> usize {
+        self.fills.abandon()
+    }
+
+    pub fn set_pinned(&mut self, pinned: Option<Pinned>) {
+        self.reclaimer.pinned = pinned;
+    }
+
+    /// Asks that every insert and change so far be on disk. See [`flushed`](Self::flushed).
+    pub fn request_flush(&mut self) -> FlushId {
+        self.summaries.request_flush(self.fills.next_number)
+    }
+
+    /// The last flush that is complete. Check it after [`poll`](Self::poll).
+    pub fn flushed(&self) -> FlushId {
+        self.summaries.done
+    }
+
+    /// Asks that every entry that is dead by now be zeroed. See [`scrubbed`](Self::scrubbed).
+    pub fn request_scrub(&mut self) -> ScrubId {
+        self.scrubber.request()
+    }
+
+    /// The last scrub that is complete. Check it after [`poll`](Self::poll).
+    pub fn scrubbed(&self) -> ScrubId {
+        self.scrubber.done
+    }
+
+    /// Spares later scrubs the regions whose bytes, by `is_blank`, were never written.
+    pub fn note_blank(&mut self, is_blank: impl Fn(Range<u64>) -> bool) {
+        for number in 0..self.index.volume.geometry.regions {
+            let bytes = self.index.offset(number, 0)..self.index.offset(number + 1, 0);
+            self.index.regions[number as usize].clean = is_blank(bytes);
+        }
+    }
+
+    /// The next thing to do. `now` is the time since the Unix epoch, and never goes back.
+    pub fn poll(&mut self, now: Duration) -> Option<(Ticket, Command<F>)> {
+        self.reclaimer.free_erased_regions(&mut self.index, &self.summaries);
+        let next = self.scrubber.poll(&mut self.index, &self.summaries);
+        let next = next.or_else(|| self.next_summaries(now)).or_else(|| self.next_append(now));
+        // Reclaim may have just finished, and left a summary to erase.
+        let (task, command) = next.or_else(|| self.next_summaries(now))?;
+        Some((Ticket(task), command))
+    }
+
+    /// The disk must have finished with the command, or take no other until it has.
+    pub fn complete(&mut self, ticket: Ticket, succeeded: bool) {
+        match ticket.0 {
+            Task::Write { entry, fill_number } => {
+                self.fills.complete(fill_number);
+                self.index.regions[entry.region() as usize].writers -= 1;
+                if succeeded && self.index.entry(entry).state == State::Writing {
+                    self.index.publish(entry);
+                } else {
+                    self.index.kill(entry);
+                }
+            }
+            Task::Copy { from, to } => {
+                self.reclaimer.complete_copy(&mut self.index, from, to, succeeded)
+            }
+            Task::Summaries => self.summaries.complete(&mut self.index, succeeded),
+            Task::Scrub => self.scrubber.complete(&mut self.index, succeeded),
+        }
+    }
+
+    pub fn awaits_readers(&self) -> bool {
+        !self.reclaimer.erasing.is_empty()
+    }
+
+    /// Every page, in the order of the disk.
+    pub fn pages(&self) -> impl Iterator<Item = (EntryAddress, Record)> {
+        let regions = 0..self.index.volume.geometry.regions;
+        regions.flat_map(|region| self.index.live_in(region)).map(|entry| {
+            let record = self.index.record(entry);
+            (self.index.address(entry, record.file.key(record.page)), record)
+        })
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage {
+            pages: self.index.live_pages,
+            bytes: self.index.live_bytes,
+            index_bytes: self.index.heap_bytes() as u64,
+            pins: self.index.regions.iter().map(|it| u64::from(it.readers + it.writers)).sum(),
+        }
+    }
+
+    fn next_summaries(&mut self, now: Duration) -> Option<(Task, Command<F>)> {
+        let awaited = self.reclaimer.erasing.iter().copied().chain(self.scrubber.region());
+        self.summaries.poll(&mut self.index, self.fills.oldest_unfinished(), awaited, now)
+    }
+
+    /// Copies go first: their room is the region that was opened when their reclaim began.
+    fn next_append(&mut self, now: Duration) -> Option<(Task, Command<F>)> {
+        let Self { index, fills, appender, reclaimer, scrubber, ghost, .. } = self;
+        loop {
+            if appender.region().is_some_and(|open| scrubber.region() == Some(open)) {
+                return None;
+            }
+            if appender.region().is_some() || fills.front().is_some() {
+                reclaimer.start_if_needed(index, ghost);
+            }
+            if let Some(copy) = reclaimer.next_copy(index, ghost, appender) {
+                return Some(copy);
+            }
+            let next = fills.front()?;
+            let cached_at = now.as_secs() as u32;
+            let (file, page, bytes) = (next.file.clone(), next.page, next.bytes);
+            let record = Record { file, cached_at, page, bytes, block: 0 };
+            let Some(entry) = appender.reserve(index, ghost, record) else {
+                let number = reclaimer.free.pop_if(|next| scrubber.region() != Some(*next))?;
+                reclaimer.sealed.extend(appender.open(index, number));
+                continue;
+            };
+            let next = fills.start()?;
+            index.add(entry, &next.file, cached_at);
+            let to = index.address(entry, next.file.key(page));
+            let task = Task::Write { entry, fill_number: next.number };
+            return Some((task, Command::Write { to, fill: next.fill }));
+        }
+    }
+
+    fn live(&self, key: PageKey) -> Option<EntryId> {
+        self.index.find(key).filter(|&entry| self.index.entry(entry).state == State::Live)
+    }
+
+    fn count_hit(&mut self, entry: EntryId, new_use: bool) -> u8 {
+        if new_use {
+            self.ghost.count_use(self.index.entry(entry).bytes.into());
+        }
+        let hits = &mut self.index.entry_mut(entry).hits;
+        *hits = (*hits + u8::from(new_use)).min(MAX_HITS);
+        *hits
+    }
+}

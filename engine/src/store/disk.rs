@@ -1,0 +1,157 @@
+//! One disk in service: its volume joined to its logs, and waiting until the two agree.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::fill::Fill;
+use super::stats::{Counters, DiskStats, Stats};
+use crate::Error;
+use crate::cache::DiskLog;
+use crate::format::{EntryAddress, Purges};
+use crate::io::Backend;
+use crate::log::Partition;
+use crate::volume::{Mounted, ReadFailure, Volume};
+
+pub(super) struct Disk {
+    pub volume: Volume,
+    pub log: Arc<DiskLog<Fill>>,
+    /// One for each partition.
+    pub writers: Vec<WriterLink>,
+    /// What the volume's purge table holds. Locked while it is brought up to date.
+    purges: tokio::sync::Mutex<Purges>,
+    slack_is_clean: AtomicBool,
+}
+
+/// How any core reaches the task that writes a partition.
+#[derive(Default)]
+pub(super) struct WriterLink {
+    pub wake: Notify,
+    /// A flush or a scrub is complete.
+    pub progress: Notify,
+}
+
+impl Disk {
+    pub async fn start(volume: Volume, mounted: Mounted<Fill>, backend: &dyn Backend) -> Self {
+        let Mounted { superblock, mut partitions, purges } = mounted;
+        partitions.iter_mut().for_each(|it| it.note_blank(|at| volume.device.is_hole(at)));
+        let slack_is_clean = volume.device.is_hole(superblock.geometry.slack()).into();
+        if let Err(error) = volume.write_superblocks(backend, &superblock).await {
+            volume.health.take_offline(&format!("its superblock cannot be written: {error}"));
+        }
+        let writers = partitions.iter().map(|_| WriterLink::default()).collect();
+        let log = DiskLog::new(superblock, partitions);
+        log.set_online(!volume.health.is_offline());
+        Self { volume, log, writers, purges: purges.into(), slack_is_clean }
+    }
+
+    /// False if the disk is offline.
+    pub async fn flush(&self) -> bool {
+        self.await_writers(Partition::request_flush, Partition::flushed).await
+    }
+
+    /// Brings the disk up to date with `all` purges so far: rewrites the summaries, zeroes all dead
+    /// space and syncs, so that the pages are gone whatever happens next.
+    pub async fn record_purges(
+        &self,
+        backend: &dyn Backend,
+        all: &Mutex<Purges>,
+    ) -> Result<(), Error> {
+        let Volume { health, device, .. } = &self.volume;
+        let record = async {
+            let mut recorded = self.purges.lock().await;
+            let wanted = all.lock().clone();
+            if *recorded != wanted && self.flush().await && self.scrub(backend).await {
+                match self.volume.write_purges(backend, self.log.superblock.id, &wanted).await {
+                    Ok(()) => recorded.clone_from(&wanted),
+                    Err(error) => health.take_offline(&format!("a purge failed: {error}")),
+                }
+            }
+            *recorded == wanted
+        };
+        if health.unless_offline(record).await == Some(true) {
+            return Ok(());
+        }
+        let problem = health.problem().unwrap_or_default();
+        Err(Error::DiskOffline { name: device.name.clone(), problem })
+    }
+
+    pub fn count_failure(&self, counters: &Counters, address: &EntryAddress, failure: ReadFailure) {
+        // A purge zeroes dead entries without waiting for their readers.
+        let holds = || self.log.partition(address.key.digest()).holds(address);
+        match failure {
+            ReadFailure::Late => _ = counters.late_reads.fetch_add(1, Relaxed),
+            // The disk's health has counted it.
+            ReadFailure::Device => {}
+            ReadFailure::Checksum if !holds() => {}
+            ReadFailure::Checksum => {
+                let count = counters.checksum_failures.fetch_add(1, Relaxed) + 1;
+                // A ruined disk must not flood the log.
+                if count.is_power_of_two() {
+                    tracing::warn!(
+                        "checksum failure {count}: the page at byte {} of {:?} is dropped",
+                        address.offset,
+                        self.volume.device.name,
+                    );
+                }
+            }
+        }
+    }
+
+    pub fn add_to(&self, stats: &mut Stats) {
+        let volume = &self.volume;
+        let mut own = DiskStats {
+            name: volume.device.name.clone(),
+            id: Some(self.log.superblock.id),
+            problem: volume.health.problem(),
+            direct_io: volume.device.direct_io,
+            capacity_bytes: self.log.capacity_bytes(),
+            written_bytes: volume.written_bytes.load(Relaxed),
+            errors: volume.health.errors(),
+            ..DiskStats::default()
+        };
+        for usage in self.log.partitions.iter().map(|partition| partition.lock().usage()) {
+            own.used_bytes += usage.bytes;
+            own.pages += usage.pages;
+            own.pins += usage.pins;
+            stats.index_bytes += usage.index_bytes;
+        }
+        stats.buffer_bytes += volume.own_memory_in_use() as u64;
+        stats.disks.push(own);
+    }
+
+    /// False if the disk is offline.
+    async fn scrub(&self, backend: &dyn Backend) -> bool {
+        if !self.slack_is_clean.load(Relaxed) {
+            let slack = self.log.superblock.geometry.slack();
+            if let Err(error) = self.volume.zero(backend, &[slack]).await {
+                self.volume.health.take_offline(&format!("a purge failed: {error}"));
+                return false;
+            }
+            self.slack_is_clean.store(true, Relaxed);
+        }
+        self.await_writers(Partition::request_scrub, Partition::scrubbed).await
+    }
+
+    /// Makes a request of each partition, and waits until it is `done` or the disk is offline.
+    async fn await_writers<Id: Ord>(
+        &self,
+        request: fn(&mut Partition<Fill>) -> Id,
+        done: fn(&Partition<Fill>) -> Id,
+    ) -> bool {
+        let partitions = self.writers.iter().zip(&self.log.partitions);
+        let requests = join_all(partitions.map(async |(link, partition)| {
+            let wanted = request(&mut partition.lock());
+            link.wake.notify_one();
+            let mut progress = link.progress.notified();
+            while done(&partition.lock()) < wanted {
+                progress.await;
+                progress = link.progress.notified();
+            }
+        }));
+        self.volume.health.unless_offline(requests).await.is_some()
+    }
+}
