@@ -6,7 +6,7 @@ use anyhow::Result;
 use ringcache_auth::CredentialArgs;
 use ringcache_client::{Client, Member, Options, Servers};
 
-use crate::nodes::Remembered;
+use crate::nodes::CachedServers;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -26,6 +26,16 @@ pub struct ClientArgs {
     direct: bool,
     #[command(flatten)]
     pub proof: CredentialArgs,
+}
+
+/// Of a command that asks a server and prints one object.
+#[derive(clap::Args)]
+pub struct QueryArgs {
+    /// Print a JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub client: ClientArgs,
 }
 
 impl ClientArgs {
@@ -53,12 +63,12 @@ impl ClientArgs {
 
     pub async fn connect_with(&self, options: Options) -> Result<Client> {
         let outcome = Client::connect_with(self.server.clone(), options.clone()).await;
-        let Some(remembered) = Remembered::under(&self.server) else { return Ok(outcome?) };
-        Ok(match (outcome, remembered.servers()) {
+        let Some(cached) = CachedServers::under(&self.server) else { return Ok(outcome?) };
+        Ok(match (outcome, cached.servers()) {
             (Err(error), Some(servers)) => {
                 Client::connect_with(servers, options).await.or(Err(error))?
             }
-            (outcome, _) => outcome.inspect(|client| remembered.keep(client))?,
+            (outcome, _) => outcome.inspect(|client| cached.keep(client))?,
         })
     }
 

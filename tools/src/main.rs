@@ -1,36 +1,27 @@
-//! The `ringcache` command: a module for each subcommand.
+//! The `ringcache` command. The subcommands are in `commands`; beside it is what they share.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `connect`, `nodes` | Connection flags; asking every node of a cluster |
+//! | `walk`, `rules` | Listing a tree; loading a rule set |
+//! | `output`, `progress`, `exit` | Results and logs; progress bars; exit statuses |
 
-mod advise;
-mod bench;
-mod cat;
-mod completions;
+mod commands;
 mod connect;
 mod demo;
 mod doctor;
-mod drain;
 mod exit;
-mod ls;
-mod mount;
 mod nodes;
 mod output;
 mod progress;
-mod purge;
-mod replay;
 mod rules;
 mod serve;
-mod stat;
-mod status;
 mod tail;
-mod token;
-mod top;
-mod verify;
 mod walk;
-mod warm;
-mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// An NVMe read cache for HDFS
 #[derive(Parser)]
@@ -41,45 +32,45 @@ enum Command {
     /// Serve some files, read them cold, warm and after a restart, and report
     Demo(demo::Args),
     /// Write a file's bytes to standard output
-    Cat(cat::Args),
+    Cat(commands::cat::Args),
     /// List a directory
-    Ls(ls::Args),
+    Ls(commands::ls::Args),
     /// Describe a file or a directory
-    Stat(stat::Args),
+    Stat(commands::stat::Args),
     /// Describe a cache node, or its cluster
-    Status(status::Args),
+    Status(connect::QueryArgs),
     /// Watch a cache node's traffic, disks and tables
-    Top(top::Args),
+    Top(commands::top::Args),
     /// Check the host, disks, origins and configuration that `serve` would use, and give fixes
     Doctor(Box<doctor::Args>),
     /// Load a file or a tree onto the cache's disks
-    Warm(warm::Args),
+    Warm(commands::warm::Args),
     /// Drop a file or a tree from the cache
-    Purge(purge::Args),
+    Purge(commands::purge::Args),
     /// Take a node out of its cluster, once the others have loaded what it holds
-    Drain(drain::Args),
+    Drain(commands::drain::Args),
     /// Show the origin as a read-only file system, until a signal unmounts it
-    Mount(mount::Args),
+    Mount(commands::mount::Args),
     /// Check, explain, store and show rule sets
     #[command(subcommand)]
-    Rules(rules::Command),
+    Rules(commands::rules::Command),
     /// Rank tables and write a rule set, from a running node or an HDFS audit log
-    Advise(advise::Args),
+    Advise(commands::advise::Args),
     /// Follow HDFS edit logs, and tell servers and other watchers what changed
     Tail(tail::Args),
     /// Print the changes under some paths as JSON lines
-    Watch(watch::Args),
+    Watch(commands::watch::Args),
     /// Make a token or an S3 key for a user, add it to a credentials file, and print it; or revoke one
-    Token(token::Args),
+    Token(commands::token::Args),
     /// Play a trace through the cache's policy, with no disk and no origin
-    Replay(replay::Args),
+    Replay(commands::replay::Args),
     /// Check every page of a stopped cache directory, and report what is in it
-    Verify(verify::Args),
+    Verify(commands::verify::Args),
     /// Measure a disk or a running node
     #[command(subcommand)]
-    Bench(bench::Command),
+    Bench(commands::bench::Command),
     /// Print a script that completes these commands in a shell
-    Completions(completions::Args),
+    Completions(commands::completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -93,24 +84,24 @@ fn main() -> ExitCode {
     exit::report(match command {
         Command::Serve(args) => serve::run(*args),
         Command::Demo(args) => demo::run(args),
-        Command::Cat(args) => cat::run(args),
-        Command::Ls(args) => ls::run(args),
-        Command::Stat(args) => stat::run(args),
-        Command::Status(args) => status::run(args),
-        Command::Top(args) => top::run(args),
+        Command::Cat(args) => commands::cat::run(args),
+        Command::Ls(args) => commands::ls::run(args),
+        Command::Stat(args) => commands::stat::run(args),
+        Command::Status(args) => commands::status::run(args),
+        Command::Top(args) => commands::top::run(args),
         Command::Doctor(args) => doctor::run(*args),
-        Command::Warm(args) => warm::run(args),
-        Command::Purge(args) => purge::run(args),
-        Command::Mount(args) => mount::run(args),
-        Command::Drain(args) => drain::run(args),
-        Command::Rules(command) => rules::run(command),
-        Command::Advise(args) => advise::run(args),
+        Command::Warm(args) => commands::warm::run(args),
+        Command::Purge(args) => commands::purge::run(args),
+        Command::Mount(args) => commands::mount::run(args),
+        Command::Drain(args) => commands::drain::run(args),
+        Command::Rules(command) => commands::rules::run(command),
+        Command::Advise(args) => commands::advise::run(args),
         Command::Tail(args) => tail::run(args),
-        Command::Watch(args) => watch::run(args),
-        Command::Token(args) => token::run(args),
-        Command::Replay(args) => replay::run(args),
-        Command::Verify(args) => verify::run(args),
-        Command::Bench(command) => bench::run(command),
-        Command::Completions(args) => completions::run(args),
+        Command::Watch(args) => commands::watch::run(args),
+        Command::Token(args) => commands::token::run(args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Verify(args) => commands::verify::run(args),
+        Command::Bench(command) => commands::bench::run(command),
+        Command::Completions(args) => commands::completions::run(args, Command::command()),
     })
 }

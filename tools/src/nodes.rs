@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::exit::complain;
 
-const REMEMBERED_ADDRESSES: usize = 8;
+const MAX_CACHED_ADDRESSES: usize = 8;
 
 /// Who answered and who did not. A single server counts as a cluster of one.
 pub struct Answers<T> {
@@ -48,9 +48,9 @@ where
 }
 
 /// The servers last found under a `zk://` address, so that commands outlast ZooKeeper.
-pub struct Remembered(PathBuf);
+pub struct CachedServers(PathBuf);
 
-impl Remembered {
+impl CachedServers {
     pub fn under(servers: &Servers) -> Option<Self> {
         let address = Some(servers.to_string()).filter(|text| text.starts_with("zk://"))?;
         let cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
@@ -68,7 +68,7 @@ impl Remembered {
         let Some(ring) = client.ring() else { return };
         let up = ring.view().members.iter().filter(|member| member.up);
         let addresses: Vec<_> =
-            up.map(|it| it.address.as_str()).take(REMEMBERED_ADDRESSES).collect();
+            up.map(|it| it.address.as_str()).take(MAX_CACHED_ADDRESSES).collect();
         let text = addresses.join(",");
         if fs::read_to_string(&self.0).ok().as_ref() != Some(&text) {
             // A command must not fail for want of a home directory.

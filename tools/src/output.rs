@@ -6,6 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use ringcache_client::{Entry, Source, Sources};
+use ringcache_protocol::status::Memory;
 use ringcache_server::LogFormat;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
@@ -83,8 +84,7 @@ pub fn shares(sources: Sources) -> String {
 
 /// As in `drwxr-xr-x`.
 pub fn permissions(entry: &Entry) -> String {
-    let allowed =
-        |(place, letter)| if entry.mode & (0o400u16 >> place) == 0 { '-' } else { letter };
+    let allowed = |(bit, letter)| if entry.mode & (0o400u16 >> bit) == 0 { '-' } else { letter };
     let kind = if entry.is_directory { 'd' } else { '-' };
     [kind].into_iter().chain("rwxrwxrwx".char_indices().map(allowed)).collect()
 }
@@ -100,4 +100,10 @@ pub fn entry_json(entry: &Entry) -> serde_json::Value {
         "group": entry.group,
         "file_id": entry.file_id,
     })
+}
+
+pub fn memory(memory: &Memory) -> String {
+    let [used, arena, cached, index] =
+        [memory.used_bytes, memory.arena_bytes, memory.cached_bytes, memory.index_bytes].map(size);
+    format!("{used} of {arena}, cached pages: {cached}, index: {index}")
 }

@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
             _ => error.into(),
         })?;
         tokio::select! {
-            () = tailer.serve_behind(listener, authenticator.clone()) => {}
+            () = tailer.serve(listener, authenticator.clone()) => {}
             waited = announce_and_wait(&addresses) => waited?,
         }
         authenticator.finish();

@@ -63,3 +63,39 @@ pub(crate) fn put(out: &mut BytesMut, kind: u16, id: RequestId, body: impl FnOnc
     let body_bytes = (out.len() - start - HEADER_BYTES) as u32;
     Header { body_bytes, kind, id }.encode(&mut &mut out[start..]);
 }
+
+/// An enum of whole frames, each variant with its kind number and at most one body.
+macro_rules! messages {
+    ($(#[$meta:meta])* pub enum $name:ident {
+        $($(#[$variant_meta:meta])* $variant:ident $(($body:ident: $kind:ty))? = $number:literal,)*
+    }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_meta])* $variant $(($kind))?,)*
+        }
+
+        impl $name {
+            /// Appends the whole frame, header included.
+            pub fn encode(&self, id: $crate::RequestId, out: &mut bytes::BytesMut) {
+                match self {
+                    $(Self::$variant $(($body))? => $crate::frame::put(out, $number, id, |_out| {
+                        $($crate::wire::Wire::put($body, _out);)?
+                    }),)*
+                }
+            }
+
+            /// Bytes after the last known field are ignored: later releases append fields.
+            pub fn decode(kind: u16, mut body: bytes::Bytes) -> Result<Self, $crate::DecodeError> {
+                Ok(match kind {
+                    $($number => Self::$variant
+                        $((<$kind as $crate::wire::Wire>::take(&mut body)?))?,)*
+                    _ => return Err($crate::DecodeError::UnknownKind(kind)),
+                })
+            }
+        }
+    };
+}
+
+pub(crate) use messages;

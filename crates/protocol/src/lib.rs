@@ -7,6 +7,7 @@
 
 pub mod cluster;
 mod failure;
+mod file;
 mod frame;
 mod reply;
 mod request;
@@ -16,14 +17,13 @@ mod watch;
 mod wire;
 
 pub use failure::{Code, Failure};
+pub use file::{ByteRange, Handle, Target, VersionId};
 pub use frame::{HEADER_BYTES, Header, RequestId};
 pub use reply::{
     DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply,
     ServerInfo, Source, Warmed, Welcome,
 };
-pub use request::{
-    ByteRange, Fallbacks, Handle, Hello, List, Open, Read, Report, Request, Target, VersionId,
-};
+pub use request::{Fallbacks, Hello, List, Open, Read, Report, Request};
 pub use rules::{Advise, Bypass, FEATURE_RULES, GetPrefixes, Prefixes};
 pub use watch::{
     DEFAULT_TAILER_ADDRESS, Event, EventKind, Events, FEATURE_WATCH, Poll, Resync, TxId, Watch,

@@ -1,6 +1,7 @@
 use bytes::{Bytes, BytesMut};
 
-use crate::wire::{Wire, messages, numbered, records};
+use crate::frame::messages;
+use crate::wire::{Wire, numbered, records};
 use crate::{DecodeError, Failure, Handle, Header, RequestId, VersionId};
 
 messages! {

@@ -1,6 +1,8 @@
 use bytes::Bytes;
 
-use crate::wire::{messages, newtypes, records};
+use crate::frame::messages;
+use crate::wire::records;
+use crate::{ByteRange, Handle, Target, VersionId};
 
 messages! {
     pub enum Request {
@@ -32,13 +34,6 @@ messages! {
     }
 }
 
-newtypes! {
-    /// An open file, bound to one version and to its connection.
-    pub struct Handle(pub u64);
-
-    pub struct VersionId(pub [u8; 16]);
-}
-
 records! {
     pub struct Hello {
         pub magic: [u8; 8],
@@ -49,23 +44,11 @@ records! {
         pub credentials: Bytes,
     }
 
-    pub struct Target {
-        pub user: String,
-        /// Absolute under the first origin, or a full URI. Literal text, not percent-encoded.
-        pub path: String,
-    }
-
     pub struct Open {
         pub target: Target,
         pub flags: u32,
         /// Fail with `FileChanged` unless the file still has this version.
         pub version: Option<VersionId>,
-    }
-
-    #[derive(Copy)]
-    pub struct ByteRange {
-        pub offset: u64,
-        pub length: u64,
     }
 
     pub struct Read {

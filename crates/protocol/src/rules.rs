@@ -14,7 +14,7 @@ records! {
         pub known_tag: u64,
     }
 
-    /// The longest prefix decides. A path under none is for the server to judge.
+    /// The longest prefix decides. A path under none is for the server to decide.
     #[derive(Default)]
     pub struct Prefixes {
         /// If it is the known tag, the client's lists still hold and these are empty.

@@ -3,20 +3,16 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `feed`, `backlog` | Reading one nameservice's log; its recent events, which all watchers share |
-//! | `survey` | Which NameNode is active, and proof of how far the log has got |
-//! | `origins`, `filter` | What a prefix names; which events concern a watcher |
-//! | `cursor` | One watcher's way through a feed |
-//! | `greeting`, `session`, `tailer` | Who may watch; a connection; starting and accepting |
+//! | `tailer`, `limits` | Starting, and accepting watchers; what bounds them |
+//! | `session` | One watcher's connection: its handshake, its prefixes and its cursor |
+//! | `origins` | Which feed and path a prefix names |
+//! | `feed` | One nameservice's log: recent events, and probes that prove how far it has got |
 
-mod backlog;
-mod cursor;
 mod feed;
-mod filter;
-mod greeting;
+mod limits;
 mod origins;
 mod session;
-mod survey;
 mod tailer;
 
-pub use tailer::{Limits, Tailer};
+pub use limits::Limits;
+pub use tailer::Tailer;

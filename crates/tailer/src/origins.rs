@@ -14,7 +14,7 @@ pub(crate) struct Origins {
     feeds: Vec<Arc<Feed>>,
 }
 
-/// A place in a nameservice.
+/// A path in a nameservice.
 pub(crate) struct Located {
     pub feed: Arc<Feed>,
     /// Absolute in HDFS.

@@ -9,38 +9,12 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use crate::Limits;
 use crate::origins::Origins;
 use crate::session::{self, Session};
 
 /// Lets an error such as a lack of descriptors pass.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// Start from the default and set fields.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Limits {
-    /// The pause between reads of a log that had nothing more.
-    pub poll_interval: Duration,
-    /// Memory for recent events, over all nameservices.
-    pub backlog_bytes: usize,
-    /// A watcher behind the backlog is served from the NameNode, up to this many transactions back.
-    pub catch_up_transactions: u64,
-    pub watchers: usize,
-    /// Watched prefixes and the directories above them, over all watchers.
-    pub watched_paths: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            poll_interval: Duration::from_millis(50),
-            backlog_bytes: 64 << 20,
-            catch_up_transactions: 1_000_000,
-            watchers: 1024,
-            watched_paths: 4_000_000,
-        }
-    }
-}
 
 /// Stops when it is dropped.
 pub struct Tailer {
@@ -54,23 +28,18 @@ impl Tailer {
     pub async fn start(logs: Vec<Arc<dyn EditLog>>, limits: Limits) -> Result<Self, Error> {
         describe_metrics();
         let origins = Arc::new(Origins::new(logs, limits));
-        futures::future::try_join_all(origins.feeds().map(|feed| feed.first_survey())).await?;
+        futures::future::try_join_all(origins.feeds().map(|feed| feed.first_probe())).await?;
         let mut tasks = JoinSet::new();
         for feed in origins.feeds() {
-            tasks.spawn(feed.clone().survey_forever());
+            tasks.spawn(feed.clone().probe_forever());
             tasks.spawn(feed.clone().follow());
         }
         Ok(Self { origins, limits, tasks })
     }
 
-    /// Serves root and this process's user, for ever.
-    pub async fn serve(self, listener: TcpListener) {
-        self.serve_behind(listener, Arc::default()).await;
-    }
-
     /// Serves, for ever, the watchers whom the authenticator knows as admins.
-    pub async fn serve_behind(mut self, listener: TcpListener, authenticator: Arc<Authenticator>) {
-        let path_room = Arc::new(Semaphore::new(self.limits.watched_paths));
+    pub async fn serve(mut self, listener: TcpListener, authenticator: Arc<Authenticator>) {
+        let path_permits = Arc::new(Semaphore::new(self.limits.watched_paths));
         let mut sessions = JoinSet::new();
         loop {
             gauge!("ringcache_tailer_watchers").set(sessions.len() as f64);
@@ -83,11 +52,11 @@ impl Tailer {
             match accepted {
                 Ok((socket, _)) if sessions.len() >= self.limits.watchers => {
                     if !authenticator.encrypts() {
-                        session::turn_away(socket, self.limits.watchers);
+                        session::reject(socket, self.limits.watchers);
                     }
                 }
                 Ok((socket, _)) => {
-                    let session = Session::new(self.origins.clone(), path_room.clone());
+                    let session = Session::new(self.origins.clone(), path_permits.clone());
                     sessions.spawn(session.run(
                         socket,
                         authenticator.clone(),

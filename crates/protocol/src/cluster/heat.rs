@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{Load, Position};
+use super::Position;
+use crate::wire::records;
 
 /// A scan is not worth a second copy, however fast it is: a hot stripe is read many times over.
 const MIN_REREADS: f64 = 4.0;
@@ -12,7 +13,16 @@ const MIN_HOT_BYTES: f64 = (64 << 20) as f64;
 const MIN_HOT_SHARE: f64 = 0.02;
 const FORGOTTEN_BYTES: f64 = (256 << 10) as f64;
 /// The time in which a read's weight falls to 1/e.
-const MEMORY: Duration = Duration::from_secs(10);
+const DECAY_TIME: Duration = Duration::from_secs(10);
+
+records! {
+    #[derive(Default)]
+    pub struct Load {
+        pub bytes_per_second: u64,
+        /// The stripes that are worth reading from their replicas too.
+        pub hot: Vec<Position>,
+    }
+}
 
 /// A node's recent reads.
 #[derive(Debug, Default)]
@@ -37,7 +47,7 @@ impl Heat {
 
     /// Lets time pass, and says how things stand.
     pub fn advance(&mut self, elapsed: Duration) -> Load {
-        let kept = (-elapsed.div_duration_f64(MEMORY)).exp();
+        let kept = (-elapsed.div_duration_f64(DECAY_TIME)).exp();
         self.bytes *= kept;
         self.stripes.retain(|_, stripe| {
             stripe.read_bytes *= kept;
@@ -46,7 +56,7 @@ impl Heat {
         let least = MIN_HOT_BYTES.max(MIN_HOT_SHARE * self.bytes);
         let is_hot = |stripe: &Stripe| stripe.read_bytes >= least.max(MIN_REREADS * stripe.length);
         Load {
-            bytes_per_second: (self.bytes / MEMORY.as_secs_f64()) as u64,
+            bytes_per_second: (self.bytes / DECAY_TIME.as_secs_f64()) as u64,
             hot: self.stripes.iter().filter(|(_, it)| is_hot(it)).map(|(at, _)| *at).collect(),
         }
     }

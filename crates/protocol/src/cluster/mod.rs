@@ -6,7 +6,7 @@ mod ring;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::heat::{Heat, spread};
+pub use self::heat::{Heat, Load, spread};
 pub use self::registry::Registration;
 pub use self::ring::{MAX_MEMBERS, Position, Ring};
 use crate::wire::{numbered, records};
@@ -69,13 +69,6 @@ records! {
         pub root: String,
         /// In the order of their ids' bytes.
         pub members: Vec<Member>,
-    }
-
-    #[derive(Default)]
-    pub struct Load {
-        pub bytes_per_second: u64,
-        /// The stripes that are worth reading from their replicas too.
-        pub hot: Vec<Position>,
     }
 
     pub struct Drain {

@@ -1,0 +1,96 @@
+mod cluster;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use ringcache_client::Status;
+use ringcache_protocol::status::Disk;
+
+use crate::connect::QueryArgs;
+use crate::output::{memory, print_fields, print_json, size};
+
+/// `--json` has more.
+const TABLES_SHOWN: usize = 10;
+
+pub fn run(args: QueryArgs) -> Result<()> {
+    args.client.run(async |client| {
+        if let Some(ring) = client.ring() {
+            cluster::print(&client, &ring, args.json).await
+        } else if args.json {
+            print_json(&serde_json::from_str::<serde_json::Value>(&client.status_json().await?)?)
+        } else {
+            print_fields(&fields(&client.status().await?))
+        }
+    })
+}
+
+fn fields(status: &Status) -> Vec<(&'static str, String)> {
+    let uptime = humantime::format_duration(Duration::from_secs(status.uptime_seconds));
+    let page = size(status.page_bytes);
+    let read =
+        status.read_bytes.iter().map(|(from, bytes)| format!("{} from {from}", size(*bytes)));
+    let mut fields = vec![
+        ("node", status.node_id.clone()),
+        ("version", status.version.clone()),
+        ("uptime", format!("{uptime}, using {:.1} s of CPU", status.cpu_seconds)),
+        ("engine", format!("{}, cores: {}, page: {page}", status.io, status.cores)),
+        ("connections", status.connections.to_string()),
+        ("read", read.collect::<Vec<_>>().join(", ")),
+        ("fetched", size(status.origin_bytes)),
+        ("written", size(status.disk_written_bytes)),
+        ("bad checksums", status.checksum_failures.to_string()),
+        ("memory", memory(&status.memory)),
+    ];
+    fields.extend(status.disks.iter().map(|each| ("disk", disk(each))));
+    fields.extend(status.origins.iter().map(|origin| ("origin", origin.clone())));
+    fields.extend(status.credentials.iter().filter_map(|it| Some(("PROBLEM", it.warning()?))));
+    fields.extend(rules_and_tables(status));
+    fields
+}
+
+fn rules_and_tables(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'static str, String)> {
+    let mut fields = Vec::new();
+    fields.extend(
+        rules.source.iter().map(|source| ("rules", format!("{source}, {}", rules.summary))),
+    );
+    fields
+        .extend(rules.problem.iter().map(|problem| ("rules", format!("NOT RELOADED: {problem}"))));
+    fields.extend(rules.quotas.iter().take(TABLES_SHOWN).map(|quota| {
+        (
+            "quota",
+            format!("{}: {} of {}", quota.prefix, size(quota.used_bytes), size(quota.quota_bytes)),
+        )
+    }));
+    if shadow.read_bytes > 0 {
+        let rates = shadow
+            .predictions
+            .iter()
+            .map(|at| format!("{:.0}% at {}", 100.0 * at.byte_hit_rate, size(at.capacity_bytes)));
+        fields.push(("working set", size(shadow.working_set_bytes)));
+        fields.push(("would hit", rates.collect::<Vec<_>>().join(", ")));
+    }
+    fields.extend(tables.iter().take(TABLES_SHOWN).map(|table| {
+        let [hit, missed, passed, on_disk] =
+            [table.hit_bytes, table.miss_bytes, table.passed_bytes, table.disk_bytes].map(size);
+        (
+            "table",
+            format!(
+                "{}: {hit} hit, {missed} missed, {passed} passed, {on_disk} on disk",
+                table.location
+            ),
+        )
+    }));
+    fields
+}
+
+fn disk(disk: &Disk) -> String {
+    let Disk { directory, pages, errors, .. } = disk;
+    let (used, capacity) = (size(disk.used_bytes), size(disk.capacity_bytes));
+    let note = match &disk.problem {
+        Some(problem) => format!(", OUT: {problem}"),
+        None if !disk.healthy => ", OUT".into(),
+        None if !disk.direct_io => ", without O_DIRECT".into(),
+        None => String::new(),
+    };
+    format!("{directory}: {used} of {capacity}, pages: {pages}, errors: {errors}{note}")
+}

@@ -1,0 +1,119 @@
+//! What a rule set or a trace asks to have warmed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use futures::TryStreamExt;
+use ringcache_client::{Client, Code};
+use ringcache_rules::partition::{Folder, Newest, SurveyError};
+use ringcache_rules::rules::{Judgement, Rule, RuleKind, RuleSet};
+use ringcache_rules::trace::TraceReader;
+use tokio::runtime::Handle;
+
+use super::{FileRanges, Job};
+use crate::connect::about;
+
+impl Job {
+    pub(super) async fn find_by_rules(&mut self, rules: &RuleSet) -> Result<()> {
+        ensure!(
+            rules.mode().caches(),
+            "the rules cache nothing: their mode is {}",
+            rules.mode().name()
+        );
+        if rules.caches_unlisted() {
+            self.find("/", |path| rules.rule_for(path).is_none()).await?;
+        }
+        for rule in rules.rules().iter().filter(|rule| rule.kind != RuleKind::Deny) {
+            if let Err(error) = self.find_by_rule(rules, rule).await {
+                match error.downcast_ref().and_then(ringcache_client::Error::code) {
+                    // A rule may be ahead of its table, or cover a second spelling of it.
+                    Some(Code::NotFound) => tracing::warn!("{} does not exist", rule.prefix),
+                    _ => self.skip(error)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_by_rule(&mut self, rules: &RuleSet, rule: &Rule) -> Result<()> {
+        let root = rule.prefix.as_str();
+        let decides = |path: &str| rules.rule_for(path).is_some_and(|found| found.id == rule.id);
+        let Judgement::IfNewest(_, keep) = rules.judge(root) else {
+            return self.find(root, decides).await;
+        };
+        let (client, table, runtime) = (self.client.clone(), root.to_owned(), Handle::current());
+        let list =
+            move |folder: &str| runtime.block_on(list(&client, &format!("{table}/{folder}")));
+        let newest = tokio::task::spawn_blocking(move || Newest::survey(keep, list)).await?;
+        let newest = newest.map_err(|error| match error {
+            SurveyError::Listing(error) => error,
+            other => anyhow::anyhow!("{root}: {other}"),
+        })?;
+        let wanted = |path: &str| decides(path) && newest.standing(rule.below(path)).is_cached();
+        if newest.kept().is_empty() && keep.partitions > 0 {
+            self.find(root, wanted).await?;
+        }
+        for partition in newest.kept() {
+            self.find(&format!("{root}/{partition}"), wanted).await?;
+        }
+        Ok(())
+    }
+
+    /// Wants each page that the trace read.
+    pub(super) fn find_by_trace(&mut self, trace: &Path) -> Result<()> {
+        let input = crate::progress::open(trace)?;
+        let (mut reader, page_bytes) =
+            (TraceReader::new(input)?, u64::from(self.client.server().page_bytes));
+        let mut files = HashMap::<String, Spans>::new();
+        let mut bytes = 0u64;
+        while let Some(read) = reader.next_read()? {
+            let range = read.range();
+            if range.is_empty() {
+                continue;
+            }
+            let end = range.end.checked_next_multiple_of(page_bytes).unwrap_or(u64::MAX);
+            let pages = range.start / page_bytes * page_bytes..end.min(read.file_length);
+            let absolute = read.file.starts_with('/') || read.file.contains("://");
+            let path = format!("{}{}", if absolute { "" } else { "/" }, read.file);
+            bytes = bytes.saturating_add(files.entry(path).or_default().add(pages));
+            self.check_size("the trace", bytes, files.len())?;
+        }
+        let wanted = |(path, spans): (String, Spans)| FileRanges {
+            path,
+            ranges: spans.0.into_iter().map(|(start, end)| start..end).collect(),
+            whole: false,
+        };
+        self.files = files.into_iter().map(wanted).collect();
+        Ok(())
+    }
+}
+
+async fn list(client: &Client, path: &str) -> Result<Folder> {
+    let mut folder = Folder::default();
+    let mut entries = client.list(path);
+    while let Some(entry) = entries.try_next().await.map_err(about(path))? {
+        folder.add(entry.name, entry.is_directory);
+    }
+    Ok(folder)
+}
+
+/// Ranges that neither overlap nor touch: each start, with its end.
+#[derive(Default)]
+struct Spans(BTreeMap<u64, u64>);
+
+impl Spans {
+    /// Returns how many bytes are new.
+    fn add(&mut self, Range { mut start, mut end }: Range<u64>) -> u64 {
+        let mut had = 0;
+        while let Some((&from, &to)) =
+            self.0.range(..=end).next_back().filter(|(_, to)| **to >= start)
+        {
+            self.0.remove(&from);
+            (start, end, had) = (start.min(from), end.max(to), had + (to - from));
+        }
+        self.0.insert(start, end);
+        end - start - had
+    }
+}
