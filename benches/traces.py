@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Replays public traces and prints the table of docs/admission.md, with LRU beside it."""
+"""Replays public traces and prints the table of docs/internals/admission.md, with LRU beside it."""
 
 import argparse
 import csv

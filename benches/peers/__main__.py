@@ -94,7 +94,8 @@ def run_row(bench: Bench, row: str) -> bool:
     except (Failure, OSError) as failure:
         result.problem = f"failed: {failure}"
     result.save(bench.work)
-    print(f"{row}, in {time.monotonic() - began:.0f} s\n{table([result])}", flush=True)
+    print(f"{row}, in {time.monotonic() - began:.0f} s")
+    print(table([result], targets=True), flush=True)
     return result.problem is None
 
 

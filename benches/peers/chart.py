@@ -8,14 +8,12 @@ from .figures import Line
 WIDTH, LABELS, TOP, PITCH = 900, 400, 64, 20
 # Powers of two. A longer bar is cut, and its label gives the figure.
 LOWEST, HIGHEST, DOUBLING = -2, 3, 86
-MET, MISSED, NO_TARGET = "#2b7bba", "#d95f02", "#999999"
+BETTER, WORSE = "#2b7bba", "#d95f02"
 
 
 def chart(lines: list[Line]) -> str:
     bottom = TOP + PITCH * len(lines)
-    title = (
-        "Times better than the other side. Marks are targets: blue met, orange missed"
-    )
+    title = "Times better than the other side"
     parts = ['<rect width="100%" height="100%" fill="white"/>']
     parts.append(_text(WIDTH / 2, 22, "middle", title))
     for power in range(LOWEST, HIGHEST + 1):
@@ -35,16 +33,13 @@ def _bar(line: Line, y: int) -> list[str]:
         return ratio if line.relation == "≥" else 1 / ratio
 
     left, right = sorted((_x(1), _x(gain(line.ratio))))
-    colour = NO_TARGET if not line.target else MET if line.met else MISSED
+    colour = BETTER if gain(line.ratio) >= 1 else WORSE
     box = f'x="{left:.1f}" y="{y + 3}" width="{max(right - left, 2):.1f}" height="12"'
-    parts = [
+    return [
         _text(LABELS - 16, y + 13, "end", f"{line.measure} / {line.against}"),
         f'<rect {box} fill="{colour}"/>',
         _text(WIDTH - 12, y + 13, "end", f"{gain(line.ratio):.2f}×"),
     ]
-    if line.target:
-        parts.append(_rule(_x(gain(line.target)), y, y + 18, "black", 2))
-    return parts
 
 
 def _x(gain: float) -> float:

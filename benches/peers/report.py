@@ -35,15 +35,16 @@ class Result:
         return Result(row, [Line(**line) for line in saved["lines"]], saved["problem"])
 
 
-def table(results: Iterable[Result]) -> str:
-    head = "Measure", "Against", "ringcache", "Other", "Ratio (range)", "Target", "Met"
-    rows = [list(head), ["---"] * len(head)]
+def table(results: Iterable[Result], targets: bool = False) -> str:
+    head = ["Measure", "Against", "ringcache", "Other", "Ratio (range)"]
+    head += ["Target", "Met"] if targets else []
+    rows = [head, ["---"] * len(head)]
     for result in results:
         rows += map(_cells, result.lines)
         if result.problem:
             problem = result.problem.replace("|", r"\|")
             rows.append([f"`{result.row}`", problem, "", "", "", "", "**No**"])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
+    return "".join(f"| {' | '.join(row[: len(head)])} |\n" for row in rows)
 
 
 def _cells(line: Line) -> list[str]:
@@ -68,7 +69,7 @@ def publish(results: list[Result], page: Path) -> None:
     lines = [line for result in results for line in result.lines]
     if not lines:
         raise Failure("there are no results yet: use the step `run` first")
-    picture = f"![Each measure's ratio beside its target]({CHART})\n"
+    picture = f"![How many times better ringcache is on each measure]({CHART})\n"
     text = page.read_text()
     for mark, content in ("table", table(results)), ("chart", picture):
         begin, end = f"<!-- peers {mark} -->\n", f"<!-- end of peers {mark} -->"

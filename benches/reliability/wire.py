@@ -1,4 +1,4 @@
-"""As much of docs/protocol.md as these benchmarks need, with no guard against misuse."""
+"""As much of docs/internals/protocol.md as these benchmarks need, with no guard against misuse."""
 
 import socket
 import struct

@@ -21,7 +21,7 @@ COPY . .
 RUN cargo build --locked --release
 
 FROM debian:bookworm-slim
-# Authorities for object stores, and the Kerberos library, which is loaded only where it is needed.
+# CA certificates for object stores, and the Kerberos library, which is loaded only where it is needed.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libgssapi-krb5-2 \
     && rm -rf /var/lib/apt/lists/* \

@@ -23,7 +23,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let (bytes, tier) = Engine::open(&config)?.block_on(async |core| {
         let file = core.store().open(VERSION, PATH);
-        match core.read(&core.store().lane(), &file, 0, 7..16).await {
+        match core.read(&core.store().user_share(), &file, 0, 7..16).await {
             Lookup::Hit(bytes, tier) => Ok((bytes.to_vec(), tier)),
             Lookup::Miss(_) => Err("the page did not survive the restart"),
         }

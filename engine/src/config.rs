@@ -45,10 +45,10 @@ pub struct Config {
     pub disk_deadline: Duration,
     /// Off, every hit comes from disk.
     pub memory_tier: bool,
-    /// For all disks together, reclaim's copies included. It limits what [`Store::judge`] and
+    /// For all disks together, reclaim's copies included. It limits what [`Store::admit`] and
     /// hits send to disk; other writes are only counted.
     ///
-    /// [`Store::judge`]: crate::Store::judge
+    /// [`Store::admit`]: crate::Store::admit
     pub write_budget_bytes_per_day: Option<u64>,
 }
 

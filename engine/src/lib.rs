@@ -36,7 +36,8 @@ mod store;
 mod verify;
 mod volume;
 
-pub use admission::{Keep, Miss, Refusals};
+pub use admission::{Keep, MiniSimulations, Miss, Refusals};
+pub use cache::{Model, Tally};
 pub use config::{Config, DiskConfig};
 pub use engine::Engine;
 pub use error::Error;
@@ -52,13 +53,3 @@ pub use store::{
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;
 pub use volume::{Device, UserShare};
-
-// Former names, until the server and the tools use the new ones.
-pub type Lane = UserShare;
-pub mod partition {
-    pub use crate::log::Pinned;
-}
-pub mod policy {
-    pub use crate::admission::MiniSimulations as Race;
-    pub use crate::cache::{Model, Tally};
-}

@@ -139,9 +139,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let _ = verify(&image);
     let mut emptied = false;
     let image = boot(image, async |core| {
-        let (store, lane) = (core.store(), core.store().lane());
+        let (store, share) = (core.store(), core.store().user_share());
         for (number, page) in FILES.flat_map(|number| PAGES.map(move |page| (number, page))) {
-            match core.read(&lane, &open(core, number), page, 0..PAGE_BYTES).await {
+            match core.read(&share, &open(core, number), page, 0..PAGE_BYTES).await {
                 Lookup::Hit(bytes, _) => assert!(forged || *bytes == content(number, page)),
                 Lookup::Miss(_) => put(core, number, page).await,
             }

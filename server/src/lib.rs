@@ -33,4 +33,4 @@ mod upstream;
 pub use config::{LogFormat, RulesNode, RulesSource, ServeArgs};
 pub use error::Error;
 pub use node::{Node, run};
-pub use rules::{check_with, explain_with, new_shadow};
+pub use rules::{check_rules, explain_path, new_shadow};

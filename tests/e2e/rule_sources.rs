@@ -42,7 +42,7 @@ fn a_file_is_reloaded_and_a_broken_one_leaves_the_last_good_set_over_a_restart()
     server.kill();
     let server = serve.start();
     assert_eq!(cached(&server), [true, false]);
-    assert!(server.log().contains("last good rules stay in force"));
+    assert!(server.log().contains("last good rules stay active"));
     assert!(server.run(&["status"]).text().contains("NOT RELOADED"));
     write_rules(&site, "{}");
     wait_for_rules(&server, "problem", "null");

@@ -54,8 +54,6 @@ impl Site {
         Serve::new(PROGRAM)
             .set("--origin", self.origin().display())
             .set("--cache", self.cache("cache", "128MiB"))
-            // A busy machine's disk must not turn hits into misses.
-            .set("--disk-deadline", "60s")
     }
 
     pub fn serve_hdfs(&self, hdfs: &Hdfs) -> Serve {

@@ -22,7 +22,7 @@ impl Stopped {
         site.file("/t/large/a", 2 * MIB + 5);
         site.file("/t/sm\u{1b}all/b", 7);
         let serve = site.serve().set("--cache", site.cache("cache", "64MiB"));
-        let server = serve.set("--disk-deadline", "60s").start();
+        let server = serve.start();
         server.warm("/t");
         server.kill();
         let volume =

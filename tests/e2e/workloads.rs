@@ -136,7 +136,7 @@ fn pages_read_only_twice_are_admitted_at_once_until_that_stops_paying() {
     let mut pairs = |pages: Range<u64>| cache.play(pages.flat_map(|page| [page + 100, page]));
     pairs(0..2000);
     let rate = pairs(2000..4000);
-    // Refusing first reads would hit nothing. LRU hits half: see the limits in docs/admission.md.
+    // Refusing first reads would hit nothing. LRU hits half: see the limits in docs/internals/admission.md.
     assert!(rate > 0.35, "{rate}");
 
     cache.play(10_000..10_000 + 20 * CAPACITY);

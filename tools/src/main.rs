@@ -8,15 +8,11 @@
 
 mod commands;
 mod connect;
-mod demo;
-mod doctor;
 mod exit;
 mod nodes;
 mod output;
 mod progress;
 mod rules;
-mod serve;
-mod tail;
 mod walk;
 
 use std::process::ExitCode;
@@ -30,7 +26,7 @@ enum Command {
     /// Run a cache node
     Serve(Box<ringcache_server::ServeArgs>),
     /// Serve some files, read them cold, warm and after a restart, and report
-    Demo(demo::Args),
+    Demo(commands::demo::Args),
     /// Write a file's bytes to standard output
     Cat(commands::cat::Args),
     /// List a directory
@@ -42,7 +38,7 @@ enum Command {
     /// Watch a cache node's traffic, disks and tables
     Top(commands::top::Args),
     /// Check the host, disks, origins and configuration that `serve` would use, and give fixes
-    Doctor(Box<doctor::Args>),
+    Doctor(Box<commands::doctor::Args>),
     /// Load a file or a tree onto the cache's disks
     Warm(commands::warm::Args),
     /// Drop a file or a tree from the cache
@@ -57,7 +53,7 @@ enum Command {
     /// Rank tables and write a rule set, from a running node or an HDFS audit log
     Advise(commands::advise::Args),
     /// Follow HDFS edit logs, and tell servers and other watchers what changed
-    Tail(tail::Args),
+    Tail(commands::tail::Args),
     /// Print the changes under some paths as JSON lines
     Watch(commands::watch::Args),
     /// Make a token or an S3 key for a user, add it to a credentials file, and print it; or revoke one
@@ -82,21 +78,21 @@ fn main() -> ExitCode {
         _ => output::start_logging(None),
     }
     exit::report(match command {
-        Command::Serve(args) => serve::run(*args),
-        Command::Demo(args) => demo::run(args),
+        Command::Serve(args) => commands::serve::run(*args),
+        Command::Demo(args) => commands::demo::run(args),
         Command::Cat(args) => commands::cat::run(args),
         Command::Ls(args) => commands::ls::run(args),
         Command::Stat(args) => commands::stat::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Top(args) => commands::top::run(args),
-        Command::Doctor(args) => doctor::run(*args),
+        Command::Doctor(args) => commands::doctor::run(*args),
         Command::Warm(args) => commands::warm::run(args),
         Command::Purge(args) => commands::purge::run(args),
         Command::Mount(args) => commands::mount::run(args),
         Command::Drain(args) => commands::drain::run(args),
         Command::Rules(command) => commands::rules::run(command),
         Command::Advise(args) => commands::advise::run(args),
-        Command::Tail(args) => tail::run(args),
+        Command::Tail(args) => commands::tail::run(args),
         Command::Watch(args) => commands::watch::run(args),
         Command::Token(args) => commands::token::run(args),
         Command::Replay(args) => commands::replay::run(args),

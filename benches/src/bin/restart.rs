@@ -120,10 +120,10 @@ fn start(&Args { ref dir, entries, .. }: &Args) -> Result<()> {
 
 fn serves_a_sample(engine: &Engine, entries: u64) -> bool {
     engine.block_on(async move |core| {
-        let lane = core.store().lane();
+        let share = core.store().user_share();
         for number in (0..entries).step_by(entries.div_ceil(SAMPLED_READS).max(1) as usize) {
             let file = file(core.store(), number);
-            match core.read(&lane, &file, 0, 0..file.id.0.len()).await {
+            match core.read(&share, &file, 0, 0..file.id.0.len()).await {
                 Lookup::Hit(bytes, _) if *bytes == file.id.0 => {}
                 _ => return false,
             }

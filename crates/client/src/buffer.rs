@@ -93,11 +93,6 @@ impl Buffer {
         self.sources
     }
 
-    pub fn into_vec(mut self) -> Vec<u8> {
-        self.storage.truncate(self.length);
-        self.storage.into()
-    }
-
     /// Makes room for a read, and returns its ranges cut at the end of the file.
     pub(crate) fn lay_out(
         &mut self,

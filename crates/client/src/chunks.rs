@@ -3,6 +3,7 @@ use std::ops::Range;
 use futures::future::BoxFuture;
 use futures::stream::{FuturesOrdered, StreamExt};
 
+use crate::buffer::cut;
 use crate::{Buffer, ByteRange, Error, File, Result};
 
 const MIN_CHUNK_BYTES: u64 = 1 << 20;
@@ -23,8 +24,16 @@ pub struct Chunks {
     failure: Option<Error>,
 }
 
+impl File {
+    /// Reads a range of any length in order, a few megabytes ahead of the caller.
+    pub fn chunks(&self, offset: u64, length: u64) -> Chunks {
+        let range = cut(ByteRange { offset, length }, self.length());
+        Chunks::new(self.clone(), range, self.first().session.link.welcome().page_bytes.into())
+    }
+}
+
 impl Chunks {
-    pub(crate) fn new(file: File, range: ByteRange, page_bytes: u64) -> Self {
+    fn new(file: File, range: ByteRange, page_bytes: u64) -> Self {
         let chunk_bytes = MIN_CHUNK_BYTES.next_multiple_of(page_bytes.clamp(1, WINDOW_BYTES));
         let buffers = if range.length < LONG_RANGE_BYTES { 0 } else { WINDOW_BYTES / chunk_bytes };
         Self {

@@ -1,24 +1,20 @@
 use std::sync::Arc;
 
 use futures::{Stream, TryStreamExt, stream};
-use ringcache_protocol::{List, Open, Reply, Request, Target};
+use ringcache_protocol::{List, Reply, Request};
 
-use crate::cluster::{Cluster, all_of};
-use crate::connection::Lease;
+use crate::cluster::Cluster;
 use crate::link::Link;
-use crate::{Entry, Error, File, OpenOptions, Options, Purged, Result, Servers, Status, Welcome};
-
-/// Keeps a request well under the frame limit, past which the server hangs up on every caller.
-const MAX_TEXT_BYTES: u64 = 32 << 10;
+use crate::session::Session;
+use crate::{Entry, Error, File, OpenOptions, Options, Result, Servers, Status, Welcome};
 
 /// A connection to a cache node, or to the cluster that it is a member of. Clones share it.
 ///
 /// A path is absolute under the server's first origin, or a full URI under any of its origins.
 #[derive(Clone, Debug)]
 pub struct Client {
-    pub(crate) link: Arc<Link>,
+    pub(crate) session: Session,
     pub(crate) cluster: Option<Arc<Cluster>>,
-    user: Arc<str>,
 }
 
 impl Client {
@@ -30,22 +26,23 @@ impl Client {
     pub async fn connect_with(servers: Servers, options: Options) -> Result<Self> {
         let user = options.user.as_str().into();
         let link = Arc::new(Link::new(servers.clone(), options).await?);
-        Ok(Self { cluster: Cluster::of(&link, servers).await?, link, user })
+        Ok(Self { cluster: Cluster::of(&link, servers).await?, session: Session { link, user } })
     }
 
     /// Acts for another user on the same connection.
     pub fn as_user(&self, user: &str) -> Self {
-        Self { user: user.into(), ..self.clone() }
+        let session = Session { user: user.into(), link: self.session.link.clone() };
+        Self { session, cluster: self.cluster.clone() }
     }
 
     /// The same user on one server alone.
     pub(crate) fn on(&self, link: Arc<Link>) -> Self {
-        Self { link, cluster: None, user: self.user.clone() }
+        Self { session: self.session.on(link), cluster: None }
     }
 
     /// How the server introduced itself.
     pub fn server(&self) -> Welcome {
-        self.link.welcome()
+        self.session.link.welcome()
     }
 
     pub async fn open(&self, path: &str) -> Result<File> {
@@ -53,11 +50,11 @@ impl Client {
     }
 
     pub async fn open_with(&self, path: &str, options: OpenOptions) -> Result<File> {
-        File::open(self, path, options).await
+        File::open(&self.session, self.cluster.as_ref(), path, options).await
     }
 
     pub async fn stat(&self, path: &str) -> Result<Entry> {
-        match self.call(Request::Stat(self.target(path)?)).await? {
+        match self.call(Request::Stat(self.session.target(path)?)).await? {
             Reply::Entry(entry) => Ok(entry),
             _ => Err(Error::wrong_reply()),
         }
@@ -88,48 +85,9 @@ impl Client {
         }
     }
 
-    /// Drops a file or a tree from the cache, for good. In a cluster, every member does.
-    pub async fn purge(&self, path: &str) -> Result<Purged> {
-        if self.cluster.is_none() {
-            return self.purge_here(path).await;
-        }
-        let all =
-            all_of(self.on_each_node(|node| async move { node.purge_here(path).await }).await)?;
-        let mut sum = Purged::default();
-        for Purged { disk_bytes, memory_bytes, mut details } in all {
-            sum.disk_bytes += disk_bytes;
-            sum.memory_bytes += memory_bytes;
-            sum.details.l2_objects += details.l2_objects;
-            details.warnings.retain(|warning| !sum.details.warnings.contains(warning));
-            sum.details.warnings.append(&mut details.warnings);
-        }
-        Ok(sum)
-    }
-
-    async fn purge_here(&self, path: &str) -> Result<Purged> {
-        match self.call(Request::Purge(self.target(path)?)).await? {
-            Reply::Purged(purged) => Ok(purged),
-            _ => Err(Error::wrong_reply()),
-        }
-    }
-
-    pub(crate) async fn reconnect(&self) -> Result<()> {
-        self.link.connection().await.map(drop)
-    }
-
-    pub(crate) async fn lease(&self, path: &str, options: OpenOptions) -> Result<Lease> {
-        let OpenOptions { flags, version } = options;
-        let open = Open { target: self.target(path)?, flags, version };
-        let lease = self.link.connection().await?.open(open).await?;
-        if version.is_some_and(|demanded| demanded != lease.opened.version) {
-            return Err(Error::Protocol("it opens another version than was demanded".into()));
-        }
-        Ok(lease)
-    }
-
     /// Also returns the name that the next page comes after, if there is one.
     async fn list_page(&self, path: &str, after: String) -> Result<(Vec<Entry>, Option<String>)> {
-        let list = List { target: self.target(path)?, after: after.clone() };
+        let list = List { target: self.session.target(path)?, after: after.clone() };
         let Reply::Listing(page) = self.call(Request::List(list)).await? else {
             return Err(Error::wrong_reply());
         };
@@ -143,14 +101,8 @@ impl Client {
 
     pub(crate) async fn call(&self, request: Request) -> Result<Reply> {
         match &self.cluster {
-            None => self.link.call(&request).await,
+            None => self.session.link.call(&request).await,
             Some(cluster) => Box::pin(cluster.call(&request, &self.server().node_id)).await,
         }
-    }
-
-    pub(crate) fn target(&self, path: &str) -> Result<Target> {
-        Error::check_limit("the length of the path", path.len() as u64, MAX_TEXT_BYTES)?;
-        Error::check_limit("the length of the user", self.user.len() as u64, MAX_TEXT_BYTES)?;
-        Ok(Target { user: self.user.to_string(), path: path.into() })
     }
 }

@@ -4,9 +4,13 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytes;
 use nix::unistd::{User, geteuid};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 
 /// A token from `ringcache token` is this, its user's name, a dot and the secret.
 #[doc(hidden)]
@@ -22,7 +26,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub struct Credentials {
     /// Holds the token to show to servers and tailers.
     pub token_file: Option<PathBuf>,
-    /// Holds the authorities to trust, in PEM. With it, every TCP connection uses TLS.
+    /// Holds the CA certificates to trust, in PEM. With it, every TCP connection uses TLS.
     pub tls_ca: Option<PathBuf>,
     /// Holds `NAME:PASSWORD`, for ZooKeeper's digest scheme.
     pub zookeeper_secret_file: Option<PathBuf>,
@@ -42,7 +46,7 @@ impl Credentials {
     pub fn check(&self) -> Result<(), String> {
         self.token()?;
         self.zookeeper_secret()?;
-        self.tls_ca.as_deref().map(crate::tls::trusting).transpose().map(drop)
+        self.tls_ca.as_deref().map(trusting).transpose().map(drop)
     }
 
     pub(crate) fn token(&self) -> Result<Option<String>, String> {
@@ -95,4 +99,18 @@ pub fn read_secret_file(path: &Path) -> Result<String, String> {
         }
         Err(error) => Err(format!("cannot read {path:?}: {error}")),
     }
+}
+
+pub(crate) fn trusting(ca: &Path) -> Result<ClientConfig, String> {
+    let (text, mut roots) = (read_secret_file(ca)?, RootCertStore::empty());
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
+    if roots.is_empty() {
+        return Err(format!("{ca:?} holds no certificate in PEM form"));
+    }
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| error.to_string())?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }

@@ -64,3 +64,19 @@ impl From<DecodeError> for Error {
         Self::Protocol(error.to_string())
     }
 }
+
+/// Why there is no connection, in a few words.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotConnected {
+    #[error("{0}")]
+    Unreachable(String),
+    /// A token or a certificate is at fault.
+    #[error("{0}")]
+    Untrusted(String),
+}
+
+impl From<std::io::Error> for NotConnected {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}

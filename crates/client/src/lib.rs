@@ -24,19 +24,18 @@ mod client;
 mod cluster;
 mod connection;
 mod credentials;
-mod driver;
+mod discover;
 mod error;
 mod file;
 mod huge_pages;
-mod inbox;
 mod link;
+mod members;
+mod node_file;
 mod options;
-mod resume;
 mod rules;
+mod session;
 #[doc(hidden)]
 pub mod sockets;
-mod tls;
-mod transport;
 mod watch;
 #[doc(hidden)]
 pub mod zookeeper;

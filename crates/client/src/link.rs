@@ -8,8 +8,9 @@ use ringcache_protocol::{Reply, Request, Welcome};
 use tokio::time::Instant;
 
 use crate::address::Address;
-use crate::cluster::discover;
-use crate::connection::{Connection, NotConnected};
+use crate::connection::{Connection, establish};
+use crate::discover::discover;
+use crate::error::NotConnected;
 use crate::{Error, Options, Result, Servers};
 
 /// How many connections one request may lose before its caller hears of it.
@@ -95,7 +96,7 @@ async fn first_to_answer(servers: &Servers, options: &Options) -> Result<(Connec
         listed => listed,
     };
     for address in addresses {
-        match tokio::time::timeout(timeout, Connection::establish(address, options)).await {
+        match tokio::time::timeout(timeout, establish(address, options)).await {
             Ok(Ok(established)) => return Ok(established),
             Ok(Err(reason)) => {
                 is_untrusted |= matches!(reason, NotConnected::Untrusted(_));

@@ -5,14 +5,14 @@ use ringcache_protocol::{Advise, Code, FEATURE_RULES, Failure, Reply, Request};
 use crate::{Client, Error, Result};
 
 impl Client {
-    /// The rule set in force.
+    /// The rule set that is active.
     pub async fn rules_json(&self) -> Result<String> {
         self.ask(Request::GetRules).await
     }
 
     /// Whether the path would be cached, and why.
     pub async fn explain_json(&self, path: &str) -> Result<String> {
-        self.ask(Request::Explain(self.target(path)?)).await
+        self.ask(Request::Explain(self.session.target(path)?)).await
     }
 
     /// What to cache in this many bytes, or else in the server's own capacity.

@@ -1,23 +1,25 @@
 use std::hash::Hash;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use quick_cache::sync::Cache;
+use lru::LruCache;
+use parking_lot::Mutex;
 
-const MAX_ENTRIES: usize = 50_000;
+const MAX_ENTRIES: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
 
 /// A bounded cache whose values expire. Each is returned with the time at which it does.
 pub struct TtlCache<K, V> {
-    entries: Cache<K, (V, Instant)>,
+    entries: Mutex<LruCache<K, (V, Instant)>>,
     ttl: Duration,
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
     pub fn new(ttl: Duration) -> Self {
-        Self { entries: Cache::new(MAX_ENTRIES), ttl }
+        Self { entries: LruCache::sparse(MAX_ENTRIES).into(), ttl }
     }
 
     pub fn get(&self, key: &K) -> Option<(V, Instant)> {
-        self.entries.get(key).filter(|(_, expires)| Instant::now() < *expires)
+        self.entries.lock().get(key).filter(|(_, expires)| Instant::now() < *expires).cloned()
     }
 
     pub fn get_or(&self, key: &K, load: impl FnOnce() -> V) -> V {
@@ -26,15 +28,15 @@ impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
 
     pub fn put(&self, key: K, value: V, asked: Instant) -> (V, Instant) {
         let entry = (value, asked + self.ttl);
-        self.entries.insert(key, entry.clone());
+        self.entries.lock().put(key, entry.clone());
         entry
     }
 
     pub fn remove(&self, key: &K) {
-        self.entries.remove(key);
+        self.entries.lock().pop(key);
     }
 
     pub fn drop_expired(&self) {
-        self.entries.retain(|_, (_, expires)| Instant::now() < *expires);
+        self.entries.lock().retain(|_, (_, expires)| Instant::now() < *expires);
     }
 }

@@ -1,7 +1,6 @@
 //! Where the bytes come from: one trait over HDFS, object stores and local directories.
 
 mod connect;
-mod credentials;
 mod directory;
 mod edits;
 mod error;
@@ -9,18 +8,19 @@ mod hdfs;
 mod kerberos;
 mod links;
 mod objects;
+mod options;
 mod origin;
 mod path;
 mod uri;
 mod version;
 
-pub use connect::{Options, connect, connect_with};
-pub use credentials::Credentials;
+pub use connect::connect;
 pub use edits::{Edit, EditKind, EditLog, Edits};
 pub use error::{Error, ErrorKind};
-pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log, edit_log_with};
+pub use hdfs::{check_namenode_reply, decode_edits_reply, edit_log};
 pub use links::Links;
 pub use objects::Bucket;
+pub use options::{Credentials, Options};
 pub use origin::{Entry, EntryKind, Listing, Origin, Reader, Versions};
 pub use path::OriginPath;
 pub use version::{FileVersion, HdfsVersion, Inode, LocatedBlocks, Uncacheable};

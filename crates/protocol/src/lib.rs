@@ -1,4 +1,4 @@
-//! The wire format of `docs/protocol.md`. No I/O: bytes in, messages out, and back.
+//! The wire format of `docs/internals/protocol.md`. No I/O: bytes in, messages out, and back.
 //!
 //! - [`Header`] frames every message.
 //! - [`Request`] goes to a server and [`Reply`] comes back.
@@ -43,9 +43,9 @@ pub const MAX_REPLY_BYTES: usize = 16 << 20;
 pub const MAX_RANGES: usize = 4096;
 
 /// The server may send large Data frames by reference, and the client sends [`Request::Received`]
-/// after each frame that has at least [`MIN_LOAN_BYTES`] of a file.
-pub const FEATURE_LOANS: u64 = 16;
-pub const MIN_LOAN_BYTES: usize = 64 << 10;
+/// after each frame that has at least [`MIN_LEASE_BYTES`] of a file.
+pub const FEATURE_LEASES: u64 = 16;
+pub const MIN_LEASE_BYTES: usize = 64 << 10;
 
 /// The users that this connection names are other users of the client's host, as on a shared
 /// mount. The server gives each no more than it would on a connection of their own.

@@ -214,7 +214,7 @@ impl<P: Resident, F> Catalog<P, F> {
     pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
         let on_disk = self.partitions().find_map(|partition| partition.label_of(id));
         let first = pages.min(END_PAGES);
-        let mut ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
+        let ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
         on_disk.or_else(|| {
             ends.map(|page| PageKey { file: id, page }).find_map(|key| self.tier(key).label_of(key))
         })

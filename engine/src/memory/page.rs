@@ -51,7 +51,7 @@ impl Slice {
 
     /// Says that the kernel may go on referring to these bytes for any time. They are then never
     /// overwritten: when their buffer is freed, the arena gets new pages in their place.
-    pub fn forfeit(&self) {
+    pub fn revoke(&self) {
         self.buffer.revoke();
     }
 }

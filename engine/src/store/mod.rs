@@ -93,7 +93,7 @@ impl Store {
     }
 
     /// A user's fair share of the disks. Give each user one.
-    pub fn lane(&self) -> Arc<UserShare> {
+    pub fn user_share(&self) -> Arc<UserShare> {
         Arc::new(UserShare::new(
             self.user_shares.fetch_add(1, Relaxed),
             self.disks.len() + self.unusable.len(),
@@ -101,12 +101,12 @@ impl Store {
     }
 
     /// `page_bytes` is the missed page's own length.
-    pub fn judge(&self, miss: &Miss, page_bytes: usize) -> Keep {
+    pub fn admit(&self, miss: &Miss, page_bytes: usize) -> Keep {
         self.catalog.admit(miss, page_bytes, self.now())
     }
 
     /// The miss that a sequential reader is about to have, if it is.
-    pub fn foresee(&self, key: PageKey) -> Option<Miss> {
+    pub fn predict_miss(&self, key: PageKey) -> Option<Miss> {
         self.catalog.predict_miss(key)
     }
 

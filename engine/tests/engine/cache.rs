@@ -17,13 +17,14 @@ fn any_range_of_any_length_reads_back_after_a_restart() {
         });
         config.cores = 3;
         Engine::open(&config).unwrap().block_on(async |core| {
-            let (file, lane) = (open(&core, 1, "/a"), core.store().lane());
+            let (file, share) = (open(&core, 1, "/a"), core.store().user_share());
             for (page, bytes) in (0..).zip(LENGTHS) {
                 let whole = content(&file, page, bytes);
                 for range in [0..1, 0..PAGE, 4090..4100, 5000..70_000, bytes - 1..PAGE, bytes..PAGE]
                 {
                     let expected = &whole[range.start.min(bytes)..range.end.min(bytes)];
-                    let Lookup::Hit(slice, Tier::Disk) = core.read(&lane, &file, page, range).await
+                    let Lookup::Hit(slice, Tier::Disk) =
+                        core.read(&share, &file, page, range).await
                     else {
                         panic!("page {page} is not on disk");
                     };

@@ -13,7 +13,6 @@ fn config(directories: &[&Path]) -> Config {
     let disk = |directory: &&Path| DiskConfig { directory: directory.into(), bytes: 32 << 20 };
     let mut config = Config::new(directories.iter().map(disk).collect());
     (config.page_bytes, config.memory_bytes, config.memory_tier) = (PAGE, 32 << 20, false);
-    config.disk_deadline = std::time::Duration::from_secs(60);
     config
 }
 
@@ -42,7 +41,7 @@ async fn put_pages(core: &Core, file: &File, pages: std::ops::Range<u32>) {
 
 /// Reads a whole page, and checks its bytes.
 async fn get(core: &Core, file: &File, page: u32) -> Option<Tier> {
-    match core.read(&core.store().lane(), file, page, 0..PAGE).await {
+    match core.read(&core.store().user_share(), file, page, 0..PAGE).await {
         Lookup::Hit(slice, tier) => {
             assert!(*slice == content(file, page, slice.len()), "wrong bytes in page {page}");
             Some(tier)

@@ -22,7 +22,7 @@ function* faults({ disks, rules, tailers, checksum_failures, io, cluster, creden
   if (checksum_failures > 0) {
     yield ["warn", `${counted(checksum_failures, "read")} failed verification. Readers got right bytes; check the disks.`];
   }
-  if (rules.problem) yield ["warn", `The last good rules are still in force: ${rules.problem}`];
+  if (rules.problem) yield ["warn", `The last good rules are still active: ${rules.problem}`];
   for (const { origin } of tailers.filter((tailer) => !tailer.current)) {
     yield ["warn", `No tailer is current for ${origin}, so each open asks the NameNode.`];
   }

@@ -81,7 +81,7 @@ test("it shows what is wrong, and outlasts its node", async (t) => {
   const { shows } = await open(t, node);
   await shows("#rules", "rules.json");
   await node.write("rules.json", "{");
-  await shows("#findings", "The last good rules are still in force");
+  await shows("#findings", "The last good rules are still active");
   await shows("#health", "problem");
 
   await node.kill();

@@ -180,8 +180,8 @@ impl Config {
 
     /// The origin at `uri`, as this node reaches it. Sends nothing.
     pub fn connect(&self, uri: &str) -> Result<Arc<dyn Origin>, ringcache_origin::Error> {
-        let options = Options { deadline: self.origin_deadline, ..Default::default() };
-        ringcache_origin::connect_with(uri, &options, &self.origin_credentials())
+        let (deadline, credentials) = (self.origin_deadline, self.origin_credentials());
+        ringcache_origin::connect(uri, &Options { deadline, credentials, ..Default::default() })
     }
 
     /// `--rules`, as a server reads it.

@@ -7,7 +7,7 @@ use metrics::counter;
 use ringcache_auth::Caller;
 use ringcache_origin::OriginPath;
 use ringcache_protocol::{ByteRange, Code, Failure, List, Open, Target};
-use ringcache_rules::rules::Judgement;
+use ringcache_rules::rules::Decision;
 use tokio::sync::mpsc;
 
 use crate::failure::is_obsolete;
@@ -36,8 +36,8 @@ pub(super) fn directories(service: &Service) -> Vec<String> {
 pub(super) fn is_wanted(service: &Service, uri: &str) -> bool {
     let is_hidden = |name: &str| name.starts_with(['.', '_']) || name.ends_with("._COPYING_");
     let name = service.rules.active.names.name_of(uri);
-    match service.rules.active.current().rules.judge(name) {
-        Judgement::Cache(Some(rule)) | Judgement::IfNewest(rule, _) => {
+    match service.rules.active.current().rules.decide(name) {
+        Decision::Cache(Some(rule)) | Decision::IfNewest(rule, _) => {
             rule.preload && !rule.below(name).split('/').any(is_hidden)
         }
         _ => false,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use ringcache_engine::Store;
-use ringcache_engine::partition::Pinned;
+use ringcache_engine::log::Pinned;
 
 use super::compiled::CompiledRules;
 use super::names::Names;

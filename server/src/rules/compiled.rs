@@ -151,7 +151,7 @@ fn check_deny(
 }
 
 /// The rules as a node with these origins would have them, or why it would refuse them. Blocks.
-pub fn check_with(
+pub fn check_rules(
     document: &Document,
     origins: Vec<Arc<dyn Origin>>,
 ) -> Result<RuleSet, InputError> {

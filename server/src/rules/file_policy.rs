@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use ringcache_engine::{File, Keep};
 use ringcache_origin::FileVersion;
-use ringcache_rules::rules::Judgement;
+use ringcache_rules::rules::Decision;
 
 use super::active::ActiveRules;
 use super::limits::FileNames;
@@ -98,11 +98,11 @@ impl FilePolicy {
         }
         let compiled = active.current();
         let (rules, name) = (&compiled.rules, current.names.deciding_name(&compiled));
-        let (cached, rule) = match rules.judge(name) {
+        let (cached, rule) = match rules.decide(name) {
             _ if current.passed.load(Relaxed) => (false, None),
-            Judgement::Pass => (false, None),
-            Judgement::Cache(rule) => (true, rule),
-            Judgement::IfNewest(rule, keep) => {
+            Decision::Pass => (false, None),
+            Decision::Cache(rule) => (true, rule),
+            Decision::IfNewest(rule, keep) => {
                 let newest =
                     partitions.newest(rule, keep, user, Need::Covering(rule.below(name))).await;
                 (newest.is_ok_and(|it| it.standing(rule.below(name)).is_cached()), Some(rule))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ringcache_engine::Label;
 use ringcache_origin::FileVersion;
-use ringcache_rules::rules::{Judgement, Rule, RuleKind};
+use ringcache_rules::rules::{Decision, Rule, RuleKind};
 
 use super::compiled::CompiledRules;
 use super::names::{Names, SNAPSHOTS, is_in_snapshot};
@@ -79,9 +79,9 @@ impl FileNames {
         // A hard link could be anywhere, so every local rule must be taken to cover it.
         let local = self.has_unknown_names.then_some(&compiled.local);
         let may_escape = local.is_some_and(|it| it.denies || it.quotas > quota.iter().len());
-        let judgement = compiled.rules.judge(self.deciding_name(compiled));
+        let decision = compiled.rules.decide(self.deciding_name(compiled));
         Limits {
-            passed: may_escape || rules().any(is_deny) || matches!(judgement, Judgement::Pass),
+            passed: may_escape || rules().any(is_deny) || matches!(decision, Decision::Pass),
             denied: compiled.rules.mode().caches() && real.is_some_and(is_deny),
             pinned: rules().any(|rule| rule.pin),
             ttl: rules().filter_map(|rule| rule.ttl).chain(local.and_then(|it| it.ttl)).min(),

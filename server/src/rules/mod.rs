@@ -35,7 +35,7 @@ use ringcache_protocol::status::Status;
 
 use self::active::ActiveRules;
 use self::compiled::CompiledRules;
-pub use self::compiled::check_with;
+pub use self::compiled::check_rules;
 pub(crate) use self::file_policy::FilePolicy;
 use self::labeler::Labeler;
 use self::last_good::LastGood;
@@ -43,7 +43,7 @@ pub(crate) use self::limits::is_limiting;
 use self::names::Names;
 use self::partitions::Partitions;
 use self::queries::Queries;
-pub use self::queries::explain_with;
+pub use self::queries::explain_path;
 use self::reloader::Reloader;
 pub(crate) use self::report::{MAX_TABLES, OTHER_TABLES};
 pub use self::shadow_model::new_shadow;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ringcache_origin::Origin;
 use ringcache_protocol::{Bypass, Code, Failure, GetPrefixes, Prefixes, Target};
-use ringcache_rules::rules::{Document, Explanation, Judgement, Mode, RuleKind, RuleSet, below};
+use ringcache_rules::rules::{Decision, Document, Explanation, Mode, RuleKind, RuleSet, below};
 use ringcache_rules::shadow::UNKNOWN_VERSION;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -112,7 +112,7 @@ impl Queries {
                 }));
             }
             let passed =
-                matches!(compiled.rules.judge(self.active.names.name_of(uri)), Judgement::Pass);
+                matches!(compiled.rules.decide(self.active.names.name_of(uri)), Decision::Pass);
             let list = if passed { &mut reply.deny } else { &mut reply.allow };
             list.push(if root.is_empty() { "/" } else { root }.into());
         }
@@ -129,7 +129,7 @@ impl Queries {
             else {
                 continue;
             };
-            if let Judgement::IfNewest(rule, keep) = rules.judge(&name) {
+            if let Decision::IfNewest(rule, keep) = rules.decide(&name) {
                 self.partitions.refresh_in_background(rule, keep, &user, rule.below(&name));
             }
             record(
@@ -144,8 +144,8 @@ impl Queries {
         let name = self
             .run(move |it| name_to_explain(&it.active.names, &it.active.current().rules, &path));
         let name = name.await?.map_err(|cause| Failure::new(Code::InvalidPath, cause))?;
-        let newest = match compiled.rules.judge(&name) {
-            Judgement::IfNewest(rule, keep) => {
+        let newest = match compiled.rules.decide(&name) {
+            Decision::IfNewest(rule, keep) => {
                 let listed = self.partitions.newest(rule, keep, &target.user, Need::Fresh).await;
                 Some(listed.map_err(|cause| {
                     Failure::new(Code::OriginUnavailable, unlisted(rule.prefix.as_str(), &cause))
@@ -158,7 +158,7 @@ impl Queries {
 }
 
 /// What a server of these origins would do with `path` under these rules. Blocks.
-pub fn explain_with(
+pub fn explain_path(
     document: &Document,
     origin: Arc<dyn Origin>,
     runtime: &Handle,
@@ -168,8 +168,8 @@ pub fn explain_with(
     let names = Names::new(vec![origin]);
     let rules = CompiledRules::new(document, &names).map_err(|error| error.to_string())?.rules;
     let name = name_to_explain(&names, &rules, path)?;
-    let newest = match rules.judge(&name) {
-        Judgement::IfNewest(rule, keep) => {
+    let newest = match rules.decide(&name) {
+        Decision::IfNewest(rule, keep) => {
             let table = rule.prefix.as_str();
             Some(
                 list_newest(&names, runtime, table, keep, user)

@@ -50,7 +50,7 @@ impl PageReader {
             return Err(NotHere(None));
         }
         open.policy.expire();
-        match core.read(&open.user.lane, &open.file, piece.page, piece.within.clone()).await {
+        match core.read(&open.user.share, &open.file, piece.page, piece.within.clone()).await {
             Lookup::Miss(miss) => Err(NotHere(Some(miss))),
             Lookup::Hit(slice, tier) => {
                 let source = match tier {
@@ -112,7 +112,7 @@ impl PageReader {
             let spare = (slots.available_permits() > 1).then(|| slots.clone().try_acquire_owned());
             let Some(Ok(slot)) = spare else { return };
             run.next_page = page + 1;
-            let Some(miss) = self.fetcher.store.foresee(open.file.key(page)) else { continue };
+            let Some(miss) = self.fetcher.store.predict_miss(open.file.key(page)) else { continue };
             let admit = || self.admit(open, &miss, page);
             if let Some(Fetch::Begun(_)) = self.fetcher.get_or_fetch(open, page, Some(slot), admit)
             {
@@ -127,7 +127,7 @@ impl PageReader {
             return Keep::Nothing;
         }
         let page_bytes = open.page_length(page);
-        open.policy.keep(self.fetcher.store.judge(miss, page_bytes), page_bytes)
+        open.policy.keep(self.fetcher.store.admit(miss, page_bytes), page_bytes)
     }
 
     fn account(

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ringcache_engine::{Lane, Store};
+use ringcache_engine::{Store, UserShare};
 use ringcache_protocol::{Code, Failure};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -12,7 +12,7 @@ const REMEMBERED: usize = 1024;
 pub(super) struct User {
     pub name: String,
     /// Shared by all of the user's connections, so that opening more earns no more of a disk.
-    pub lane: Arc<Lane>,
+    pub share: Arc<UserShare>,
 }
 
 pub(super) struct Users {
@@ -43,7 +43,7 @@ impl Users {
             let in_use = users.len();
             users.reserve(in_use);
         }
-        let user = Arc::new(User { name: name.into(), lane: self.store.lane() });
+        let user = Arc::new(User { name: name.into(), share: self.store.user_share() });
         users.insert(name.into(), user.clone());
         Ok(user)
     }

@@ -87,7 +87,7 @@ impl Warmer {
         loop {
             match self.fetcher.store.capacity_in_service() {
                 0 if began.elapsed() < DISK_WAIT => sleep(DISK_WAIT / 100).await,
-                0 => return Err("every cache disk is out".into()),
+                0 => return Err("every cache disk is offline".into()),
                 room if room < bytes => {
                     return Err(format!("{bytes} bytes do not fit a cache of {room}"));
                 }

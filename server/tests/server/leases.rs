@@ -1,5 +1,5 @@
 use ringcache_client::Client;
-use ringcache_protocol::{FEATURE_LOANS, Hello, Reply, Request};
+use ringcache_protocol::{FEATURE_LEASES, Hello, Reply, Request};
 use tokio::io::AsyncWriteExt;
 
 use crate::origin::content;
@@ -11,9 +11,9 @@ const LENGTH: u64 = 2 * PAGE;
 /// Has asked for a whole file, and read none of the answer.
 async fn borrower(bench: &Bench) -> Wire {
     let mut wire = Wire::silent(bench).await;
-    let hello = Hello { features: FEATURE_LOANS, ..Hello::new("test") };
+    let hello = Hello { features: FEATURE_LEASES, ..Hello::new("test") };
     let Reply::Welcome(welcome) = wire.ask(Request::Hello(hello)).await else { panic!() };
-    assert_eq!(welcome.features, FEATURE_LOANS);
+    assert_eq!(welcome.features, FEATURE_LEASES);
     let handle = wire.open(LENGTH).await;
     wire.send(read(handle, 0, LENGTH)).await;
     wire
@@ -30,7 +30,7 @@ fn is_the_file(data: &[u8]) -> bool {
 }
 
 #[test]
-fn lent_memory_is_pinned_until_its_receipt() {
+fn lent_memory_is_pinned_until_its_acknowledgement() {
     with_node(&[], async |bench, client| {
         let mut wire = borrower(bench).await;
         assert_eq!(wire.reply().await, Some(Reply::Done));
@@ -40,7 +40,7 @@ fn lent_memory_is_pinned_until_its_receipt() {
 
         for (received, left) in [(LENGTH - 1, PAGE), (LENGTH, 0)] {
             wire.send(Request::Received(received)).await;
-            // A receipt has no reply, and is taken in before the request that follows it.
+            // An acknowledgement has no reply, and is taken in before the request that follows it.
             assert!(matches!(wire.ask(Request::Status).await, Reply::Status(_)));
             assert_eq!(pinned_bytes(&client).await, left);
         }
@@ -67,9 +67,9 @@ fn bytes_left_in_a_socket_stay_right_while_their_memory_is_reused() {
 #[test]
 fn the_client_returns_what_it_is_lent() {
     with_node(&[], async |_, client| {
-        assert_ne!(client.server().features & FEATURE_LOANS, 0);
+        assert_ne!(client.server().features & FEATURE_LEASES, 0);
         let file = client.open(&format!("/{}", 100 * PAGE)).await.unwrap();
-        // Frames that are lent and frames that are copied, in more than a pipe holds.
+        // Frames that are leased and frames that are copied, in more than a pipe holds.
         assert!(*file.read_at(9, 99 * PAGE).await.unwrap() == content(9..99 * PAGE + 9));
         until(async || pinned_bytes(&client).await == 0).await;
     });

@@ -77,7 +77,6 @@ fn an_ordinary_user_with_8_mib_of_locked_memory_runs_64_cores() {
         .set("--origin", origin.display())
         .set("--cache", format!("{}/cache:32MiB", home.path().display()))
         .set("--page-size", "128KiB")
-        .set("--disk-deadline", "60s")
         .set("--cores", 64);
     let server = served_from_disk(&serve, &content);
     let process = fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();

@@ -24,7 +24,6 @@ fn small(site: &Site) -> Serve {
         .set("--cache", site.cache("cache", "32MiB"))
         .set("--page-size", "128KiB")
         .set("--memory", "8MiB")
-        .set("--disk-deadline", "60s")
 }
 
 /// A new server with `path` on disk, and nothing in memory.

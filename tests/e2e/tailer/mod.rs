@@ -33,7 +33,6 @@ fn trusting(site: &Site, hdfs: &Hdfs, tailers: &[&Server]) -> Serve {
         .set("--tailer", addresses.join(","))
         .set("--max-staleness", "1h")
         .set("--permission-ttl", "1h")
-        .set("--disk-deadline", "60s")
 }
 
 /// A server, read as the user `bob`.

@@ -81,7 +81,7 @@ async fn start(scripts: &[&Arc<Script>], limits: Limits) -> String {
     let logs = scripts.iter().map(|&script| script.clone() as Arc<dyn EditLog>).collect();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(Tailer::start(logs, limits).await.unwrap().serve(listener));
+    tokio::spawn(Tailer::start(logs, limits).await.unwrap().serve(listener, Arc::default()));
     address
 }
 

@@ -9,7 +9,6 @@ use ringcache_engine::{Core, DiskStats, Keep, Lookup, PageKey, Store, Verificati
 use tokio::time::sleep;
 
 use crate::client::{Client, must_end};
-use crate::files::VersionId;
 use crate::plan::FaultLevel;
 use crate::trace::Event;
 use crate::world::{World, disk_number};

@@ -37,7 +37,7 @@ pub struct Client {
 impl Client {
     pub fn new(world: &Rc<World>, core: &Core) -> Self {
         let random = world.random.borrow_mut().fork();
-        Self { world: world.clone(), core: core.clone(), user: core.store().lane(), random }
+        Self { world: world.clone(), core: core.clone(), user: core.store().user_share(), random }
     }
 
     pub async fn run(mut self, requests: usize) {
@@ -169,7 +169,7 @@ impl Client {
                 }
                 Lookup::Hit(..) => {}
                 Lookup::Miss(miss) => {
-                    let keep = keep.unwrap_or_else(|| self.core.store().judge(&miss, page_bytes));
+                    let keep = keep.unwrap_or_else(|| self.core.store().admit(&miss, page_bytes));
                     if keep != Keep::Nothing {
                         self.insert(version, file, page, keep).await;
                     }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use ringcache_engine::policy::{Model, Tally};
 use ringcache_engine::{Config, DiskConfig, File, FileId};
+use ringcache_engine::{Model, Tally};
 use ringcache_rules::trace::TraceReader;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 

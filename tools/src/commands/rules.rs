@@ -33,7 +33,7 @@ pub enum Command {
         #[command(flatten)]
         zookeeper: ZookeeperArgs,
     },
-    /// Print a stored rule set, or the one that a server has in force
+    /// Print a stored rule set, or the one that a server is using
     Show {
         /// A file or zk://HOST:PORT/PATH/ID [default: ask the server]
         rules: Option<RulesSource>,
@@ -64,7 +64,7 @@ pub fn run(command: Command) -> Result<()> {
             if !origin.is_empty() {
                 let connect = |uri: &String| ringcache_origin::connect(uri, &Default::default());
                 let origins = origin.iter().map(connect).collect::<Result<_, _>>()?;
-                rules = ringcache_server::check_with(&document, origins)
+                rules = ringcache_server::check_rules(&document, origins)
                     .with_context(|| source.to_string())?;
             }
             writeln!(out, "{}", rules.summary())?;
@@ -108,6 +108,6 @@ fn explain(Explain { path, rules, origin, query }: &Explain) -> Result<Explanati
         return Ok(rules.explain(path.parse::<Prefix>().map_err(usage)?.as_str(), None));
     };
     let (runtime, origin) = (runtime()?, ringcache_origin::connect(origin, &Default::default())?);
-    ringcache_server::explain_with(&document, origin, runtime.handle(), &client.user(), path)
+    ringcache_server::explain_path(&document, origin, runtime.handle(), &client.user(), path)
         .map_err(anyhow::Error::msg)
 }

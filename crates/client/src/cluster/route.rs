@@ -6,7 +6,8 @@ use ringcache_protocol::cluster::{Position, spread};
 use ringcache_protocol::{Reply, Request};
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, Node, Topology};
+use super::node::Node;
+use super::topology::{Cluster, Topology};
 use crate::link::{Link, REDIAL_PAUSE};
 use crate::{Code, Error, Result};
 

@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use ringcache_protocol::cluster::Position;
 use tokio::sync::OnceCell;
 
+use super::Cluster;
+use super::node::Node;
 use super::route::Aim;
-use super::{Cluster, Node};
-use crate::file::NodeFile;
 use crate::link::Link;
-use crate::{Buffer, ByteRange, Client, Code, OpenOptions, Result, Warmed};
+use crate::node_file::NodeFile;
+use crate::session::Session;
+use crate::{Buffer, ByteRange, Code, OpenOptions, Result, Warmed};
 
 /// Of one read that spans several. Each takes a buffer of its own.
 const STRIPES_AT_ONCE: usize = 8;
@@ -38,13 +40,13 @@ struct Share {
 impl Striped {
     pub async fn open(
         cluster: &Arc<Cluster>,
-        client: &Client,
+        session: &Session,
         path: &str,
         options: OpenOptions,
     ) -> Result<Self> {
         let aim = Aim::First(cluster.ring().position(path, 0));
         let opening = cluster.route(aim, |node, link| async move {
-            Ok((node, NodeFile::open(client.on(link), path, options).await?))
+            Ok((node, NodeFile::open(session.on(link), path, options).await?))
         });
         let (node, first) = opening.await?;
         let opened = vec![(Arc::downgrade(&node), Arc::new(first.clone().into()))];
@@ -132,7 +134,7 @@ impl Striped {
     }
 
     async fn file_on(&self, node: &Arc<Node>, link: Arc<Link>) -> Result<Arc<NodeFile>> {
-        let open = || Box::pin(self.first.on(self.first.client.on(link)));
+        let open = || Box::pin(self.first.on(self.first.session.on(link)));
         self.slot(node).get_or_try_init(open).await.cloned()
     }
 

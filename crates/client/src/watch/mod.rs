@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use ringcache_protocol::{Event, Events, Poll, Reply, Request, Resync, TxId, Watching};
 
 pub use self::prefixes::Prefixes;
-use crate::connection::{Connection, NotConnected};
+use crate::connection::{Connection, establish};
+use crate::error::NotConnected;
 use crate::{Credentials, Error, Options, Result, Servers};
 
 const REDIAL_PAUSE: Duration = Duration::from_millis(200);
@@ -24,7 +25,7 @@ pub struct WatchOptions {
     /// Resume after this transaction. By default, start where the tailer is.
     pub after: Option<TxId>,
     /// How long a tailer may be silent, or stuck, before the next is tried. Over a second.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// A tailer that has a credentials file serves only admins.
     pub credentials: Credentials,
 }
@@ -35,7 +36,7 @@ impl Default for WatchOptions {
             origin: None,
             prefixes: Vec::new(),
             after: None,
-            patience: Duration::from_secs(3),
+            timeout: Duration::from_secs(3),
             credentials: Credentials::default(),
         }
     }
@@ -85,7 +86,7 @@ pub struct Heartbeat {
 pub struct Watcher {
     tailers: Servers,
     next_tailer: usize,
-    patience: Duration,
+    timeout: Duration,
     credentials: Credentials,
     connection: Option<Connection>,
     prefixes: Prefixes,
@@ -105,7 +106,7 @@ impl Watcher {
         let mut watcher = Self {
             tailers,
             next_tailer: 0,
-            patience: options.patience,
+            timeout: options.timeout,
             credentials: options.credentials,
             connection: None,
             prefixes: Prefixes::new(options.origin.unwrap_or_default(), options.prefixes)?,
@@ -159,7 +160,7 @@ impl Watcher {
         self.current_as_of = self.current_as_of.max(as_of);
         if proven.is_some() || position != self.position {
             self.last_progress = Instant::now();
-        } else if self.last_progress.elapsed() > self.patience && self.tailers.0.len() > 1 {
+        } else if self.last_progress.elapsed() > self.timeout && self.tailers.0.len() > 1 {
             // It may be just this tailer that cannot reach HDFS.
             self.connection = None;
         }
@@ -192,14 +193,13 @@ impl Watcher {
         address: &crate::address::Address,
     ) -> std::result::Result<(Connection, Watching), String> {
         let credentials = self.credentials.clone();
-        let options =
-            Options { progress_timeout: self.patience, credentials, ..Options::default() };
-        let greeted = tokio::time::timeout(self.patience, Connection::establish(address, &options));
+        let options = Options { progress_timeout: self.timeout, credentials, ..Options::default() };
+        let greeted = tokio::time::timeout(self.timeout, establish(address, &options));
         let (connection, welcome) = match greeted.await {
             Ok(Ok(greeted)) => greeted,
             Ok(Err(NotConnected::Untrusted(reason))) => return Err(reason),
             Ok(Err(reason)) => return Err(format!("{reason}; check that `ringcache tail` runs")),
-            Err(_) => return Err(format!("silent for {:?}", self.patience)),
+            Err(_) => return Err(format!("silent for {:?}", self.timeout)),
         };
         if welcome.features & ringcache_protocol::FEATURE_WATCH == 0 {
             return Err("it is a cache server, not a tailer".into());

@@ -67,7 +67,7 @@ async fn a_reply_is_understood_a_byte_at_a_time_and_tells_its_sources() {
     let (bytes, ()) = tokio::join!(file.read_at(PAGE_BYTES - 3, 10), serve);
     let bytes = bytes.unwrap();
     assert_eq!((bytes.sources().memory, bytes.sources().disk), (3, 7));
-    assert_eq!(bytes.into_vec(), content[PAGE_BYTES as usize - 3..][..10]);
+    assert_eq!(bytes[..], content[PAGE_BYTES as usize - 3..][..10]);
 }
 
 /// Answers a read of bytes 10 to 20 with these frames and then Done.

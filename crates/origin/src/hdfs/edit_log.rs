@@ -9,7 +9,7 @@ use super::retry::Failure;
 use super::rpc::inotify::{GetCurrentEditLogTxid, GetEditsFromTxid, GetStoragePolicies};
 use super::rpc::{Call, NOT_ACTIVE};
 use crate::uri::Uri;
-use crate::{Credentials, EditLog, Edits, Error, ErrorKind, Options, Origin, OriginPath};
+use crate::{EditLog, Edits, Error, ErrorKind, Options, Origin, OriginPath};
 
 struct HdfsEditLog {
     origin: HdfsOrigin,
@@ -17,23 +17,13 @@ struct HdfsEditLog {
     user: String,
 }
 
-/// The edit log behind an `hdfs://` origin, as `user` reads it. Sends nothing.
+/// The edit log behind an `hdfs://` origin, as `user` reads it, or with Kerberos as the
+/// principal does. Sends nothing.
 pub fn edit_log(uri: &str, user: &str, options: &Options) -> Result<Arc<dyn EditLog>, Error> {
-    edit_log_with(uri, user, options, &Credentials::default())
-}
-
-/// As [`edit_log`], with a keytab. With Kerberos the log is read as the principal, not as `user`.
-pub fn edit_log_with(
-    uri: &str,
-    user: &str,
-    options: &Options,
-    credentials: &Credentials,
-) -> Result<Arc<dyn EditLog>, Error> {
     let refuse = |cause: &str| Error::misconfigured(format!("origin {uri}: {cause}"));
     let parts = Uri::split(uri).filter(|parts| parts.scheme == "hdfs");
     let parts = parts.ok_or_else(|| refuse("only hdfs:// origins have an edit log"))?;
-    let origin =
-        HdfsOrigin::new(&parts, options, credentials).map_err(|error| refuse(&error.message))?;
+    let origin = HdfsOrigin::new(&parts, options).map_err(|error| refuse(&error.message))?;
     let file_system = format!("hdfs://{}", origin.cluster.authority);
     Ok(Arc::new(HdfsEditLog { origin, file_system, user: user.into() }))
 }

@@ -7,16 +7,16 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::Shared;
 use super::layout::decode;
 use super::retry::Failure;
 use super::rpc::call_data_node;
 use super::rpc::messages::{BlockReplicas, GetReplicaVisibleLength, LocatedBlocks};
+use super::shared::Shared;
 use crate::{Entry, ErrorKind, FileVersion, Versions};
 
 const FILES_AT_ONCE: usize = 16;
 /// For one DataNode, so that a hung one leaves a listing time for the others.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Shared {
     pub async fn readable(
@@ -70,7 +70,7 @@ impl Shared {
         let call = GetReplicaVisibleLength { block: last.block };
         for node in &last.nodes {
             let address = self.data_nodes.address_of(&node.id, node.id.rpc_port);
-            let reply = timeout(PATIENCE, call_data_node(&address, user, &last.token, &call)).await;
+            let reply = timeout(TIMEOUT, call_data_node(&address, user, &last.token, &call)).await;
             match reply.unwrap_or_else(|_| Err(Failure::unavailable("no reply"))) {
                 Ok(reply) if reply.length.cast_signed() >= 0 => return Ok(reply.length),
                 Ok(_) => causes.push(format!("DataNode {address} awaits its recovery")),

@@ -13,12 +13,12 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::Shared;
 use super::data::Blocks;
 use super::direct::Replicas;
 use super::layout::{Layout, decode};
 use super::retry::{Failure, Retries, retry};
 use super::rpc::messages::LocatedBlocks;
+use super::shared::Shared;
 use super::stripes::ReaderId;
 use crate::{Error, ErrorKind, FileVersion, Reader};
 
@@ -142,17 +142,17 @@ impl FileReader {
         accept: impl Fn(&FileVersion) -> Option<T>,
     ) -> Result<T, Failure> {
         let metadata = &self.shared.metadata;
-        let judge = |found: Result<FileVersion, Failure>| {
+        let check = |found: Result<FileVersion, Failure>| {
             accept(&found.map_err(gone_is_changed)?).ok_or_else(Failure::changed)
         };
-        let failure = match judge(metadata.locate(&self.user, &self.path, bytes).await) {
+        let failure = match check(metadata.locate(&self.user, &self.path, bytes).await) {
             Err(failure) if failure.kind != ErrorKind::Unavailable => failure,
             outcome => return outcome,
         };
         let Some(inode) = self.version.inode() else { return Err(failure) };
         let by_inode = format!("/.reserved/.inodes/{}", inode.id);
         // A Router may know no such paths.
-        judge(metadata.locate(&self.user, &by_inode, bytes).await)
+        check(metadata.locate(&self.user, &by_inode, bytes).await)
             .map_err(|it| if it.passing { it } else { failure })
     }
 }

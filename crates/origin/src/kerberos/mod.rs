@@ -16,6 +16,14 @@ use self::gss::Credential;
 pub(crate) use self::gss::{Context, Refusal};
 use crate::{Credentials, Error, ErrorKind};
 
+impl Credentials {
+    /// Logs in to Kerberos, and gives the principal's full name. It blocks while it asks the KDC.
+    /// The error is [`Unavailable`](crate::ErrorKind::Unavailable) if none answers.
+    pub fn log_in(&self) -> Result<String, Error> {
+        Login::new(self).log_in()
+    }
+}
+
 pub(crate) struct Login {
     keytab: Option<String>,
     /// As the operator named it.

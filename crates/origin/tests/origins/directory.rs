@@ -16,7 +16,7 @@ fn origin() -> (TempDir, PathBuf, View) {
     let outside = tempfile::tempdir().unwrap();
     let root = outside.path().join("root");
     fs::create_dir(&root).unwrap();
-    let options = Options { deadline: PATIENT, hadoop_conf_dir: None };
+    let options = Options { deadline: PATIENT, hadoop_conf_dir: None, ..Options::default() };
     let view = View::new(root.to_str().unwrap(), &options);
     (outside, root, view)
 }

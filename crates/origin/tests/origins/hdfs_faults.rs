@@ -41,8 +41,10 @@ fn a_reader_outlives_a_data_node() {
     hdfs.write_with("/striped", &bytes, striped);
     let [single, copied, striped] = ["/single", "/copied", "/striped"].map(|file| view.open(file));
     let deadline = Duration::from_secs(3);
-    let hasty =
-        View::new(&hdfs.uri(), &Options { deadline, hadoop_conf_dir: Some(hdfs.conf_dir()) });
+    let hasty = View::new(
+        &hdfs.uri(),
+        &Options { deadline, hadoop_conf_dir: Some(hdfs.conf_dir()), ..Options::default() },
+    );
     let doomed = hasty.open("/single");
 
     hdfs.stop_data_node("/striped");

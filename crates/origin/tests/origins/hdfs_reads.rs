@@ -58,7 +58,10 @@ fn a_name_node_can_be_named_by_its_address() {
     let hdfs = Hdfs::shared();
     hdfs.write("/a", b"abc");
     let uri = format!("hdfs://{}{}", hdfs.name_nodes()[0], hdfs.root());
-    let direct = View::new(&uri, &Options { deadline: PATIENT, hadoop_conf_dir: None });
+    let direct = View::new(
+        &uri,
+        &Options { deadline: PATIENT, hadoop_conf_dir: None, ..Options::default() },
+    );
     assert_eq!(direct.contents("/a"), b"abc");
     assert_ne!(direct.id("/a"), View::of(&hdfs).id("/a"), "two origins stay distinct");
 }
@@ -79,7 +82,8 @@ fn what_cannot_be_served_gets_its_own_error() {
     assert_fails(view.version("/a/b"), ErrorKind::NotDirectory, "not a directory");
     assert_fails(view.page("/a", ""), ErrorKind::NotDirectory, "not a directory");
     assert_fails(view.version("/a:b"), ErrorKind::NotFound, "a:b");
-    let options = Options { deadline: PATIENT, hadoop_conf_dir: Some(hdfs.conf_dir()) };
+    let options =
+        Options { deadline: PATIENT, hadoop_conf_dir: Some(hdfs.conf_dir()), ..Options::default() };
     let raw = format!("/.reserved/raw{}/zone/a", hdfs.root());
     let whole = View::new(&hdfs.cluster_uri(), &options);
     assert_fails(whole.version(&raw), ErrorKind::InvalidPath, "/.reserved is not served");

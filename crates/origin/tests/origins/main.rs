@@ -37,7 +37,11 @@ impl View {
     fn of(hdfs: &Hdfs) -> Self {
         Self::new(
             &hdfs.uri(),
-            &Options { deadline: PATIENT, hadoop_conf_dir: Some(hdfs.conf_dir()) },
+            &Options {
+                deadline: PATIENT,
+                hadoop_conf_dir: Some(hdfs.conf_dir()),
+                ..Options::default()
+            },
         )
     }
 

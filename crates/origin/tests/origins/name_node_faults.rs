@@ -15,7 +15,10 @@ fn silent() -> TcpListener {
 }
 
 fn view(address: std::net::SocketAddr, deadline: Duration) -> View {
-    View::new(&format!("hdfs://{address}"), &Options { deadline, hadoop_conf_dir: None })
+    View::new(
+        &format!("hdfs://{address}"),
+        &Options { deadline, hadoop_conf_dir: None, ..Options::default() },
+    )
 }
 
 #[test]
@@ -50,8 +53,11 @@ fn a_hung_name_node_is_passed_over_for_the_active_one() {
     );
     let conf = tempfile::tempdir().unwrap();
     std::fs::write(conf.path().join("hdfs-site.xml"), settings).unwrap();
-    let options =
-        Options { deadline: Duration::from_secs(15), hadoop_conf_dir: Some(conf.path().into()) };
+    let options = Options {
+        deadline: Duration::from_secs(15),
+        hadoop_conf_dir: Some(conf.path().into()),
+        ..Options::default()
+    };
     assert_eq!(View::new(&format!("hdfs://ns{}", hdfs.root()), &options).contents("/a"), b"abc");
 }
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Instant;
 
 use ringcache_rules::partition::{Folder, Keep, Newest};
-use ringcache_rules::rules::{Document, Judgement, RuleSet};
+use ringcache_rules::rules::{Decision, Document, RuleSet};
 
 use crate::Outcome;
 
@@ -59,10 +59,10 @@ pub fn run() -> Outcome {
         };
         let paths: Vec<_> = (0..PATHS).map(|_| path()).collect();
         let began = Instant::now();
-        let cached = paths.iter().filter(|path| match rules.judge(path) {
-            Judgement::Pass => false,
-            Judgement::Cache(_) => true,
-            Judgement::IfNewest(rule, _) => newest.standing(rule.below(path)).is_cached(),
+        let cached = paths.iter().filter(|path| match rules.decide(path) {
+            Decision::Pass => false,
+            Decision::Cache(_) => true,
+            Decision::IfNewest(rule, _) => newest.standing(rule.below(path)).is_cached(),
         });
         let cached = cached.count();
         println!(

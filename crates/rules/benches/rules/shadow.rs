@@ -94,7 +94,7 @@ pub fn cost() -> Outcome {
         );
     }
 
-    // Long names, deep partitions, small files and full lanes, through every step of the window.
+    // Long names, deep partitions, small files and full shards, through every step of the window.
     let (feed, mut shadow) = new(64 * 1024 * MIB);
     let padding = "x".repeat(490);
     for read in 0..4_000_000 {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use fastrand::Rng;
 use ringcache_rules::advisor::{Advice, AuditLog};
 use ringcache_rules::partition::{Location, folder_of};
-use ringcache_rules::rules::{Judgement, RuleSet};
+use ringcache_rules::rules::{Decision, RuleSet};
 use ringcache_rules::trace::{TraceRead, TraceWriter};
 
 use crate::replay::{advise, replay};
@@ -96,10 +96,10 @@ fn lru_hit_bytes(reads: &[Read], capacity_bytes: u64) -> f64 {
 /// The reads that the advice lets into the cache. Quotas are left to the cache's own capacity.
 fn allowed<'a>(reads: &'a [Read], advice: &Advice) -> Outcome<Vec<&'a Read>> {
     let rules = RuleSet::new(&advice.to_document(&RuleSet::default()), |_| None)?;
-    let allows = |read: &&Read| match rules.judge(&read.path) {
-        Judgement::Pass => false,
-        Judgement::Cache(_) => true,
-        Judgement::IfNewest(_, keep) => {
+    let allows = |read: &&Read| match rules.decide(&read.path) {
+        Decision::Pass => false,
+        Decision::Cache(_) => true,
+        Decision::IfNewest(_, keep) => {
             let day = Location::guess(folder_of(&read.path)).partition.strip_prefix("day=");
             // A staging run is its table's newest partition while it is read.
             day.and_then(|day| day.parse::<u32>().ok())

@@ -1,9 +1,9 @@
 //! A knapsack in which each table offers a series of sizes: its newest 1, 2, 3… partitions.
 //! Greedy choice by worth per byte is within one offer of the best.
 
-use super::{Advice, TableAdvice, Verdict, is_denied};
+use super::{Advice, TableAdvice, Verdict};
 use crate::demand::{Demand, PartitionKey, RANKS, Table};
-use crate::rules::{Prefix, RuleSet};
+use crate::rules::{Prefix, RuleKind, RuleSet};
 
 /// An offer that does not fit is taken under a quota if at least this much of it does.
 const MIN_PART: f64 = 0.25;
@@ -183,3 +183,7 @@ impl PartialEq for Offer {
 }
 
 impl Eq for Offer {}
+
+fn is_denied(operator: &RuleSet, location: &str) -> bool {
+    operator.rule_for(location).is_some_and(|rule| rule.kind == RuleKind::Deny)
+}

@@ -6,8 +6,10 @@
 
 use hashbrown::HashMap;
 
-use super::TableId;
-use crate::shadow::UNKNOWN_VERSION;
+use super::place::TableId;
+
+/// For a file whose version the reader did not learn. It is not taken for a change.
+pub const UNKNOWN_VERSION: u32 = u32::MAX;
 
 /// A page of a file, or a whole file.
 #[derive(Clone, Copy, Debug)]

@@ -5,41 +5,17 @@
 //! What was read for the first time, and the room, are estimated from a [`Ledger`].
 
 mod ledger;
+mod place;
 mod table;
 
 use std::collections::HashMap;
 
-use xxhash_rust::xxh3::xxh3_64;
-
+pub use ledger::UNKNOWN_VERSION;
 pub(crate) use ledger::{Item, is_sampled, weight};
 use ledger::{Ledger, Sighting};
+pub(crate) use place::{Place, TableId};
 pub(crate) use table::{PartitionKey, RANKS, Table, Tally, slot_of};
-
-use crate::partition::Location;
-
-/// Stands for the tables whose locations are too long to keep.
-pub(crate) const OTHER: &str = "(other)";
-const MAX_LOCATION_BYTES: usize = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TableId(u64);
-
-/// A [`Location`], prepared once for many look-ups.
-#[derive(Clone, Debug)]
-pub(crate) struct Place {
-    pub table: TableId,
-    location: Box<str>,
-    partition: Option<PartitionKey>,
-}
-
-impl Place {
-    pub(crate) fn new(Location { table, partition }: Location<'_>) -> Self {
-        let (table, partition) =
-            if table.len() > MAX_LOCATION_BYTES { (OTHER, "") } else { (table, partition) };
-        let partition = (!partition.is_empty()).then(|| PartitionKey::new(partition));
-        Self { table: TableId(xxh3_64(table.as_bytes())), location: table.into(), partition }
-    }
-}
+pub use table::{SIZES, Traffic};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Bounds {

@@ -3,7 +3,18 @@ use std::collections::VecDeque;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::partition::sort_key;
-use crate::shadow::{SIZES, Traffic};
+
+/// The simulated capacities, as multiples of the real one.
+pub const SIZES: [f64; 6] = [0.25, 0.5, 1.0, 2.0, 4.0, 8.0];
+
+/// What really happened to the bytes read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    pub hit_bytes: u64,
+    pub miss_bytes: u64,
+    /// Turned away by the rules, at the server or in a client.
+    pub passed_bytes: u64,
+}
 
 /// Partitions are tallied in slots by rank, the newest being 1. These are each slot's last rank,
 /// and so the partition counts that the advisor can propose. Slot 0 is data in no partition.

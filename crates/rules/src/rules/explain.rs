@@ -5,7 +5,7 @@ use std::fmt;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use super::{Judgement, Mode, Rule, RuleKind, RuleSet};
+use super::{Decision, Mode, Rule, RuleKind, RuleSet};
 use crate::partition::{Newest, Standing};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,25 +18,25 @@ pub struct Explanation {
 }
 
 impl RuleSet {
-    /// `newest` is the listing of the table that [`RuleSet::judge`] names for this path, if any.
+    /// `newest` is the listing of the table that [`RuleSet::decide`] names for this path, if any.
     pub fn explain(&self, path: &str, newest: Option<&Newest>) -> Explanation {
         if !self.mode().caches() {
             let reason = format!("the mode is {:?}", self.mode().name());
             return Explanation { cached: Some(false), reason, rule: None };
         }
         let rule = self.rule_for(path);
-        let (cached, reason) = match (self.judge(path), rule) {
-            (Judgement::Pass, Some(_)) => {
+        let (cached, reason) = match (self.decide(path), rule) {
+            (Decision::Pass, Some(_)) => {
                 (Some(false), "the longest matching prefix is denied".into())
             }
-            (Judgement::Pass, None) => (Some(false), "no allowed prefix or table covers it".into()),
-            (Judgement::Cache(None), _) => {
+            (Decision::Pass, None) => (Some(false), "no allowed prefix or table covers it".into()),
+            (Decision::Cache(None), _) => {
                 (Some(true), "nothing denies it, and there is no list of what to allow".into())
             }
-            (Judgement::Cache(_), _) => {
+            (Decision::Cache(_), _) => {
                 (Some(true), "the longest matching prefix is allowed".into())
             }
-            (Judgement::IfNewest(rule, keep), _) => match newest {
+            (Decision::IfNewest(rule, keep), _) => match newest {
                 None => {
                     (None, format!("only the table's newest {} partitions are", keep.partitions))
                 }
@@ -117,12 +117,12 @@ fn partition_reason(standing: Standing, newest: &Newest) -> String {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verdict = match self.cached {
+        let decision = match self.cached {
             Some(true) => "cached",
             Some(false) => "not cached",
             None => "perhaps cached",
         };
-        write!(formatter, "{verdict}: {}", self.reason)?;
+        write!(formatter, "{decision}: {}", self.reason)?;
         self.rule.iter().try_for_each(|rule| write!(formatter, "\n{rule}"))
     }
 }

@@ -13,4 +13,4 @@ pub use explain::Explanation;
 pub use parse::MAX_RULES_BYTES;
 pub use plain::PlainRules;
 pub use prefix::{Prefix, below};
-pub use set::{Judgement, MAX_RULES, Quota, Rule, RuleId, RuleKind, RuleSet};
+pub use set::{Decision, MAX_RULES, Quota, Rule, RuleId, RuleKind, RuleSet};

@@ -34,7 +34,7 @@ pub struct Quota {
     pub bytes: u64,
 }
 
-/// The limits are those in force: the rule's own, or else the nearest ones above it.
+/// The limits are those that apply: the rule's own, or else the nearest ones above it.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub id: RuleId,
@@ -51,7 +51,7 @@ pub struct Rule {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Judgement<'a> {
+pub enum Decision<'a> {
     Pass,
     Cache(Option<&'a Rule>),
     /// Cache if the path is in one of the newest partitions of the rule's table.
@@ -188,18 +188,18 @@ impl RuleSet {
         self.covering(path).next()
     }
 
-    pub fn judge(&self, path: &str) -> Judgement<'_> {
-        if self.mode.caches() { self.judge_as_if_on(path) } else { Judgement::Pass }
+    pub fn decide(&self, path: &str) -> Decision<'_> {
+        if self.mode.caches() { self.judge_as_if_on(path) } else { Decision::Pass }
     }
 
-    pub fn judge_as_if_on(&self, path: &str) -> Judgement<'_> {
+    pub fn judge_as_if_on(&self, path: &str) -> Decision<'_> {
         match self.rule_for(path) {
-            None if self.exclusive => Judgement::Pass,
-            None => Judgement::Cache(None),
+            None if self.exclusive => Decision::Pass,
+            None => Decision::Cache(None),
             Some(rule) => match rule.kind {
-                RuleKind::Deny => Judgement::Pass,
-                RuleKind::Table { keep: Some(keep), .. } => Judgement::IfNewest(rule, keep),
-                _ => Judgement::Cache(Some(rule)),
+                RuleKind::Deny => Decision::Pass,
+                RuleKind::Table { keep: Some(keep), .. } => Decision::IfNewest(rule, keep),
+                _ => Decision::Cache(Some(rule)),
             },
         }
     }

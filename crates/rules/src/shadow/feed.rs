@@ -9,14 +9,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::simulations::mix;
 use super::{Config, SIZES, Shadow, Traffic};
 use crate::demand::{Item, Place, is_sampled};
 use crate::partition::Location;
 
-const LANES: usize = 8;
+const SHARDS: usize = 8;
 /// Between two drains. Past it reads are counted but not simulated, which bounds memory and CPU.
-const MAX_USES_A_LANE: usize = 2048;
-const MAX_TAPS_A_LANE: usize = 2048;
+const MAX_USES_A_SHARD: usize = 2048;
+const MAX_TAPS_A_SHARD: usize = 2048;
 /// A query reads several columns of a file side by side.
 const RECENT_PAGES: usize = 4;
 
@@ -46,7 +47,7 @@ pub struct Tap {
     version: u32,
     served: [AtomicU64; 3],
     unwatched: AtomicU64,
-    /// Whether a lane lists this tap as having counts to collect.
+    /// Whether a shard lists this tap as having counts to collect.
     listed: AtomicBool,
     /// Further reads of these pages belong to the same pass, and are no new use.
     recent: [AtomicU64; RECENT_PAGES],
@@ -83,7 +84,7 @@ struct Batch {
 /// Aligned so that two cores never share a cache line.
 #[derive(Default)]
 #[repr(align(128))]
-struct Lane {
+struct Shard {
     batch: Mutex<Batch>,
     full: AtomicBool,
 }
@@ -91,7 +92,7 @@ struct Lane {
 pub struct Feed {
     page_bytes: u64,
     unit: u64,
-    lanes: [Lane; LANES],
+    shards: [Shard; SHARDS],
     spare: Mutex<Batch>,
 }
 
@@ -100,7 +101,7 @@ impl Feed {
         Self {
             page_bytes: config.page_bytes.into(),
             unit: config.unit(SIZES[0]),
-            lanes: Default::default(),
+            shards: Default::default(),
             spare: Mutex::default(),
         }
     }
@@ -111,27 +112,27 @@ impl Feed {
         if start >= end {
             return;
         }
-        let lane = &self.lanes[core % LANES];
+        let shard = &self.shards[core % SHARDS];
         let watched_to =
-            if lane.full.load(Relaxed) { start } else { self.sample(lane, tap, start, end) };
+            if shard.full.load(Relaxed) { start } else { self.sample(shard, tap, start, end) };
         tap.served[served as usize].fetch_add(end - start, SeqCst);
         if watched_to < end {
             tap.unwatched.fetch_add(end - watched_to, SeqCst);
         }
         if !tap.listed.load(SeqCst) {
-            let mut batch = lane.batch.lock();
-            if batch.taps.len() < MAX_TAPS_A_LANE {
+            let mut batch = shard.batch.lock();
+            if batch.taps.len() < MAX_TAPS_A_SHARD {
                 tap.listed.store(true, SeqCst);
                 batch.taps.push(tap.clone());
             }
-            if batch.taps.len() == MAX_TAPS_A_LANE {
-                lane.full.store(true, Relaxed);
+            if batch.taps.len() == MAX_TAPS_A_SHARD {
+                shard.full.store(true, Relaxed);
             }
         }
     }
 
-    /// Returns how far it came before the lane filled.
-    fn sample(&self, lane: &Lane, tap: &Arc<Tap>, start: u64, end: u64) -> u64 {
+    /// Returns how far it came before the shard filled.
+    fn sample(&self, shard: &Shard, tap: &Arc<Tap>, start: u64, end: u64) -> u64 {
         for number in start / self.page_bytes..=(end - 1) / self.page_bytes {
             let recent = &tap.recent[number as usize % RECENT_PAGES];
             if recent.load(Relaxed) == number {
@@ -144,14 +145,14 @@ impl Feed {
             if is_sampled(hash, size as u32, self.unit) {
                 let read = start.max(page_start)..end.min(page_start + size);
                 let page = Item { hash, size: size as u32, version: tap.version };
-                let mut batch = lane.batch.lock();
+                let mut batch = shard.batch.lock();
                 batch.uses.push(Use {
                     tap: tap.clone(),
                     page,
                     read_bytes: (read.end - read.start) as u32,
                 });
-                if batch.uses.len() >= MAX_USES_A_LANE {
-                    lane.full.store(true, Relaxed);
+                if batch.uses.len() >= MAX_USES_A_SHARD {
+                    shard.full.store(true, Relaxed);
                     return read.end;
                 }
             }
@@ -161,24 +162,24 @@ impl Feed {
 
     /// For a read that was not served here, of any length. No other thread may use this feed.
     pub fn read_into(&self, shadow: &mut Shadow, tap: &Arc<Tap>, range: Range<u64>) {
-        let step = self.page_bytes * MAX_USES_A_LANE as u64 / 2;
+        let step = self.page_bytes * MAX_USES_A_SHARD as u64 / 2;
         for start in range.clone().step_by(step as usize) {
             self.read(0, tap, start..range.end.min(start.saturating_add(step)), Served::Passed);
-            self.drain_lanes(shadow, 1);
+            self.drain_shards(shadow, 1);
         }
     }
 
     pub fn drain(&self, shadow: &mut Shadow) {
-        self.drain_lanes(shadow, LANES);
+        self.drain_shards(shadow, SHARDS);
     }
 
-    fn drain_lanes(&self, shadow: &mut Shadow, lanes: usize) {
+    fn drain_shards(&self, shadow: &mut Shadow, shards: usize) {
         let mut batch = self.spare.lock();
-        for lane in &self.lanes[..lanes] {
+        for shard in &self.shards[..shards] {
             {
-                let mut filled = lane.batch.lock();
+                let mut filled = shard.batch.lock();
                 std::mem::swap(&mut *filled, &mut *batch);
-                lane.full.store(false, Relaxed);
+                shard.full.store(false, Relaxed);
             }
             for tap in batch.taps.drain(..) {
                 tap.listed.store(false, SeqCst);
@@ -199,11 +200,4 @@ impl Feed {
             }
         }
     }
-}
-
-/// SplitMix64's finaliser.
-pub(super) fn mix(mut bits: u64) -> u64 {
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
 }

@@ -1,5 +1,5 @@
 use ringcache_rules::advisor::{Advice, AuditLog, QueryCounts, Verdict};
-use ringcache_rules::rules::{Judgement, RuleSet};
+use ringcache_rules::rules::{Decision, RuleSet};
 use serde_json::{Value, json};
 
 use crate::partitions::survey;
@@ -137,9 +137,9 @@ fn live_advice_keeps_to_the_deny_list_and_counts_unread_partitions() {
     });
     let advised = rules(&advice.to_document(&operator).to_json());
     assert!(
-        matches!(advised.judge("/w/d.db/t/dt=5/f"), Judgement::IfNewest(_, keep) if keep.partitions == 4)
+        matches!(advised.decide("/w/d.db/t/dt=5/f"), Decision::IfNewest(_, keep) if keep.partitions == 4)
     );
-    assert!(matches!(advised.judge("/w/d.db/t/dt=6/f"), Judgement::Pass));
+    assert!(matches!(advised.decide("/w/d.db/t/dt=6/f"), Decision::Pass));
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn advice_keeps_the_settings_of_the_rules_that_it_replaces() {
         };
         assert_eq!(settings(&advised), settings(&operator), "{file}");
     }
-    assert!(matches!(advised.judge("/w/old.db/t/a=1/f"),
-        Judgement::IfNewest(_, keep) if (keep.partitions, keep.depth) == (7, Some(1))));
-    assert!(matches!(advised.judge("/w/web.db/unread/f"), Judgement::Pass));
+    assert!(matches!(advised.decide("/w/old.db/t/a=1/f"),
+        Decision::IfNewest(_, keep) if (keep.partitions, keep.depth) == (7, Some(1))));
+    assert!(matches!(advised.decide("/w/web.db/unread/f"), Decision::Pass));
 }

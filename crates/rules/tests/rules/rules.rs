@@ -4,7 +4,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use ringcache_rules::partition::Newest;
-use ringcache_rules::rules::{Document, Judgement, MAX_RULES, RuleSet, below};
+use ringcache_rules::rules::{Decision, Document, MAX_RULES, RuleSet, below};
 
 use crate::trace::{gzip, utf16};
 
@@ -22,7 +22,7 @@ pub fn rules(text: &str) -> RuleSet {
 }
 
 fn cached(rules: &RuleSet, path: &str) -> bool {
-    !matches!(rules.judge(path), Judgement::Pass)
+    !matches!(rules.decide(path), Decision::Pass)
 }
 
 #[test]

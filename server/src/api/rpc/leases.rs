@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ringcache_engine::Slice;
-use ringcache_protocol::MIN_LOAN_BYTES;
+use ringcache_protocol::MIN_LEASE_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 struct Lease {
@@ -39,7 +39,7 @@ impl Leases {
     /// Call it for every Data frame, in the order of sending. False means copy this one.
     pub fn grant(&mut self, data: &Slice) -> bool {
         self.sent_bytes += data.len() as u64;
-        let Some(room) = self.room.as_ref().filter(|_| data.len() >= MIN_LOAN_BYTES) else {
+        let Some(room) = self.room.as_ref().filter(|_| data.len() >= MIN_LEASE_BYTES) else {
             return false;
         };
         let Ok(_room) = room.clone().try_acquire_many_owned(data.pinned_bytes() as u32) else {
@@ -57,7 +57,7 @@ impl Leases {
     /// Revokes the leases whose age is `overdue`.
     pub fn revoke(&mut self, overdue: impl Fn(Duration) -> bool) {
         while let Some(lease) = self.open.pop_front_if(|lease| overdue(lease.made.elapsed())) {
-            lease.data.forfeit();
+            lease.data.revoke();
         }
     }
 

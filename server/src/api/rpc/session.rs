@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use ringcache_auth::Caller;
 use ringcache_engine::Core;
 use ringcache_protocol::{
-    ByteRange, Code, DataHead, FEATURE_LOANS, Failure, Handle, HdfsVersion, Header, Hello,
+    ByteRange, Code, DataHead, FEATURE_LEASES, Failure, Handle, HdfsVersion, Header, Hello,
     MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
 };
 use tokio::sync::Semaphore;
@@ -102,12 +102,12 @@ impl Session {
 
     /// Returns the feature's bit if this client is to get leases, and else 0.
     pub fn agree_leases(&self, hello: &Hello) -> u64 {
-        let asked = hello.features & FEATURE_LOANS != 0;
+        let asked = hello.features & FEATURE_LEASES != 0;
         if !(asked && self.can_splice && self.caller().acts_for_everyone()) {
             return 0;
         }
         self.outbox.leases.borrow_mut().allow(self.shared.leases.clone());
-        FEATURE_LOANS
+        FEATURE_LEASES
     }
 
     /// Waits until the connection and its core have room for the request.

@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use futures::executor::block_on;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use ringcache_engine::{Config, Core, DiskConfig, Engine, File, FileId, Keep, Lane, Lookup};
+use ringcache_engine::{Config, Core, DiskConfig, Engine, File, FileId, Keep, Lookup, UserShare};
 
 use super::load::{Load, Samples, count, spread};
 use super::report::Report;
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<()> {
     let filled = file.clone();
     engine.block_on(async move |core| fill(&core, &filled, size).await);
 
-    let reader = Reader { file, lane: engine.store().lane(), block: load.block, blocks };
+    let reader = Reader { file, share: engine.store().user_share(), block: load.block, blocks };
     let toucher = reader.clone();
     engine.block_on(|core| toucher.touch_each_page(core))?;
     let workers = || spread(load.depth, engine.cores()).enumerate();
@@ -94,7 +94,7 @@ async fn fill(core: &Core, file: &File, size: u64) {
 #[derive(Clone)]
 struct Reader {
     file: File,
-    lane: Arc<Lane>,
+    share: Arc<UserShare>,
     block: u64,
     blocks: u64,
 }
@@ -131,7 +131,8 @@ impl Reader {
         while offset < end {
             let (page, start) = (offset / page_bytes, offset % page_bytes);
             let range = start as usize..(start + end - offset).min(page_bytes) as usize;
-            let Lookup::Hit(bytes, _) = core.read(&self.lane, &self.file, page as u32, range).await
+            let Lookup::Hit(bytes, _) =
+                core.read(&self.share, &self.file, page as u32, range).await
             else {
                 bail!("page {page} did not come from the disk, which is failing or too slow");
             };

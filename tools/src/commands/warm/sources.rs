@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use ringcache_client::{Client, Code};
 use ringcache_rules::partition::{Folder, Newest, SurveyError};
-use ringcache_rules::rules::{Judgement, Rule, RuleKind, RuleSet};
+use ringcache_rules::rules::{Decision, Rule, RuleKind, RuleSet};
 use ringcache_rules::trace::TraceReader;
 use tokio::runtime::Handle;
 
@@ -40,7 +40,7 @@ impl Job {
     async fn find_by_rule(&mut self, rules: &RuleSet, rule: &Rule) -> Result<()> {
         let root = rule.prefix.as_str();
         let decides = |path: &str| rules.rule_for(path).is_some_and(|found| found.id == rule.id);
-        let Judgement::IfNewest(_, keep) = rules.judge(root) else {
+        let Decision::IfNewest(_, keep) = rules.decide(root) else {
             return self.find(root, decides).await;
         };
         let (client, table, runtime) = (self.client.clone(), root.to_owned(), Handle::current());

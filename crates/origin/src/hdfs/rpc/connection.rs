@@ -1,18 +1,11 @@
-use std::io;
-use std::time::{Duration, Instant};
-
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
+use std::time::Instant;
 
 use super::messages::Token;
 use super::sasl::{Kerberos, Protection, present_token};
+use super::socket::Socket;
 use super::{Call, wire};
 use crate::hdfs::retry::Failure;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Fits the locations of some 80,000 blocks.
-const MAX_REPLY_BYTES: u32 = 64 << 20;
 /// In place of a user: the Kerberos principal, acting for nobody else.
 pub(super) const ITSELF: &str = "";
 
@@ -98,50 +91,4 @@ impl Connection {
         }
         self.socket.send(&frame).await
     }
-}
-
-pub(super) struct Socket(BufReader<TcpStream>);
-
-impl Socket {
-    async fn connect(address: &str) -> Result<Self, Failure> {
-        let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
-        let stream = connected.unwrap_or_else(|late| Err(late.into())).map_err(|error| {
-            Failure::unavailable(format!(
-                "cannot connect: {error}; check that HDFS is running, and for a nameservice, \
-                 HADOOP_CONF_DIR"
-            ))
-        })?;
-        Self::new(stream)
-    }
-
-    pub fn new(stream: TcpStream) -> Result<Self, Failure> {
-        stream.set_nodelay(true).map_err(broken)?;
-        Ok(Self(BufReader::new(stream)))
-    }
-
-    pub async fn send(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        self.0.write_all(bytes).await.map_err(broken)
-    }
-
-    /// The next frame, without its length.
-    pub async fn receive(&mut self) -> Result<Vec<u8>, Failure> {
-        self.receive_up_to(MAX_REPLY_BYTES).await
-    }
-
-    pub async fn receive_up_to(&mut self, limit: u32) -> Result<Vec<u8>, Failure> {
-        let length = self.0.read_u32().await.map_err(broken)?;
-        if length > limit {
-            return Err(Failure::unavailable(format!(
-                "its reply of {length} bytes is over the limit of {limit}; \
-                 check that this is the NameNode's RPC port, not its web port"
-            )));
-        }
-        let mut frame = vec![0; length as usize];
-        self.0.read_exact(&mut frame).await.map_err(broken)?;
-        Ok(frame)
-    }
-}
-
-fn broken(error: io::Error) -> Failure {
-    Failure::unavailable(format!("the connection broke: {error}"))
 }

@@ -48,7 +48,7 @@ pub(super) fn respond(
     let realm = directive(&challenge, "realm").unwrap_or_default();
     let [user, password] =
         [&token.identifier, &token.password].map(|it| BASE64_STANDARD.encode(it));
-    let own_nonce = super::secret()?;
+    let own_nonce = super::secret::secret()?;
 
     let login = md5(&[format!("{user}:{realm}:{password}").as_bytes()]);
     let secret = md5(&[&login, format!(":{nonce}:{own_nonce}").as_bytes()]);

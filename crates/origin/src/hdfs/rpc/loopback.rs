@@ -17,9 +17,10 @@ use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::connection::Socket;
 use super::messages::{GetBlockLocations, GetDataEncryptionKey, GetServerDefaults, OpaqueReply};
-use super::{Call, NameNodes, sasl, secret, wire};
+use super::secret::secret;
+use super::socket::Socket;
+use super::{Call, NameNodes, sasl, wire};
 use crate::hdfs::retry::Failure;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(30);

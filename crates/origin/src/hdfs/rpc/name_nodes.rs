@@ -14,14 +14,14 @@ pub(crate) struct NameNodes {
     active: AtomicUsize,
     pool: Pool,
     /// Leaves time for the others when one hangs.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl NameNodes {
     pub fn new(addresses: Vec<String>, deadline: Duration, kerberos: Option<Kerberos>) -> Self {
         let shares = if addresses.len() == 1 { 1 } else { addresses.len() + 1 };
-        let patience = deadline / shares as u32;
-        Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(kerberos), patience }
+        let timeout = deadline / shares as u32;
+        Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(kerberos), timeout }
     }
 
     pub fn use_kerberos(&self) -> bool {
@@ -64,7 +64,7 @@ impl NameNodes {
         let (mut causes, mut passing) = (Vec::new(), false);
         for index in (first..self.addresses.len()).chain(0..first) {
             let address = &self.addresses[index];
-            let answer = tokio::time::timeout(self.patience, self.pool.call(address, user, call));
+            let answer = tokio::time::timeout(self.timeout, self.pool.call(address, user, call));
             match answer.await.unwrap_or_else(|_| Err(Failure::passing("no reply"))) {
                 Err(failure) if failure.kind == ErrorKind::Unavailable => {
                     causes.push(format!("NameNode {address}: {}", failure.cause));

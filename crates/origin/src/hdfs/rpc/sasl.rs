@@ -16,10 +16,10 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::connection::Socket;
 use super::digest::{self, Layer};
 use super::messages::Token;
 use super::principal::Principal;
+use super::socket::Socket;
 use super::wire::{self, ClientId};
 use crate::hdfs::retry::Failure;
 use crate::hdfs::settings::Settings;

@@ -8,10 +8,7 @@
 
 use prost::Message;
 
-use super::inotify::EditsReply;
-use super::messages::{BlockLocationsReply, FileInfoReply, ListingReply};
-use super::sasl::Sasl;
-use super::{Call, from_exception};
+use super::from_exception;
 use crate::hdfs::retry::Failure;
 
 pub(super) const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
@@ -24,6 +21,13 @@ const STATUS_ERROR: i32 = 1;
 const STATUS_FATAL: i32 = 2;
 
 pub(super) type ClientId = [u8; 16];
+
+/// A request that is safe to repeat.
+pub(in crate::hdfs) trait Call: prost::Message {
+    const PROTOCOL: &'static str = CLIENT_PROTOCOL;
+    const METHOD: &'static str;
+    type Reply: prost::Message + Default;
+}
 
 #[derive(Message)]
 struct CallHeader {
@@ -136,19 +140,4 @@ pub(super) fn answer(call_id: i32, outcome: Result<impl Message, Failure>) -> Ve
     });
     let header = header.encode_length_delimited_to_vec();
     [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, &body].concat()
-}
-
-/// Decodes a NameNode's frame (without its length) as each kind of reply to call 0, and tells
-/// whether any made sense. It is pure and never panics: the entry point for fuzzing.
-pub fn check_namenode_reply(frame: &[u8]) -> bool {
-    reply::<BlockLocationsReply>(0, frame).is_ok()
-        | reply::<FileInfoReply>(0, frame).is_ok()
-        | reply::<ListingReply>(0, frame).is_ok()
-        | reply::<Sasl>(0, frame).is_ok()
-}
-
-/// Decodes the body of a reply to `getEditsFromTxid`, as [`EditLog::read`](crate::EditLog::read)
-/// does. It is pure and never panics: the entry point for fuzzing.
-pub fn decode_edits_reply(body: &[u8], after: u64) -> Option<crate::Edits> {
-    EditsReply::decode(body).ok()?.list.after(after).ok()
 }

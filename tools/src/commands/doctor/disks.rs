@@ -9,7 +9,7 @@ use ringcache_engine::{DiskConfig, VOLUME_FILE};
 use rustix::fs::{Access, OFlags, access, fcntl_setfl, fstatfs, fstatvfs};
 use rustix::process::{Resource, getrlimit};
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::output::size;
 
 const TMPFS_MAGIC: u64 = 0x0102_1994;

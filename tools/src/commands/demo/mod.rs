@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use ringcache_client::{Client, Sources};
 use tokio::signal::unix::{SignalKind, signal};
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
 use self::node::Node;
 use crate::connect::about;
@@ -159,7 +159,7 @@ async fn pass(name: &str, client: &Client, files: &[Found]) -> Result<Pass> {
         }
     }
     let origin_bytes = client.status().await?.origin_bytes - fetched_before;
-    let digest = combine(reads.iter().map(|(digest, _)| *digest));
+    let digest = sample::combine(reads.iter().map(|(digest, _)| *digest));
     let speed = format!("{:.0} MB/s", sources.total() as f64 / seconds / 1e6);
     let (short, from) = (digest >> 64, shares(sources));
     writeln!(io::stdout(), "{name:13} {speed:>12} {origin_bytes:>12}  {short:016x}  {from}")?;
@@ -174,8 +174,4 @@ async fn read(client: &Client, file: &Found) -> ringcache_client::Result<(u128, 
         sources += chunk.sources();
     }
     Ok((digest.digest128(), sources))
-}
-
-fn combine(file_digests: impl IntoIterator<Item = u128>) -> u128 {
-    xxh3_128(&file_digests.into_iter().flat_map(u128::to_le_bytes).collect::<Vec<_>>())
 }

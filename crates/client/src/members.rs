@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use ringcache_protocol::cluster::{
     Drain, DrainAction, DrainProgress, FEATURE_CLUSTER, Member, Ring,
 };
 use ringcache_protocol::{Reply, Request};
 
-use crate::{Client, Code, Error, Failure, Result};
-
-const NODES_AT_ONCE: usize = 64;
+use crate::{Client, Code, Error, Failure, Purged, Result};
 
 impl Client {
     /// The ring that this client routes by. `None` with a single server.
@@ -28,13 +25,32 @@ impl Client {
             let only = Member { id: self.server().node_id, up: true, ..Member::default() };
             return vec![(only, work(self.clone()).await)];
         };
-        let (topology, work) = (cluster.topology(), &work);
-        let members = topology.ring.view().members.iter().cloned().zip(topology.nodes.clone());
-        let members: Vec<_> = members.filter(|(member, _)| !member.has_left()).collect();
-        let calls = stream::iter(members).map(|(member, node)| async move {
-            (member, node.attempt(|link| work(self.on(link))).await)
-        });
-        calls.buffered(NODES_AT_ONCE).collect().await
+        cluster.on_each(|link| work(self.on(link))).await
+    }
+
+    /// Drops a file or a tree from the cache, for good. In a cluster, every member does.
+    pub async fn purge(&self, path: &str) -> Result<Purged> {
+        if self.cluster.is_none() {
+            return self.purge_here(path).await;
+        }
+        let all =
+            all_of(self.on_each_node(|node| async move { node.purge_here(path).await }).await)?;
+        let mut sum = Purged::default();
+        for Purged { disk_bytes, memory_bytes, mut details } in all {
+            sum.disk_bytes += disk_bytes;
+            sum.memory_bytes += memory_bytes;
+            sum.details.l2_objects += details.l2_objects;
+            details.warnings.retain(|warning| !sum.details.warnings.contains(warning));
+            sum.details.warnings.append(&mut details.warnings);
+        }
+        Ok(sum)
+    }
+
+    async fn purge_here(&self, path: &str) -> Result<Purged> {
+        match self.call(Request::Purge(self.session.target(path)?)).await? {
+            Reply::Purged(purged) => Ok(purged),
+            _ => Err(Error::wrong_reply()),
+        }
     }
 
     /// How the server describes itself to its cluster.
@@ -47,7 +63,7 @@ impl Client {
 
     /// Takes the server out of its cluster's ring, or puts it back. It returns at once.
     pub async fn drain(&self, action: DrainAction) -> Result<DrainProgress> {
-        let drain = Drain { user: self.target("")?.user, action };
+        let drain = Drain { user: self.session.target("")?.user, action };
         match self.call_member(Request::Drain(drain)).await? {
             Reply::DrainProgress(progress) => Ok(progress),
             _ => Err(Error::wrong_reply()),
@@ -60,12 +76,12 @@ impl Client {
             let message = "the server is in no cluster: it was started without --cluster";
             return Err(Failure::new(Code::Unsupported, message).into());
         }
-        self.link.call(&request).await
+        self.session.link.call(&request).await
     }
 }
 
 /// Every answer. If all members refuse, that is the error; otherwise it names those that failed.
-pub(crate) fn all_of<T>(outcomes: Vec<(Member, Result<T>)>) -> Result<Vec<T>> {
+fn all_of<T>(outcomes: Vec<(Member, Result<T>)>) -> Result<Vec<T>> {
     let (mut answers, mut failures, mut refusal) = (Vec::new(), Vec::new(), None);
     for (Member { id, address, .. }, outcome) in outcomes {
         match outcome {

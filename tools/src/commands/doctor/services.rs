@@ -8,7 +8,7 @@ use ringcache_client::{Options, WatchOptions, Watcher};
 use ringcache_origin::{Bucket, ErrorKind, Origin, OriginPath};
 use ringcache_server::config::Config;
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::rules;
 
 /// A node waits longer, but someone is watching this.

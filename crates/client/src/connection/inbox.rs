@@ -10,11 +10,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use ringcache_protocol::{
-    DataHead, FEATURE_LOANS, HEADER_BYTES, Header, MAX_REPLY_BYTES, MIN_LOAN_BYTES, Reply,
+    DataHead, FEATURE_LEASES, HEADER_BYTES, Header, MAX_REPLY_BYTES, MIN_LEASE_BYTES, Reply,
     RequestId,
 };
 
-use crate::connection::Waiter;
+use super::calls::Waiter;
 use crate::{Error, Result};
 
 const STAGING_BYTES: usize = 128 << 10;
@@ -33,11 +33,11 @@ pub(crate) struct Inbox {
     staged: Range<usize>,
     payload: Option<Payload>,
     expect_large: bool,
-    server_lends: bool,
+    server_leases: bool,
     /// File bytes, up to the end of the last data frame that has begun.
     announced_bytes: u64,
-    /// What the server is yet to be told, so that it can reuse the memory that it lent.
-    pub receipt: Option<u64>,
+    /// What the server is yet to be told, so that it can reuse the memory that it leased.
+    pub acknowledgement: Option<u64>,
 }
 
 struct Pending {
@@ -50,7 +50,7 @@ struct Payload {
     id: RequestId,
     head: DataHead,
     missing: Range<usize>,
-    lent: bool,
+    leased: bool,
     crc: crc32fast::Hasher,
 }
 
@@ -63,9 +63,9 @@ impl Inbox {
             staged: 0..0,
             payload: None,
             expect_large: false,
-            server_lends: false,
+            server_leases: false,
             announced_bytes: 0,
-            receipt: None,
+            acknowledgement: None,
         }
     }
 
@@ -119,7 +119,8 @@ impl Inbox {
             if whole.crc.finalize() != whole.head.crc32 {
                 return Err(Error::Checksum { offset: whole.head.offset });
             }
-            self.receipt = whole.lent.then_some(self.announced_bytes).or(self.receipt);
+            self.acknowledgement =
+                whole.leased.then_some(self.announced_bytes).or(self.acknowledgement);
         }
         Ok(arrived.len())
     }
@@ -158,15 +159,15 @@ impl Inbox {
         buffer.span_mut(missing.clone())[..staged.len()].copy_from_slice(staged);
         self.expect_large = bytes >= LARGE_FRAME_BYTES;
         self.announced_bytes += bytes as u64;
-        let lent = self.server_lends && bytes >= MIN_LOAN_BYTES;
-        self.payload = Some(Payload { id, head, missing, lent, crc: crc32fast::Hasher::new() });
+        let leased = self.server_leases && bytes >= MIN_LEASE_BYTES;
+        self.payload = Some(Payload { id, head, missing, leased, crc: crc32fast::Hasher::new() });
         self.staged.start += self.absorb(staged.len())?;
         Ok(())
     }
 
     fn finish(&mut self, id: RequestId, reply: Reply) -> Result<()> {
         if let Reply::Welcome(welcome) = &reply {
-            self.server_lends = welcome.features & FEATURE_LOANS != 0;
+            self.server_leases = welcome.features & FEATURE_LEASES != 0;
         }
         match (self.pending.remove(&id), reply) {
             (Some(pending), reply) => {

@@ -9,9 +9,9 @@ use socket2::Socket;
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::tls::{self, TlsStream};
 use crate::address::Address;
-use crate::connection::NotConnected;
-use crate::tls::{self, TlsStream};
+use crate::error::NotConnected;
 use crate::{Credentials, sockets};
 
 pub(crate) enum Transport {

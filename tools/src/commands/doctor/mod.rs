@@ -2,6 +2,7 @@
 //! It changes nothing, so it may run beside a node.
 
 mod disks;
+mod finding;
 mod host;
 mod services;
 
@@ -10,8 +11,8 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 use ringcache_engine::DiskConfig;
 use ringcache_server::config::{self, Config, ServeArgs};
-use serde::Serialize;
 
+use self::finding::{Check, Finding, Verdict};
 use crate::output::{print_json, printable};
 use crate::progress;
 
@@ -22,48 +23,6 @@ pub struct Args {
     json: bool,
     #[command(flatten, next_help_heading = "As for serve")]
     serve: ServeArgs,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Verdict {
-    Ok,
-    /// There was nothing to check.
-    Skipped,
-    /// A node would serve, but worse than it could.
-    Warning,
-    /// A node would not start, or not do its job.
-    Failed,
-}
-
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    verdict: Verdict,
-    detail: String,
-    fix: Option<String>,
-}
-
-/// The name of a check, which makes its findings.
-#[derive(Clone, Copy)]
-struct Check(&'static str);
-
-impl Check {
-    fn ok(self, detail: impl ToString) -> Finding {
-        Finding { check: self.0, verdict: Verdict::Ok, detail: detail.to_string(), fix: None }
-    }
-
-    fn skip(self, detail: &str) -> Finding {
-        Finding { verdict: Verdict::Skipped, ..self.ok(detail) }
-    }
-
-    fn warn(self, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding { verdict: Verdict::Warning, fix: Some(fix.to_string()), ..self.ok(detail) }
-    }
-
-    fn fail(self, detail: impl ToString, fix: impl ToString) -> Finding {
-        Finding { verdict: Verdict::Failed, ..self.warn(detail, fix) }
-    }
 }
 
 pub fn run(args: Args) -> Result<()> {

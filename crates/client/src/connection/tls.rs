@@ -4,16 +4,15 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{CertificateError, ClientConfig, RootCertStore};
+use rustls::CertificateError;
+use rustls::pki_types::ServerName;
 use socket2::Socket;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::connection::NotConnected::{self, Unreachable, Untrusted};
-use crate::read_secret_file;
+use crate::credentials::trusting;
+use crate::error::NotConnected::{self, Unreachable, Untrusted};
 
 /// By itself, rustls makes a system call or more for each record of 16 KiB.
 const READ_BYTES: usize = 128 << 10;
@@ -33,20 +32,6 @@ pub(crate) async fn connect(
     let connector = TlsConnector::from(Arc::new(trusting(ca).map_err(Untrusted)?));
     let stream = connector.connect(name, BufReader::with_capacity(READ_BYTES, socket)).await;
     stream.map_err(|error| explain(&error, ca))
-}
-
-pub(crate) fn trusting(ca: &Path) -> Result<ClientConfig, String> {
-    let (text, mut roots) = (read_secret_file(ca)?, RootCertStore::empty());
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
-    if roots.is_empty() {
-        return Err(format!("{ca:?} holds no certificate in PEM form"));
-    }
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn explain(error: &io::Error, ca: &Path) -> NotConnected {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tokio::fs::{self, File};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::walk::Found;
 
@@ -51,5 +51,9 @@ pub async fn digest_directly(directory: &Path, files: &[Found]) -> Result<u128> 
         }
         digests.push(digest.digest128());
     }
-    Ok(super::combine(digests))
+    Ok(combine(digests))
+}
+
+pub fn combine(file_digests: impl IntoIterator<Item = u128>) -> u128 {
+    xxh3_128(&file_digests.into_iter().flat_map(u128::to_le_bytes).collect::<Vec<_>>())
 }

@@ -9,7 +9,7 @@ use ringcache_engine::IoMode;
 use ringcache_server::config::Config;
 use rustix::process::{Resource, getrlimit};
 
-use super::{Check, Finding};
+use super::finding::{Check, Finding};
 use crate::output::size;
 
 const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";

@@ -55,9 +55,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let limits = args.limits()?;
     let user = args.user.unwrap_or(ringcache_client::Options::default().user);
-    let options = ringcache_origin::Options::default();
     let credentials = args.kerberos.credentials();
-    let log = |uri: &String| ringcache_origin::edit_log_with(uri, &user, &options, &credentials);
+    let options = ringcache_origin::Options { credentials, ..Default::default() };
+    let log = |uri: &String| ringcache_origin::edit_log(uri, &user, &options);
     let logs = args.origin.iter().map(log);
     let logs = logs.collect::<Result<Vec<_>, _>>().map_err(usage)?;
     for log in logs.iter().filter(|log| log.uses_kerberos()) {

@@ -11,9 +11,9 @@ use ringcache_protocol::{Request, RequestId};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use crate::connection::Call;
-use crate::inbox::Inbox;
-use crate::transport::Transport;
+use super::calls::Call;
+use super::inbox::Inbox;
+use super::transport::Transport;
 use crate::{Error, Result};
 
 /// Further calls wait their turn unsent, where one that is dropped costs the server nothing.
@@ -68,7 +68,7 @@ impl Driver {
     }
 
     fn turn(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Some(bytes) = self.inbox.receipt.take() {
+        if let Some(bytes) = self.inbox.acknowledgement.take() {
             Request::Received(bytes).encode(RequestId(0), &mut self.output);
         }
         let abandoned = self.take_calls(context).is_ready();
@@ -101,11 +101,11 @@ impl Driver {
         Poll::Pending
     }
 
-    /// Ready when a request has ended, or a receipt is due.
+    /// Ready when a request has ended, or an acknowledgement is due.
     fn receive(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         let lost = |reason: String| Error::Disconnected { server: self.server.clone(), reason };
         let in_flight = self.inbox.in_flight();
-        while self.inbox.in_flight() == in_flight && self.inbox.receipt.is_none() {
+        while self.inbox.in_flight() == in_flight && self.inbox.acknowledgement.is_none() {
             let received = ready!(self.socket.receive(context, &mut self.inbox.space()))
                 .map_err(|error| lost(error.to_string()))?;
             if received == 0 {
