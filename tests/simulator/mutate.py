@@ -53,7 +53,9 @@ def build(defences: Defences) -> None:
     # Under another version, cargo shares the dependencies but never takes this for the engine.
     edit(SCRATCH / "Cargo.toml", '[workspace.package] version = "', "@0.0.0-mutant-")
     edit(SCRATCH / "Cargo.toml", "[profile.dev.package]", OPTIMISED)
-    edit(SCRATCH / "tests/simulator/Cargo.toml", 'name = "simulator"', 'name = "mutant"')
+    edit(
+        SCRATCH / "tests/simulator/Cargo.toml", 'name = "simulator"', 'name = "mutant"'
+    )
     for name, defence in defences.items():
         for file, old, new in defence["edits"]:
             switched = new.replace("REMOVED", f'crate::removed("{name}")')
@@ -104,7 +106,9 @@ def verdict(name: str, defence: dict[str, Any], seeds: int) -> str | None:
 
 
 def main() -> int:
-    defences: Defences = tomllib.loads((ROOT / "tests/simulator/defences.toml").read_text())
+    defences: Defences = tomllib.loads(
+        (ROOT / "tests/simulator/defences.toml").read_text()
+    )
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="defences to remove; default all")
     parser.add_argument(

@@ -19,7 +19,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Stream {
-    reader: Mutex<Option<KeptReader>>,
+    reader: tokio::sync::Mutex<Option<KeptReader>>,
     /// When the last check that passed began. Held during a check, so that fetches share it.
     confirmed: tokio::sync::Mutex<Option<Instant>>,
     failed: Mutex<Option<(Instant, Error)>>,
@@ -38,7 +38,8 @@ impl Stream {
         room: &Arc<Semaphore>,
         bind: impl Future<Output = Result<Arc<dyn Reader>, Error>>,
     ) -> Result<Arc<dyn Reader>, Error> {
-        if let Some(kept) = &*self.reader.lock() {
+        let mut kept = self.reader.lock().await;
+        if let Some(kept) = &*kept {
             return Ok(kept.reader.clone());
         }
         let reader = bind.await?;
@@ -49,7 +50,7 @@ impl Stream {
                 Err(_) => return Ok(reader),
             },
         };
-        Ok(self.reader.lock().get_or_insert(KeptReader { reader, _room }).reader.clone())
+        Ok(kept.insert(KeptReader { reader, _room }).reader.clone())
     }
 
     /// Whether a page that is fetched now is likely to be confirmed.

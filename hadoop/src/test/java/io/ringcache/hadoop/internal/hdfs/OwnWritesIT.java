@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.ringcache.hadoop.testkit.Hdfs;
 import io.ringcache.hadoop.testkit.Server;
 import java.io.IOException;
+import java.lang.reflect.Field;
 import java.net.URI;
 import java.util.Map;
 import java.util.concurrent.Callable;
@@ -97,12 +98,18 @@ public class OwnWritesIT {
   }
 
   @Test
-  @SuppressWarnings("deprecation")
-  public void statisticsWithoutASchemeFailNoOpen() throws IOException {
-    FileSystem.getStatistics(null, FileSystem.class);
+  @SuppressWarnings("unchecked")
+  public void statisticsWithoutASchemeFailNoOpen() throws Exception {
+    // Hadoop 2.7 registers such statistics, and this release refuses to.
+    Field field = FileSystem.class.getDeclaredField("statisticsTable");
+    field.setAccessible(true);
+    Map<Object, Object> table = (Map<Object, Object>) field.get(null);
+    table.put(FileSystem.class, new FileSystem.Statistics((String) null));
     try (FileSystem fs = server.newFileSystem()) {
       Path path = Hdfs.write(Hdfs.direct(), "/own-writes/no-scheme", new byte[] {1});
       assertThat(readAll(fs, path, true)).containsExactly(1);
+    } finally {
+      table.remove(FileSystem.class);
     }
   }
 
