@@ -32,8 +32,11 @@ async fn kill_9_under_churn_leaves_right_bytes_and_mostly_hits() {
             for page in 0..pages {
                 hits += usize::from(read(page, 5000).await);
             }
-            eprintln!("PROBE {hits} {recovered} {capacity}");
-            assert!(hits > capacity / 2, "{hits} hits of {recovered} recovered of {capacity}");
+            // Only the regions that were being reclaimed or written may be missing.
+            assert!(
+                hits >= capacity * 9 / 10,
+                "{hits} hits of {recovered} recovered of {capacity}"
+            );
             assert_eq!(server.metric(CHECKSUM_FAILURES), 0);
         }
         if round == KILLS {
