@@ -84,8 +84,10 @@ fn the_pages_of_a_vectored_read_are_fetched_at_once_by_one_reader() {
         let (buffer, ()) = tokio::join!(file.read_ranges(&ranges, Default::default()), release);
         let expected = ranges.map(|range| content(range.offset..range.offset + 10));
         assert_eq!(*buffer.unwrap(), expected.concat());
-        client.open(file.path()).await.unwrap().read_at(0, 1).await.unwrap();
+        file.read_at(50 * PAGE, 1).await.unwrap();
         assert_eq!(bench.origin.readers(), 1);
+        client.open(file.path()).await.unwrap().read_at(0, 1).await.unwrap();
+        assert_eq!(bench.origin.readers(), 2, "each handle has the blocks of its own open");
     });
 }
 
