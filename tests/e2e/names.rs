@@ -59,7 +59,9 @@ fn a_rule_may_be_written_as_the_file_systems_path_or_above_overlapping_origins()
         let serve = serve_with(&site, rules).set("--origin", inner.display());
         serve.also("--origin", outer.display()).start()
     };
-    for deny in [format!("{}/hr", inner.display()), uri("/w/hr"), "/hr".into()] {
+    std::os::unix::fs::symlink(&inner, site.path("link")).unwrap();
+    let [own, linked] = [inner.clone(), site.path("link")].map(|it| format!("{}/hr", it.display()));
+    for deny in [own, linked, uri("/w/hr"), "/hr".into()] {
         let server = serve(json!({"deny": [deny]}));
         assert!(!is_cached(&server, "/hr/f") && !is_cached(&server, &uri("/w/hr/f")), "{deny}");
         assert!(is_cached(&server, "/open/f"), "{deny}");

@@ -107,6 +107,11 @@ impl Names {
         uris.extend(self.as_file_systems_own(text));
         let targets: Vec<_> = uris.iter().filter_map(|uri| link_target(uri)).collect();
         uris.extend(targets.into_iter().filter(|uri| self.reaches(uri)));
+        // The file system's own path may lead into a root through a link, as `--origin` may.
+        let is_own_path = text.starts_with('/') && self.is_local("/");
+        let linked = is_own_path.then(|| link_target(&format!("{LOCAL}{text}"))).flatten();
+        let is_within = |uri: &String| self.roots.iter().any(|root| below(root, uri).is_some());
+        uris.extend(linked.filter(|uri| is_within(uri) && !uris.contains(uri)));
         uris
     }
 
