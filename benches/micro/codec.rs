@@ -15,7 +15,7 @@ pub fn benchmarks(criterion: &mut Criterion) {
         Request::Read(Read { handle: Handle(7), ranges: ranges.collect() })
     };
     let path = "/warehouse/trips.db/fares/day=2026-01-31/part-00042.parquet".into();
-    let open = Open { target: Target { user: "presto".into(), path }, flags: 0, version: None };
+    let open = Open::new(Target { user: "presto".into(), path }, 0);
     let requests =
         [("open", Request::Open(open)), ("read, 1 range", read(1)), ("read, 64 ranges", read(64))];
     let mut wire = BytesMut::with_capacity(64 << 10);

@@ -47,8 +47,7 @@ pub use label::{File, Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
 pub use size::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 pub use store::{
-    BootParams, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Sealed, Stats, Store,
-    Tier,
+    BootParams, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Stats, Store, Tier,
 };
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;

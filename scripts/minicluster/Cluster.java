@@ -37,13 +37,14 @@ final class Cluster {
   private final MiniDFSCluster nodes;
   private final DistributedFileSystem fileSystem;
   private final List<MiniDFSCluster.DataNodeProperties> stopped = new ArrayList<>();
+  private final Path data;
   private final boolean ha;
   private int active;
 
   Cluster(Path state, boolean ha, boolean kerberos, int dataNodes, List<String> overrides)
       throws Exception {
     this.ha = ha;
-    Path data = Files.createDirectories(state.resolve("data"));
+    data = Files.createDirectories(state.resolve("data"));
     Configuration server = serverSettings(data);
     if (kerberos) {
       Security.configureServers(server, state.resolve("kdc"));
@@ -57,7 +58,8 @@ final class Cluster {
     DefaultMetricsSystem.setMiniClusterMode(true);
 
     MiniDFSCluster.Builder builder =
-        new MiniDFSCluster.Builder(server).numDataNodes(dataNodes).storagesPerDatanode(1);
+        new MiniDFSCluster.Builder(server).numDataNodes(dataNodes).storagesPerDatanode(1)
+            .checkDataNodeHostConfig(true);
     // With Kerberos, JournalNodes would need SPNEGO, so the NameNodes share a directory.
     if (ha && !kerberos) {
       MiniJournalCluster journals = new MiniJournalCluster.Builder(server)
@@ -107,6 +109,10 @@ final class Cluster {
     conf.setBoolean("dfs.ha.tail-edits.in-progress", true);
     conf.set("dfs.ha.tail-edits.period", "2s");
     conf.setInt("dfs.journalnode.edit-cache-size.bytes", JOURNAL_CACHE_BYTES);
+    conf.set("dfs.namenode.audit.loggers", Audit.class.getName());
+    // A Router acts for its callers.
+    conf.set("hadoop.proxyuser." + System.getProperty("user.name") + ".hosts", "127.0.0.1");
+    conf.set("hadoop.proxyuser." + System.getProperty("user.name") + ".users", "*");
     conf.setBoolean("dfs.namenode.acls.enabled", true);
     conf.setInt("dfs.namenode.fs-limits.min-block-size", 512);
     // A striped write needs every DataNode, however busy.
@@ -114,6 +120,7 @@ final class Cluster {
     conf.setInt("dfs.namenode.safemode.extension", 0);
     conf.setInt("dfs.block.scanner.volume.bytes.per.second", 0);
     conf.setInt("dfs.datanode.directoryscan.interval", -1);
+    conf.set("dfs.datanode.hostname", "127.0.0.1");
     conf.setInt("dfs.datanode.handler.count", 2);
     // Test users have no Unix account, and looking one up forks a shell.
     conf.set("hadoop.security.group.mapping", "org.apache.hadoop.security.NullGroupsMapping");
@@ -238,6 +245,15 @@ final class Cluster {
       nodes.triggerBlockReports();
       dropDeletedBlocks();
     }
+  }
+
+  synchronized void setBlockTokenLifetime(long millis) {
+    nodes.getNamesystem(active).getBlockManager().getBlockTokenSecretManager()
+        .setTokenLifetime(millis);
+  }
+
+  synchronized String startRouter(String directory) throws Exception {
+    return Federation.startRouter(nameNodes().get(0), directory, data);
   }
 
   /** Hands out pending block recoveries now, not at the next heartbeat. */

@@ -47,6 +47,13 @@ final class Operations {
       case "protect":
         Security.protect(request.required("level").asText());
         return null;
+      case "blockTokenLifetime":
+        cluster.setBlockTokenLifetime(request.required("millis").asLong());
+        return null;
+      case "startRouter":
+        return cluster.startRouter(request.required("directory").asText());
+      case "callerContexts":
+        return Audit.callerContexts(request.required("file").asText());
       case "prepareUpgrade":
         cluster.prepareUpgrade();
         return null;
@@ -91,6 +98,9 @@ final class Operations {
       case "encryptionZone" -> fs.createEncryptionZone(path, Cluster.ENCRYPTION_KEY);
       case "stopDataNode" ->
           cluster.stopDataNode(fs.getFileBlockLocations(path, 0, 1)[0].getNames()[0]);
+      case "dataNodeOf" -> {
+        return fs.getFileBlockLocations(path, 0, 1)[0].getNames()[0];
+      }
       case "createEmpty" -> {
         for (JsonNode name : request.required("names")) {
           fs.create(new Path(path, new Path(null, null, name.asText()))).close();

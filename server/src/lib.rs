@@ -15,6 +15,7 @@
 
 mod api;
 mod background;
+mod budget;
 mod cache_dir;
 pub mod config;
 pub mod daemon;

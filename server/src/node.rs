@@ -99,8 +99,8 @@ impl Node {
         let metadata = MetadataCache::new(config, &origins, background.clone());
         let stats = engine.store().stats();
         let node_id = settle_node_id(config, &stats);
-        let fetch_pages = stats.arena_bytes as usize / 4 / engine.store().page_bytes();
-        let origins = Origins::new(origins, fetch_pages);
+        let origins =
+            Origins::new(origins, stats.arena_bytes as usize, engine.store().page_bytes());
         let membership =
             Membership::new(config, &node_id, address, origins.describe())?.map(Arc::new);
         let (replication, replication_tasks) = membership.clone().map(Replication::new).unzip();
@@ -157,7 +157,7 @@ impl Drop for Node {
         runtime.block_on(async {
             tasks.shutdown().await;
             let _ = timeout(GRACE, connections.drain()).await;
-            let _ = timeout(GRACE, service.fetcher.settle()).await;
+            let _ = timeout(GRACE, service.fetcher.keeper.settle()).await;
             if let Some(l2) = &l2 {
                 let _ = timeout(GRACE, l2.uploads.drain()).await;
             }

@@ -4,7 +4,7 @@ use std::fs;
 
 use ringcache_testkit::{FileOptions, Hdfs, Mounted, S3, random_bytes};
 
-use crate::kerberos::log_in;
+use crate::kerberos::{log_in, settings_with};
 use crate::site::{MIB, Site, assert_same};
 
 fn held_open() -> FileOptions<'static> {
@@ -40,7 +40,9 @@ fn cat_gives_what_is_flushed_and_warm_goes_on_past_it() {
 fn a_data_node_tells_the_length_at_each_protection_level() {
     for level in ["authentication", "integrity", "privacy"] {
         let (site, hdfs) = (Site::new(), Hdfs::kerberos_at(level));
-        let server = log_in(site.serve(), &hdfs, "ringcache").start();
+        let settings = settings_with(&site, &hdfs, &["dfs.data.transfer.protection"], level);
+        let server =
+            log_in(site.serve(), &hdfs, "ringcache").env("HADOOP_CONF_DIR", settings).start();
         let content = random_bytes(1, 2 * MIB + 5);
         hdfs.write_with("/f", &content, held_open());
         assert_same(&server.run(&["cat", "/f", "--user", "ann"]).bytes(), &content);

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::process::Stdio;
 
-use ringcache_testkit::{FileOptions, Hdfs, random_bytes};
+use ringcache_testkit::{FileOptions, Hdfs, random_bytes, wait_for};
 
 use crate::reading::check_ends_of_files;
 use crate::site::{MIB, Site, assert_same};
@@ -123,4 +123,33 @@ fn a_cached_file_is_still_denied_to_others_and_warm_goes_on_past_it() {
     server.run(&["warm", "/", "--user", "bob"]).assert_fails(1, &["/private", "1 could not"]);
     assert_eq!(server.cat("/public"), b"open");
     assert_eq!(server.read_bytes("origin"), 0);
+}
+
+#[test]
+fn files_behind_a_router_with_no_default_nameservice_are_cached() {
+    let (site, hdfs) = (Site::new(), Hdfs::own(&[]));
+    let content = random_bytes(1, 3 * MIB);
+    hdfs.write("/f", &content);
+    let server = site.serve().set("--origin", hdfs.start_router()).start();
+    assert_same(&server.cat("/f"), &content);
+    let after_cold = hdfs.data_node_bytes_read();
+    wait_for("the pages on disk", || (server.metric("ringcache_disk_pages") == 3).then_some(()));
+    assert_same(&server.cat("/f"), &content);
+    assert_eq!(hdfs.data_node_bytes_read(), after_cold);
+}
+
+#[test]
+fn a_cold_stream_asks_the_name_node_twice_and_once_for_each_32_mib() {
+    let (site, hdfs) = (Site::new(), Hdfs::exclusive());
+    let content = random_bytes(1, 64 * MIB);
+    hdfs.write("/f", &content);
+    let server = site.serve_hdfs(&hdfs).set("--memory", "1GiB").start();
+    // Finds the active NameNode.
+    server.run(&["ls", "/"]).bytes();
+    let calls = || server.metric("ringcache_origin_calls_total");
+    let before = calls();
+    assert_same(&server.cat("/f"), &content);
+    wait_for("the last check", || (calls() >= before + 4).then_some(()));
+    assert_same(&server.cat("/f"), &content);
+    assert_eq!(calls(), before + 4 + 1);
 }

@@ -18,12 +18,14 @@ pub fn log_in(serve: Serve, hdfs: &Hdfs, name: &str) -> Serve {
         .switch("--allow-unauthenticated")
 }
 
-/// A copy of the cluster's settings, with one changed.
-fn settings_with(site: &Site, hdfs: &Hdfs, key: &str, value: &str) -> PathBuf {
-    let (directory, conf) = (site.path(key), hdfs.conf_dir().display().to_string());
+/// A copy of the cluster's settings, with these set to `value`.
+pub fn settings_with(site: &Site, hdfs: &Hdfs, keys: &[&str], value: &str) -> PathBuf {
+    let (directory, conf) = (site.path(keys[0]), hdfs.conf_dir().display().to_string());
+    let property = |key| format!(r#"<property name="{key}" value="{value}"/>"#);
+    let changes: String = keys.iter().map(property).collect();
     let text = format!(
         r#"<configuration><include href="{conf}/core-site.xml"/><include href="{conf}/hdfs-site.xml"/>
-           <property name="{key}" value="{value}"/></configuration>"#
+           {changes}</configuration>"#
     );
     fs::create_dir_all(&directory).unwrap();
     fs::write(directory.join("core-site.xml"), text).unwrap();
@@ -37,7 +39,12 @@ fn data_listings_and_the_edit_log_are_read_at_each_protection_level() {
         let content = random_bytes(1, 2 * MIB + 5);
         let private = FileOptions { owner: Some("ann"), mode: Some(0o600), ..Default::default() };
         hdfs.write_with("/f", &content, private);
-        let settings = settings_with(&site, &hdfs, "hadoop.rpc.protection", level);
+        let settings = settings_with(
+            &site,
+            &hdfs,
+            &["hadoop.rpc.protection", "dfs.data.transfer.protection"],
+            level,
+        );
         let start =
             |serve, name| log_in(serve, &hdfs, name).env("HADOOP_CONF_DIR", &settings).start();
         let tailer = start(Serve::tailer(PROGRAM), "hdfs");
@@ -118,9 +125,15 @@ fn what_the_cluster_refuses_or_lacks_is_named() {
         ("dfs.namenode.kerberos.principal.pattern", "nn/*@*", "it is hdfs/localhost"),
     ] {
         let serve = log_in(site.serve(), &hdfs, "ringcache");
-        let server = serve.env("HADOOP_CONF_DIR", settings_with(&site, &hdfs, key, value)).start();
+        let server =
+            serve.env("HADOOP_CONF_DIR", settings_with(&site, &hdfs, &[key], value)).start();
         server.run(&["cat", "/f"]).assert_fails(1, &[key, cause]);
     }
+    let strict = settings_with(&site, &hdfs, &["dfs.data.transfer.protection"], "privacy");
+    let serve = log_in(site.serve(), &hdfs, "ringcache").set("--origin-deadline", "5s");
+    let server = serve.env("HADOOP_CONF_DIR", strict).start();
+    server.run(&["cat", "/f"]).assert_fails(1, &["offers the protection", "auth-conf"]);
+    drop(server);
     let unaware = site.serve().set("--origin", hdfs.uri()).start();
     unaware.run(&["cat", "/f"]).assert_fails(1, &["wants Kerberos", "HADOOP_CONF_DIR"]);
 }

@@ -207,7 +207,7 @@ fn a_body_that_stops_short_is_an_error_and_nothing_of_it_is_kept() {
     let server = serve_s3(&site, &minio).env("AWS_ENDPOINT_URL", endpoint).start();
     for _again in 0..2 {
         let outcome = server.run(&["cat", "/f"]);
-        outcome.assert_fails(1, &["/f", "4 of 10 bytes"]);
+        outcome.assert_fails(1, &["/f", "ended at byte 4"]);
         assert!(outcome.stdout.is_empty());
     }
 }

@@ -57,7 +57,7 @@ impl Session {
 
     pub async fn open(&self, path: &str, options: OpenOptions) -> Result<OpenHandle> {
         let OpenOptions { flags, version } = options;
-        let open = Open { target: self.target(path)?, flags, version };
+        let open = Open { version, ..Open::new(self.target(path)?, flags) };
         let handle = self.link.connection().await?.open(open).await?;
         if version.is_some_and(|demanded| demanded != handle.opened.version) {
             return Err(Error::Protocol("it opens another version than was demanded".into()));

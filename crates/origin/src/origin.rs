@@ -1,6 +1,7 @@
 //! What the server asks of an origin. Every call has a deadline.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -93,11 +94,11 @@ pub trait Origin: Send + Sync {
     }
 }
 
-/// Reads one version of one file. Calls may overlap.
+/// Reads one version of one file. Runs may overlap.
 #[async_trait]
 pub trait Reader: Send + Sync {
-    /// Fills all of `into` with the bytes that the origin's own client would give, or fails.
-    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error>;
+    /// Sends nothing yet.
+    fn run(self: Arc<Self>, range: Range<u64>) -> Result<Box<dyn Run>, Error>;
 
     /// Whether a read may give bytes of a later version, so that they need [`Self::confirm`].
     fn needs_confirmation(&self) -> bool {
@@ -108,6 +109,19 @@ pub trait Reader: Send + Sync {
     async fn confirm(&self) -> Result<(), Error> {
         Ok(())
     }
+}
+
+/// One range of a file, taken from the origin in one operation and read in order. Each call has a
+/// deadline of its own. Dropping it ends the operation.
+#[async_trait]
+pub trait Run: Send {
+    /// Returns once the next bytes are on their way, so that no memory waits for an origin that hangs.
+    async fn ready(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Fills all of `into` with the next bytes that the origin's own client would give, or fails.
+    async fn read(&mut self, into: &mut [u8]) -> Result<(), Error>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

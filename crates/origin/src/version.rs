@@ -1,5 +1,7 @@
 //! What tells one content of a file from another.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 use crate::{Error, ErrorKind, Links};
@@ -77,12 +79,12 @@ impl FileVersion {
         std::array::from_fn(|at| hash[at])
     }
 
-    pub(crate) fn check_range(&self, name: &str, offset: u64, bytes: usize) -> Result<(), Error> {
-        let length = self.length;
-        if offset.checked_add(bytes as u64).is_some_and(|end| end <= length) {
+    pub(crate) fn check_range(&self, name: &str, range: &Range<u64>) -> Result<(), Error> {
+        let (Range { start, end }, length) = (range, self.length);
+        if start <= end && *end <= length {
             return Ok(());
         }
-        let message = format!("{name}: {bytes} bytes at {offset} lie past its end at {length}");
+        let message = format!("{name}: bytes {start} to {end} lie past its end at {length}");
         Err(Error::new(ErrorKind::Unsupported, message))
     }
 }

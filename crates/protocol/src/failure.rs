@@ -22,6 +22,8 @@ numbered! {
         NotCached = 16,
         /// A warm or a purge could not be made durable.
         DiskUnavailable = 17,
+        /// The client cancelled this read.
+        Cancelled = 18,
     }
 }
 

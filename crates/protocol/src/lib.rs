@@ -41,11 +41,16 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7460";
 pub const MAX_REQUEST_BYTES: usize = 128 << 10;
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 pub const MAX_RANGES: usize = 4096;
+/// A longer caller context is cut here. The NameNode itself logs 128 bytes by default.
+pub const MAX_CALLER_CONTEXT_BYTES: usize = 1024;
 
 /// The server may send large Data frames by reference, and the client sends [`Request::Received`]
 /// after each frame that has at least [`MIN_LEASE_BYTES`] of a file.
 pub const FEATURE_LEASES: u64 = 16;
 pub const MIN_LEASE_BYTES: usize = 64 << 10;
+
+/// The server takes [`Request::Cancel`].
+pub const FEATURE_CANCEL: u64 = 32;
 
 /// The users that this connection names are other users of the client's host, as on a shared
 /// mount. The server gives each no more than it would on a connection of their own.

@@ -24,6 +24,8 @@ messages! {
         GetRules = 15,
         Watch(body: crate::Watch) = 16,
         Poll(body: crate::Poll) = 17,
+        /// Ends the reads in progress on a handle, which stays open.
+        Cancel(body: Handle) = 18,
         /// The tag of the ring that the client has, or 0.
         GetRing(body: u64) = 32,
         GetLoad = 33,
@@ -49,6 +51,9 @@ records! {
         pub flags: u32,
         /// Fail with `FileChanged` unless the file still has this version.
         pub version: Option<VersionId>,
+    } appended {
+        /// Hadoop's `CallerContext`, for the NameNode's audit log. Empty for none.
+        pub caller_context: String,
     }
 
     pub struct Read {
@@ -87,6 +92,10 @@ impl Hello {
 }
 
 impl Open {
+    pub fn new(target: Target, flags: u32) -> Self {
+        Self { target, flags, version: None, caller_context: String::new() }
+    }
+
     /// Ask the origin now, whatever the server remembers.
     pub const FRESH: u32 = 1;
     /// Fail with `NotCached` rather than pass the file through.

@@ -33,13 +33,15 @@ fn requests() -> Vec<(&'static str, Request)> {
     let watch = Watch { origin: "hdfs://lake/w".into(), prefixes: vec!["/a/ü".into()] };
     vec![
         ("hello", Request::Hello(Hello::new("test"))),
-        ("open", Request::Open(Open { target: target(), flags: 2, version: None })),
-        (
-            "open-version",
-            Request::Open(Open { target: target(), flags: 1, version: Some(VERSION) }),
-        ),
+        ("open", Request::Open(Open::new(target(), 2))),
+        ("open-version", Request::Open(Open { version: Some(VERSION), ..Open::new(target(), 1) })),
         ("read", Request::Read(read.clone())),
         ("close", Request::Close(Handle(7))),
+        ("cancel", Request::Cancel(Handle(7))),
+        (
+            "open-context",
+            Request::Open(Open { caller_context: "q1".into(), ..Open::new(target(), 2) }),
+        ),
         ("stat", Request::Stat(target())),
         ("list", Request::List(List { target: target(), after: "m".into() })),
         ("status", Request::Status),
@@ -214,7 +216,9 @@ fn fields_and_codes_of_a_later_release_are_tolerated() {
 fn every_cut_of_a_request_is_refused() {
     for (name, _) in requests() {
         let (header, body) = split(name);
-        for cut in 0..body.len() {
+        // Without its appended field, it is an earlier release's whole request.
+        let earlier = (name == "open-context").then(|| split("open").1.len());
+        for cut in (0..body.len()).filter(|&cut| Some(cut) != earlier) {
             assert_eq!(
                 Request::decode(header.kind, body.slice(..cut)),
                 Err(DecodeError::Truncated)

@@ -33,6 +33,11 @@ pub struct Miss {
 }
 
 impl Miss {
+    /// False for one more read of the same pass over the page.
+    pub fn is_new_use(&self) -> bool {
+        self.access == Access::NewUse
+    }
+
     pub(crate) fn after_damage(self) -> Self {
         Self { damaged: true, ..self }
     }

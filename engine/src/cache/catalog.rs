@@ -141,11 +141,6 @@ impl<P: Resident, F> Catalog<P, F> {
         Located::Disk { disk, handle, miss }
     }
 
-    /// The miss that a sequential reader is about to have, if it is.
-    pub fn predict_miss(&self, key: PageKey) -> Option<Miss> {
-        (self.in_memory(key).is_none() && !self.on_disk(key)).then(|| self.access(key, &(0..0)))
-    }
-
     /// `page_bytes` is this page's own length.
     pub fn admit(&self, miss: &Miss, page_bytes: usize, now: Duration) -> Keep {
         let digest = miss.key_digest;
@@ -322,7 +317,8 @@ impl<P: Resident, F> Catalog<P, F> {
         self.tiers.iter().map(evict).sum()
     }
 
-    fn access(&self, key: PageKey, range: &Range<usize>) -> Miss {
+    /// Notes a read in its pass over the page.
+    pub fn access(&self, key: PageKey, range: &Range<usize>) -> Miss {
         let key_digest = key.digest();
         let access = self.passes.access(key_digest, range);
         Miss { key_digest, access, wanted_bytes: range.len(), damaged: false }

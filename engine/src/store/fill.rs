@@ -1,5 +1,6 @@
-//! Putting pages in: reserve, fill the bytes, insert. The disk write follows in the background.
+//! A page on its way in: reserved, deferred, or queued for its disk write.
 
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -23,21 +24,26 @@ pub struct Reservation {
     pub(super) room: Option<OwnedSemaphorePermit>,
 }
 
-/// A filled page that readers may have. It is cached once it is [kept](crate::Store::keep).
-pub struct Sealed {
-    pub page: Page,
-    pub(super) file: File,
-    pub(super) number: u32,
-    pub(super) keep: Keep,
-    pub(super) room: Option<OwnedSemaphorePermit>,
+impl Reservation {
+    /// Checksums the bytes. The page is cached only once it is [kept](crate::Store::keep).
+    pub fn seal(self) -> Page {
+        Page::seal(self.buffer, self.bytes)
+    }
 }
 
-impl Reservation {
-    /// Checksums the bytes.
-    pub fn seal(self) -> Sealed {
-        let Self { file, page: number, buffer, bytes, keep, room } = self;
-        Sealed { page: Page::seal(buffer, bytes), file, number, keep, room }
-    }
+/// A page in the memory tier that found no room among the fills.
+pub(super) struct Deferred {
+    pub file: File,
+    pub page: u32,
+    pub bytes: usize,
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub pages: VecDeque<Deferred>,
+    /// How many have left it so far.
+    pub taken: u64,
 }
 
 impl Deref for Reservation {

@@ -6,6 +6,7 @@ mod core;
 mod disk;
 mod fill;
 mod health_monitor;
+mod insert;
 mod mount;
 mod purge;
 mod stats;
@@ -13,18 +14,19 @@ mod writer;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 pub use self::core::{Core, Lookup, Tier};
 use self::disk::Disk;
-use self::fill::Fill;
-pub use self::fill::{Reservation, Sealed};
+pub use self::fill::Reservation;
+use self::fill::{Backlog, Fill};
 pub use self::mount::BootParams;
 use self::purge::RecentPurges;
 pub use self::purge::{Evicted, Purged, Scope};
@@ -34,9 +36,7 @@ use crate::cache::{Catalog, Queue, Resident};
 use crate::format::Purges;
 use crate::log::Pinned;
 use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
-use crate::{
-    BLOCK_BYTES, File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, Prefix, UserShare,
-};
+use crate::{File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, Prefix, UserShare};
 
 /// More than a purge table holds. A disk that missed so many drops everything.
 const MAX_LISTED_VERSIONS: usize = 1000;
@@ -57,6 +57,7 @@ pub struct Store {
     folders: Folders,
     /// In bytes. Bounds the memory that pages hold on their way to disk.
     fill_room: Arc<Semaphore>,
+    backlog: parking_lot::Mutex<Backlog>,
     promotions: Arc<Semaphore>,
     purges: parking_lot::Mutex<Purges>,
     recent_purges: RecentPurges,
@@ -105,9 +106,20 @@ impl Store {
         self.catalog.admit(miss, page_bytes, self.now())
     }
 
-    /// The miss that a sequential reader is about to have, if it is.
-    pub fn predict_miss(&self, key: PageKey) -> Option<Miss> {
-        self.catalog.predict_miss(key)
+    /// Notes a read of `range` that does not go through [`Core::read`], as its page is not here.
+    /// An empty range stands for the read that a sequential reader is about to make.
+    pub fn note_miss(&self, key: PageKey, range: &Range<usize>) -> Miss {
+        self.catalog.access(key, range)
+    }
+
+    /// Whether a page that was admitted to memory alone has earned the disk by this further miss.
+    pub fn admits_reuse(&self, miss: &Miss) -> bool {
+        miss.is_new_use() && self.catalog.admits_reused(self.now())
+    }
+
+    /// Counts no use.
+    pub fn holds(&self, key: PageKey) -> bool {
+        self.on_disk(key) || self.in_memory(key).is_some()
     }
 
     /// Counts no use.
@@ -144,63 +156,12 @@ impl Store {
         self.started.1 + self.started.0.elapsed()
     }
 
-    /// Waits for memory and, with [`Keep::Disk`], for the disks to catch up. With
-    /// [`Keep::Nothing`] the bytes may be any part of the page.
-    pub async fn reserve(&self, file: &File, page: u32, bytes: usize, keep: Keep) -> Reservation {
-        assert!((1..=self.page_bytes).contains(&bytes), "a page of {bytes} bytes");
-        let room = if keep == Keep::Disk { self.wait_for_room(bytes).await } else { None };
-        let buffer = self.allocate(self.catalog.shard_of(file.key(page)), bytes).await;
-        Reservation { file: file.clone(), page, buffer, bytes, keep, room }
-    }
-
-    /// Checksums the bytes, and keeps them as was reserved.
-    pub fn insert(&self, filled: Reservation) -> Page {
-        self.keep(filled.seal())
-    }
-
-    /// Keeps the page as was reserved.
-    pub fn keep(&self, Sealed { page, file, number, keep, room }: Sealed) -> Page {
-        if let Some(queue) = Queue::of(keep) {
-            self.insert_in_memory(&file, number, &page, queue);
-        }
-        self.enqueue(&file, number, &page, room);
-        page
-    }
-
-    /// Sends a page that is already in memory to disk as well.
-    pub async fn persist(&self, file: &File, number: u32, page: &Page) {
-        self.enqueue(file, number, page, self.wait_for_room(page.bytes).await);
-    }
-
-    /// A hit does not wait. If the disks are busy, the page's next use tries again.
-    fn persist_if_room(&self, file: &File, number: u32, page: &Page) {
-        let room = self.fill_room.clone().try_acquire_many_owned(footprint(page.bytes));
-        self.enqueue(file, number, page, room.ok());
-    }
-
     fn insert_in_memory(&self, file: &File, number: u32, page: &Page, queue: Queue) {
         // A copy is as old as the page on disk, or a hit would renew its TTL.
         let since = self.catalog.on_disk_since(file.key(number));
         let cached_at = since.unwrap_or_else(|| self.now().as_secs() as u32);
         if let Some(_no_purge) = self.recent_purges.unless_purged(file) {
             self.catalog.insert_in_memory(file, number, page.clone(), cached_at, queue);
-        }
-    }
-
-    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let room = self.fill_room.clone().acquire_many_owned(footprint(bytes));
-        let room = tokio::time::timeout(self.deadline, room).await.ok().and_then(Result::ok);
-        self.counters.skipped_fills.fetch_add(room.is_none().into(), Relaxed);
-        room
-    }
-
-    fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
-        let Some(room) = room else { return };
-        let Some(_no_purge) = self.recent_purges.unless_purged(file) else { return };
-        let fill = Fill { page: page.clone(), _room: room };
-        let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
-        if let Some((disk, partition)) = queued {
-            self.disks[disk].writers[partition].wake.notify_one();
         }
     }
 
@@ -239,6 +200,7 @@ impl Store {
     /// Returns once every page inserted so far would survive `kill -9`, but for those on a disk
     /// that is offline.
     pub async fn flush(&self) {
+        self.flush_backlog().await;
         join_all(self.disks.iter().map(Disk::flush)).await;
     }
 
@@ -338,8 +300,4 @@ impl Store {
         };
         self.arenas[shard].allocate_or_evict(bytes, evict).await
     }
-}
-
-fn footprint(bytes: usize) -> u32 {
-    bytes.max(BLOCK_BYTES).next_power_of_two() as u32
 }

@@ -122,6 +122,7 @@ impl Store {
             arenas,
             crcs: CrcCache::new(budget.crc_pages),
             folders,
+            backlog: Default::default(),
             fill_room: Arc::new(Semaphore::new(budget.fill_bytes)),
             promotions: Arc::new(Semaphore::new(PROMOTIONS_AT_ONCE)),
             purges: all_purges.into(),

@@ -33,6 +33,7 @@ impl Writer<'_> {
         let mut running = FuturesUnordered::new();
         let mut finished = None;
         loop {
+            store.drain_backlog();
             let tick = {
                 let mut partition = disk.log.partitions[number].lock();
                 let before = (partition.flushed(), partition.scrubbed());

@@ -115,7 +115,7 @@ impl Drainer {
     }
 
     async fn hand_over_file(&self, target: &Target) -> Result<(), Failure> {
-        let request = Open { target: target.clone(), flags: Open::ONLY_IF_CACHED, version: None };
+        let request = Open::new(target.clone(), Open::ONLY_IF_CACHED);
         let open = self.service.open(&Caller::server(), request).await?;
         let (length, page_bytes) = (open.version.length, open.page_bytes);
         for stripe in self.membership.own_stripes(&target.path, 0..length) {

@@ -80,7 +80,7 @@ async fn load_tree(cache: &OriginCache, service: &Service, user: &str, path: Ori
 }
 
 async fn load(service: &Service, target: Target) -> Result<(), Failure> {
-    let request = Open { target, flags: Open::ONLY_IF_CACHED, version: None };
+    let request = Open::new(target, Open::ONLY_IF_CACHED);
     let open = service.open(&Caller::server(), request).await?;
     let all = 0..open.version.length;
     let own = service.membership.as_ref().map(|it| it.own_stripes(&open.uri(), all.clone()));

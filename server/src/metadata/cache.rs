@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringcache_origin::{Entry, FileVersion, Listing, Origin, OriginPath};
-use ringcache_protocol::{Failure, Open};
+use ringcache_origin::{Entry, FileVersion, Listing, Origin, OriginPath, with_caller_context};
+use ringcache_protocol::{Failure, MAX_CALLER_CONTEXT_BYTES, Open};
 
 use super::key::{Key, Kind, Value};
 use super::origin_cache::OriginCache;
@@ -47,7 +47,8 @@ impl MetadataCache {
             return Err(being_written(&format!("{}{path}", origin.uri())));
         }
         let (origin, user, path) = (origin.clone(), request.target.user.clone(), path.clone());
-        self.background.run(async move { origin.readable(&user, &path, version).await }).await
+        let readable = async move { origin.readable(&user, &path, version).await };
+        self.background.run(with_caller_context(caller_context(request), readable)).await
     }
 
     pub async fn status(
@@ -89,11 +90,11 @@ impl MetadataCache {
         let fresh = request.flags & Open::FRESH != 0;
         let cached = self.cache_of(&**origin).filter(|_| !fresh).and_then(|cache| cache.get(&key));
         let value = match (cached, request.version) {
-            (None, _) => self.fetch(origin, key, fresh).await,
+            (None, _) => self.fetch(origin, key, fresh, caller_context(request)).await,
             (Some(outcome), None) => outcome.map_err(IntoFailure::into_failure),
             (Some(Ok(Value::Version(it))), Some(demanded)) if it.id == demanded.0 => return Ok(it),
             // The client may have it from a server that heard of the change first.
-            (Some(_), Some(_)) => self.fetch(origin, key, true).await,
+            (Some(_), Some(_)) => self.fetch(origin, key, true, caller_context(request)).await,
         };
         let Value::Version(version) = value? else { unreachable!("another key's value") };
         Ok(version)
@@ -102,7 +103,7 @@ impl MetadataCache {
     async fn lookup(&self, origin: &Arc<dyn Origin>, key: Key) -> Result<Value, Failure> {
         match self.cache_of(&**origin).and_then(|cache| cache.get(&key)) {
             Some(outcome) => outcome.map_err(IntoFailure::into_failure),
-            None => self.fetch(origin, key, false).await,
+            None => self.fetch(origin, key, false, None).await,
         }
     }
 
@@ -111,6 +112,7 @@ impl MetadataCache {
         origin: &Arc<dyn Origin>,
         key: Key,
         fresh: bool,
+        context: Option<Arc<str>>,
     ) -> Result<Value, Failure> {
         let (cache, origin) = (self.cache_of(&**origin).cloned(), origin.clone());
         let fetch = async move {
@@ -119,10 +121,18 @@ impl MetadataCache {
                 None => key.fetch_from(&*origin).await,
             }
         };
-        self.background.run(fetch).await
+        self.background.run(with_caller_context(context, fetch)).await
     }
 
     fn cache_of(&self, origin: &dyn Origin) -> Option<&Arc<OriginCache>> {
         self.origins.iter().find(|cache| cache.origin.uri() == origin.uri())
     }
+}
+
+/// What the NameNode's audit log is to say of the calls that are made for this open.
+pub(crate) fn caller_context(request: &Open) -> Option<Arc<str>> {
+    let text = &request.caller_context;
+    let text = &text[..text.floor_char_boundary(MAX_CALLER_CONTEXT_BYTES)];
+    // The log is a line for each call, with tabs between its fields.
+    (!text.is_empty()).then(|| text.replace(char::is_control, " ").into())
 }

@@ -24,7 +24,7 @@ mod recent_opens;
 mod table;
 mod watches;
 
-pub(crate) use self::cache::MetadataCache;
+pub(crate) use self::cache::{MetadataCache, caller_context};
 pub(crate) use self::key::{Key, Value};
 pub(crate) use self::origin_cache::{MAX_PATH_BYTES, OriginCache};
 pub(crate) use self::recent_opens::RecentOpen;

@@ -27,6 +27,8 @@ pub(crate) fn recorder() -> &'static PrometheusHandle {
     static HANDLE: OnceLock<PrometheusHandle> = OnceLock::new();
     HANDLE.get_or_init(|| {
         let handle = PrometheusBuilder::new().install_recorder().expect("no other recorder");
+        describe_counter!("ringcache_origin_hedges_total", "Slow reads that a second one overtook");
+        counter!("ringcache_origin_hedges_total").increment(0);
         describe_counter!("ringcache_origin_calls_total", "Metadata calls to origins");
         describe_counter!("ringcache_failures_total", "Requests that ended in a failure");
         describe_counter!("ringcache_clients_cut_off_total", "Connections that the server ended");

@@ -4,16 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use ringcache_engine::{Engine, Store};
+use ringcache_engine::Engine;
 
-use super::budget::Budget;
+use crate::budget::{Budget, Pool};
 use crate::metrics::{Metrics, count_cut_off};
 
 /// Heap for requests in progress and their replies, over all cores.
 const REQUEST_BYTES: usize = 16 << 20;
 const MIN_REQUEST_BYTES_PER_CORE: usize = 2 << 20;
-/// What a listing, or a reply as large, takes of that.
-pub(crate) const LISTING_BYTES: usize = 256 << 10;
+const REQUEST_BYTES_PER_CONNECTION: usize = 1 << 20;
+/// File bytes on their way to clients may hold this fraction of the arena.
+const DATA_DIVISOR: usize = 2;
+const DATA_BYTES_PER_CONNECTION: usize = 8 << 20;
+/// A client that leaves a reply waiting for so long gives up what others could use.
+pub(crate) const STALLED_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct ConnectionManager {
     pub engine: Engine,
@@ -23,19 +27,20 @@ pub(crate) struct ConnectionManager {
 
 /// What the connections of one core have in common.
 struct CoreShare {
-    store: Arc<Store>,
     metrics: Arc<Metrics>,
     connections: AtomicUsize,
-    requests: Budget,
+    requests: Arc<Pool>,
+    data: Arc<Pool>,
 }
 
 impl ConnectionManager {
     pub fn new(engine: Engine, metrics: &Arc<Metrics>, max_connections: usize) -> Self {
+        let data_bytes = engine.store().stats().arena_bytes as usize / DATA_DIVISOR;
         let share = |_| CoreShare {
-            store: engine.store().clone(),
             metrics: metrics.clone(),
             connections: AtomicUsize::new(0),
-            requests: Budget::new((REQUEST_BYTES / engine.cores()).max(MIN_REQUEST_BYTES_PER_CORE)),
+            data: Pool::new(data_bytes / engine.cores()),
+            requests: Pool::new((REQUEST_BYTES / engine.cores()).max(MIN_REQUEST_BYTES_PER_CORE)),
         };
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
         Self { engine, max_connections, cores }
@@ -44,7 +49,7 @@ impl ConnectionManager {
     /// Returns once no request has been seen in progress on any core.
     pub async fn drain(&self) {
         for core in &self.cores {
-            while !core.requests.is_unused() {
+            while core.requests.used_bytes() > 0 {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         }
@@ -68,14 +73,14 @@ impl ConnectionManager {
 pub(crate) struct ConnectionPermit(Arc<CoreShare>);
 
 impl ConnectionPermit {
-    /// Its core's room for requests.
-    pub fn requests(&self) -> &Budget {
-        &self.0.requests
+    /// The connection's part of its core's heap for requests and their replies.
+    pub fn new_request_budget(&self) -> Budget {
+        self.0.requests.budget(REQUEST_BYTES_PER_CONNECTION)
     }
 
-    /// Whether what a slow client holds is wanted elsewhere.
-    pub fn others_wait(&self) -> bool {
-        self.0.store.is_short_of_memory() || self.0.requests.is_spent()
+    /// The connection's part of the arena, for file bytes on their way to it.
+    pub fn new_data_budget(&self) -> Budget {
+        self.0.data.budget(DATA_BYTES_PER_CONNECTION)
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use ringcache_engine::{File, Keep};
@@ -149,6 +150,13 @@ impl FilePolicy {
     /// False once the file is denied or purged.
     pub fn may_keep(&self) -> bool {
         self.current.may_keep()
+    }
+
+    pub fn ttl(&self) -> Option<Duration> {
+        self.current.refresh();
+        Some(self.current.ttl_seconds.load(Relaxed))
+            .filter(|&it| it != NO_TTL)
+            .map(Duration::from_secs)
     }
 
     pub fn may_use_l2(&self) -> bool {

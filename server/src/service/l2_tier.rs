@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_engine::Page;
-use ringcache_protocol::Source;
 
 use super::open_file::OpenFile;
 use crate::upstream::l2::{L2, Object};
@@ -16,8 +15,12 @@ const PLAIN_ID_MISSES: u32 = 8;
 pub(super) struct L2Tier(pub Option<Arc<L2>>);
 
 impl L2Tier {
+    pub fn serves(&self, open: &OpenFile) -> bool {
+        self.0.is_some() && open.cached && open.policy.may_use_l2()
+    }
+
     pub fn locate(&self, open: &OpenFile, page: u32) -> Option<(&Arc<L2>, Object)> {
-        let l2 = self.0.as_ref().filter(|_| open.cached && open.policy.may_use_l2())?;
+        let l2 = self.0.as_ref().filter(|_| self.serves(open))?;
         Some((
             l2,
             Object::new(open.version.cache_id(), open.page_start(page), open.page_length(page)),
@@ -33,7 +36,7 @@ impl L2Tier {
         into: &mut [u8],
     ) -> bool {
         let Some((l2, object)) = self.locate(open, page) else { return false };
-        let (version, misses) = (&open.version, &open.plain_id_misses);
+        let (version, misses) = (&open.version, &open.fetching().plain_id_misses);
         let look =
             version.cache_id() != version.id && misses.fetch_add(1, Relaxed) < PLAIN_ID_MISSES;
         let older =
@@ -50,14 +53,6 @@ impl L2Tier {
     pub fn offer(&self, open: &OpenFile, number: u32, page: &Page) {
         if let Some((l2, object)) = self.locate(open, number) {
             l2.uploads.offer(object, &page.slice(0..usize::MAX), open.policy.uploader());
-        }
-    }
-
-    /// Where a page that was fetched for a reader came from.
-    pub fn source_of(&self, open: &OpenFile, page: u32) -> Source {
-        match self.locate(open, page) {
-            Some((l2, object)) if l2.supplied(&object) => Source::L2,
-            _ => Source::Origin,
         }
     }
 

@@ -5,24 +5,30 @@
 //! |---|---|
 //! | this one, `status` | Open, stat and list; what the node says about itself |
 //! | `reader`, `warmer`, `purger` | Read, warm and purge |
-//! | `fetcher`, `l2_tier` | Getting a missed page, from L2 or the origin |
+//! | `planner` | Which pages to fetch for a request, and ahead of it |
+//! | `fetcher`, `fetch`, `l2_tier` | Getting them in runs, from L2 or the origin |
+//! | `keeper`, `unconfirmed` | Confirming and keeping them |
 //! | `replication` | Queueing pages for their replicas |
-//! | `open_file`, `stream`, `read_ahead` | A handle's state |
+//! | `stream`, `window`, `open_file` | A handle's state |
 //! | `authorizer`, `grants`, `users` | Who may ask about which path |
 
 mod authorizer;
+mod fetch;
 mod fetcher;
 mod grants;
+mod keeper;
 mod l2_tier;
 mod open_file;
+mod planner;
 mod purger;
-mod read_ahead;
 mod reader;
 pub(crate) mod replication;
 pub(crate) mod status;
 mod stream;
+mod unconfirmed;
 mod users;
 mod warmer;
+mod window;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -32,24 +38,30 @@ use ringcache_auth::{Authenticator, Caller};
 use ringcache_engine::{Engine, IoMode, Store};
 use ringcache_origin::{EntryKind, Listing, OriginPath, Versions};
 use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use self::authorizer::{Authorized, Authorizer, not_granted};
-use self::fetcher::Fetcher;
+use self::fetcher::{Fetcher, MAX_KEPT_READERS};
+use self::keeper::Keeper;
 use self::l2_tier::L2Tier;
 pub(crate) use self::open_file::{OpenFile, Piece};
+pub(crate) use self::planner::{Plan, Planned};
 use self::purger::Purger;
 use self::reader::PageReader;
+pub(crate) use self::reader::{NotHere, Work};
 use self::replication::Replication;
+pub(crate) use self::stream::Stream;
 use self::warmer::Warmer;
 use crate::background::Background;
 use crate::config::Config;
 use crate::failure::IntoFailure;
 use crate::membership::Membership;
-use crate::metadata::MetadataCache;
+use crate::metadata::{MetadataCache, caller_context};
 use crate::metrics::Metrics;
 use crate::rules::Rules;
-use crate::upstream::Origins;
 use crate::upstream::l2::L2;
+use crate::upstream::{Origins, Upstream};
 
 const LISTING_ENTRIES: usize = 1000;
 
@@ -94,14 +106,21 @@ impl Service {
         let (store, metrics) = (engine.store().clone(), Arc::new(Metrics::new()));
         let (origins, metadata) = (Arc::new(on.origins), Arc::new(on.metadata));
         let (rules, arena_bytes) = (Arc::new(on.rules), store.stats().arena_bytes as usize);
-        let fetcher = Arc::new(Fetcher::new(
-            store.clone(),
-            L2Tier(l2),
-            metadata.clone(),
-            metrics.clone(),
-            background.clone(),
-            config.origin_deadline,
-        ));
+        let keeper = Arc::new(Keeper {
+            store: store.clone(),
+            l2: L2Tier(l2),
+            metadata: metadata.clone(),
+            background: background.clone(),
+            holders: Default::default(),
+            checked: Default::default(),
+        });
+        let fetcher = Arc::new(Fetcher {
+            keeper,
+            table: Default::default(),
+            metrics: metrics.clone(),
+            deadline: config.origin_deadline,
+            kept_readers: Arc::new(Semaphore::new(MAX_KEPT_READERS)),
+        });
         Self {
             authorizer: Authorizer::new(authenticator.clone(), origins.clone(), store.clone()),
             reader: PageReader {
@@ -109,7 +128,6 @@ impl Service {
                 usage: rules.usage.clone(),
                 membership: membership.clone(),
                 replication: replication.clone(),
-                max_window_bytes: read_ahead::max_window_bytes(arena_bytes),
             },
             warmer: Warmer::new(fetcher.clone(), replication),
             purger: Purger {
@@ -144,7 +162,7 @@ impl Service {
     }
 
     /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
-    pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<OpenFile>, Failure> {
+    pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<Stream>, Failure> {
         let outcome = self.bind(caller, &request).await;
         self.authenticator().record(caller, "open", Some(&request.target), outcome.as_ref().err());
         outcome
@@ -175,7 +193,8 @@ impl Service {
                 return self.list_only(&authorized, names, &after).await;
             }
             let Authorized { user, upstream, path, .. } = authorized;
-            self.metadata.listing(&upstream.origin, path, user.name.clone(), after).await
+            let listing = self.metadata.listing(&upstream.origin, path, user.name.clone(), after);
+            self.in_turn(&upstream, listing).await
         };
         let Listing { entries, more } = list
             .await
@@ -193,16 +212,16 @@ impl Service {
             let authorized = self.authorizer.authorize(caller, &target)?;
             let Some(names) = &authorized.visible else {
                 let Authorized { user, upstream, path, .. } = authorized;
-                let list =
-                    async move { upstream.origin.list_versions(&user.name, &path, &after).await };
-                return self.background.run(list).await;
+                let origin = upstream.origin.clone();
+                let list = async move { origin.list_versions(&user.name, &path, &after).await };
+                return self.in_turn(&upstream, self.background.run(list)).await;
             };
             let (listing, mut versions) =
                 (self.list_only(&authorized, names, &after).await?, Versions::new());
             for file in listing.entries.iter().filter(|entry| entry.kind == EntryKind::File) {
                 let target =
                     Target { path: format!("{}/{}", target.path, file.name), ..target.clone() };
-                let open = self.open(caller, Open { target, flags: 0, version: None }).await;
+                let open = self.open(caller, Open::new(target, 0)).await;
                 let tag = open.map(|open| open.version.tag(file.file_id, file.modified_ms));
                 versions.extend(tag.map(|tag| (file.name.clone(), tag)));
             }
@@ -211,7 +230,7 @@ impl Service {
         list.await.inspect_err(|it| self.authorizer.record_denial(caller, "list", &target, it))
     }
 
-    async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<OpenFile>, Failure> {
+    async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<Stream>, Failure> {
         let Authorized { user, upstream, path, visible: None } =
             self.authorizer.authorize(caller, &request.target)?
         else {
@@ -233,20 +252,37 @@ impl Service {
         if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
             return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));
         }
-        let (ahead, stream, plain_id_misses) = Default::default();
-        Ok(Arc::new(OpenFile {
+        Ok(Stream::new(OpenFile {
             version,
             cached,
             page_bytes,
             policy,
-            upstream,
             path,
             user,
             file,
-            ahead,
-            stream,
-            plain_id_misses,
+            caller_context: caller_context(request),
+            fetching: Default::default(),
+            upstream,
         }))
+    }
+
+    /// Listings are large, so each origin has only so many at once.
+    async fn in_turn<T>(
+        &self,
+        upstream: &Upstream,
+        list: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let (deadline, began) = (self.fetcher.deadline, Instant::now());
+        let late = |_| {
+            let uri = upstream.origin.uri();
+            let message = format!("{uri} has too many listings to answer within {deadline:?}");
+            Failure::new(Code::OriginUnavailable, message)
+        };
+        if let Ok(_turn) = upstream.listings.try_acquire() {
+            return list.await;
+        }
+        let _turn = timeout(deadline, upstream.listings.acquire()).await.map_err(late)?;
+        timeout(deadline.saturating_sub(began.elapsed()), list).await.map_err(late)?
     }
 
     /// Lists a directory as if it held only `names`.

@@ -10,6 +10,7 @@ use ringcache_origin::ErrorKind;
 use ringcache_protocol::{Code, Failure, PurgeDetails, Purged, Target};
 
 use super::fetcher::Fetcher;
+use super::keeper::Keeper;
 use crate::rules::Rules;
 use crate::upstream::{Found, Origins, Walk};
 
@@ -43,10 +44,11 @@ impl Purger {
     ) -> Result<Purged, Failure> {
         self.authenticator.require_admin_for(caller, "purge", Some(&target))?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
-        let Fetcher { metadata, background, deadline, l2, .. } = &*self.fetcher;
+        let Fetcher { keeper, deadline, .. } = &*self.fetcher;
+        let Keeper { metadata, background, l2, .. } = &**keeper;
         metadata.invalidate(&*upstream.origin, &path);
         // Only so that what has just been read is counted: it could not be kept afterwards.
-        let _ = tokio::time::timeout(MAX_SETTLING_TIME, self.fetcher.settle()).await;
+        let _ = tokio::time::timeout(MAX_SETTLING_TIME, keeper.settle()).await;
         let (names, text) = (self.rules.active.names.clone(), target.path.clone());
         // A local directory may hang while its links are resolved.
         let meanings = background.run_blocking(move || names.meanings(&text));

@@ -3,150 +3,172 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use ringcache_engine::{Core, Keep, Lookup, Miss, Slice, Tier};
+use ringcache_engine::{Core, Lookup, Miss, Slice, Tier};
 use ringcache_protocol::{ByteRange, Code, Failure, Source};
 use ringcache_rules::shadow::Served;
+use tokio::time::{Instant, timeout_at};
 
-use super::fetcher::{Fetch, Fetcher};
+use super::fetch::{Outcome, Ticket};
+use super::fetcher::Fetcher;
 use super::open_file::{OpenFile, Piece};
+use super::planner::{Plan, Planned, Planner};
 use super::replication::Replication;
+use super::stream::Stream;
+use super::window::MAX_AHEAD_BYTES;
 use crate::membership::Membership;
 use crate::rules::Usage;
+
+/// The origin's own failure says more than a missed deadline, so it gets this long to come first.
+const GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct PageReader {
     pub(super) fetcher: Arc<Fetcher>,
     pub(super) usage: Arc<Usage>,
     pub(super) membership: Option<Arc<Membership>>,
     pub(super) replication: Option<Arc<Replication>>,
-    pub(super) max_window_bytes: u64,
+}
+
+/// The work of a request. Most lie in one page, and need no plan.
+pub(crate) enum Work {
+    One(Planned),
+    Many(Box<Plan>),
 }
 
 /// What [`PageReader::read_from_origin`] needs to know of the first step.
 pub(crate) struct NotHere(Option<Miss>);
 
 impl PageReader {
-    /// Call it for each request, in order, before serving it.
-    pub fn begin(&self, open: &Arc<OpenFile>, ranges: &[ByteRange]) {
+    /// Call it for each of a handle's requests, in order. It starts what is to be fetched first.
+    pub fn begin(&self, stream: &Arc<Stream>, ranges: Vec<ByteRange>) -> Work {
+        let length = stream.version.length;
         if let Some(membership) = &self.membership {
-            membership
-                .meter
-                .record(ranges, open.version.length, || (membership.ring(), open.uri()));
+            membership.meter.record(&ranges, length, || (membership.ring(), stream.uri()));
         }
-        self.replication.iter().for_each(|replication| replication.offer(open, ranges));
-        if let (&[range], true) = (ranges, open.cached) {
-            open.policy.expire();
-            self.fetch_ahead(open, range);
+        self.replication.iter().for_each(|replication| replication.offer(stream, &ranges));
+        stream.policy.expire();
+        let mut planner = Planner::new(&self.fetcher, stream);
+        let (mut end, mut ahead) = (0, 0);
+        if let [ByteRange { offset, length: bytes }] = ranges[..] {
+            end = offset.saturating_add(bytes).min(length);
+            ahead = planner.window.advance(offset..end, stream.page_bytes);
+            // A long request is its own read-ahead.
+            ahead = if end.saturating_sub(offset) > MAX_AHEAD_BYTES { 0 } else { ahead };
         }
+        let mut pieces = stream.pieces(&ranges);
+        let work = match (pieces.next(), pieces.next()) {
+            (Some(piece), None) => {
+                // A lone piece is looked up by its read, and so only once.
+                let pin = if ahead > 0 { planner.plan(&piece, None) } else { planner.take(&piece) };
+                Work::One(Planned { piece, pin })
+            }
+            _ => {
+                drop(planner);
+                let plan = self.plan(stream, ranges);
+                planner = Planner::new(&self.fetcher, stream);
+                Work::Many(Box::new(plan))
+            }
+        };
+        if ahead > 0 {
+            // The next stripe is another node's.
+            let stripe_bytes = self.membership.as_ref().map(|it| it.ring().view().stripe_bytes);
+            let limit = stripe_bytes.map_or(length, |it| end.next_multiple_of(it).min(length));
+            planner.fetch_ahead(end, ahead, limit);
+        }
+        work
+    }
+
+    pub fn plan(&self, stream: &Arc<Stream>, ranges: Vec<ByteRange>) -> Plan {
+        stream.policy.expire();
+        Plan::new(self.fetcher.clone(), stream.clone(), ranges)
     }
 
     pub async fn read_from_cache(
         &self,
         core: &Core,
         open: &OpenFile,
-        piece: &Piece,
+        Planned { piece, pin }: &Planned,
     ) -> Result<(Slice, Source), NotHere> {
-        if !open.cached {
+        if !open.cached || pin.as_ref().is_some_and(|it| it.ticket().is_some()) {
             return Err(NotHere(None));
         }
         open.policy.expire();
         match core.read(&open.user.share, &open.file, piece.page, piece.within.clone()).await {
             Lookup::Miss(miss) => Err(NotHere(Some(miss))),
-            Lookup::Hit(slice, tier) => {
-                let source = match tier {
-                    // Calling these hits would make a cold scan look warm.
-                    _ if open.ahead.fetched(piece.page, &piece.within) => Source::Origin,
-                    Tier::Memory => Source::Memory,
-                    Tier::Disk => Source::Disk,
-                };
-                Ok(self.account(open, piece, slice, source))
-            }
+            Lookup::Hit(slice, Tier::Memory) => Ok((slice, Source::Memory)),
+            Lookup::Hit(slice, Tier::Disk) => Ok((slice, Source::Disk)),
         }
     }
 
+    /// The origin's deadline runs from `since`.
     pub async fn read_from_origin(
         &self,
-        open: &Arc<OpenFile>,
-        piece: &Piece,
+        stream: &Arc<Stream>,
+        Planned { piece, pin }: &Planned,
         NotHere(miss): NotHere,
+        since: Instant,
     ) -> Result<(Slice, Source), Failure> {
-        let fetch = miss.and_then(|miss| {
-            self.fetcher
-                .get_or_fetch(open, piece.page, None, || self.admit(open, &miss, piece.page))
-        });
-        if let Some(fetch) = fetch {
-            let joined = matches!(fetch, Fetch::Joined(_));
-            let is_hit = fetch.was_read() && !open.ahead.fetched(piece.page, &piece.within);
-            let source = if is_hit { Source::Memory } else { Source::Origin };
-            let owner = fetch.owner();
-            match fetch.page_for(open).await {
-                Ok(page) => {
-                    return Ok(self.account(open, piece, page.slice(piece.within.clone()), source));
+        let read = async {
+            let pinned = pin.as_ref().and_then(|pin| Some((pin.ticket()?, pin.is_miss)));
+            let claim = |miss| Planner::new(&self.fetcher, stream).claim_now(piece, miss);
+            let (ticket, is_miss) = pinned.unwrap_or_else(|| claim(miss));
+            let is_own = !ticket.is_joined;
+            match wait_for(ticket, piece).await {
+                Ok((slice, source)) => {
+                    return Ok((slice, if is_miss { source } else { Source::Memory }));
+                }
+                Err(Some(failure)) if is_own || failure.code == Code::OriginUnavailable => {
+                    return Err(failure);
                 }
                 // It was made as another user, or by another path, and may fail for them alone.
-                Err(failure) if joined && failure.code != Code::OriginUnavailable => {}
-                // Only its check failed, and this handle's own read needs none.
-                Err(_) if joined && owner.is_some_and(|it| !it.stream.may_keep()) => {}
-                Err(failure) => return Err(failure),
+                Err(_) => {}
             }
-        }
-        let (fetcher, file, Piece { page, within, .. }) =
-            (self.fetcher.clone(), open.clone(), piece.clone());
-        let fetch = async move { fetcher.pass_through(&file, page, within).await };
-        let slice = self.fetcher.background.run(fetch).await?.slice(0..piece.within.len());
-        Ok(self.account(open, piece, slice, Source::Origin))
-    }
-
-    fn fetch_ahead(&self, open: &Arc<OpenFile>, range: ByteRange) {
-        let (length, page_bytes) = (open.version.length, open.page_bytes);
-        let end = range.offset.saturating_add(range.length).min(length);
-        let Some((mut run, window)) = open.ahead.advance(range.offset..end) else { return };
-        let window = window.min(self.max_window_bytes) / page_bytes * page_bytes;
-        // The next stripe is another node's.
-        let stripe_bytes = self.membership.as_ref().map(|it| it.ring().view().stripe_bytes);
-        let limit = stripe_bytes.map_or(length, |bytes| end.next_multiple_of(bytes).min(length));
-        let first = run.next_page.max(end.div_ceil(page_bytes) as u32);
-        for page in first..(end + window).min(limit).div_ceil(page_bytes) as u32 {
-            // It takes only slots that nobody is waiting for, and leaves some.
-            let slots = &open.upstream.slots;
-            let spare = (slots.available_permits() > 1).then(|| slots.clone().try_acquire_owned());
-            let Some(Ok(slot)) = spare else { return };
-            run.next_page = page + 1;
-            let Some(miss) = self.fetcher.store.predict_miss(open.file.key(page)) else { continue };
-            let admit = || self.admit(open, &miss, page);
-            if let Some(Fetch::Begun(_)) = self.fetcher.get_or_fetch(open, page, Some(slot), admit)
-            {
-                run.add_fetched(page);
-            }
-        }
-    }
-
-    /// What a missed page has earned, within the rules.
-    fn admit(&self, open: &OpenFile, miss: &Miss, page: u32) -> Keep {
-        if !open.stream.may_keep() {
-            return Keep::Nothing;
-        }
-        let page_bytes = open.page_length(page);
-        open.policy.keep(self.fetcher.store.admit(miss, page_bytes), page_bytes)
-    }
-
-    fn account(
-        &self,
-        open: &OpenFile,
-        piece: &Piece,
-        slice: Slice,
-        source: Source,
-    ) -> (Slice, Source) {
-        let (source, served) = match source {
-            Source::Origin if open.policy.cached => {
-                (self.fetcher.l2.source_of(open, piece.page), Served::Miss)
-            }
-            Source::Origin => (source, Served::Passed),
-            _ => (source, Served::Hit),
+            let ended = || Failure::new(Code::Internal, "a fetch ended abruptly");
+            wait_for(claim(None).0, piece).await.map_err(|it| it.unwrap_or_else(ended))
         };
-        let bytes = slice.len() as u64;
-        self.usage.record(&open.policy.usage, piece.offset..piece.offset + bytes, served);
+        let outcome = timeout_at(since + self.fetcher.deadline + GRACE, read).await;
+        stream.note_miss();
+        outcome.unwrap_or_else(|_| Err(self.fetcher.too_slow(stream)))
+    }
+
+    /// Both steps, for a caller that needs nothing between them.
+    pub async fn read(
+        &self,
+        core: &Core,
+        stream: &Arc<Stream>,
+        planned: &Planned,
+    ) -> Result<(Slice, Source), Failure> {
+        let since = Instant::now();
+        match self.read_from_cache(core, stream, planned).await {
+            Ok(hit) => Ok(hit),
+            Err(not_here) => {
+                Box::pin(self.read_from_origin(stream, planned, not_here, since)).await
+            }
+        }
+    }
+
+    /// Call it once for each piece that is served.
+    pub fn account(&self, open: &OpenFile, piece: &Piece, source: Source) {
+        let served = match source {
+            Source::Memory | Source::Disk => Served::Hit,
+            _ if open.policy.cached => Served::Miss,
+            _ => Served::Passed,
+        };
+        self.usage.record(&open.policy.usage, piece.range(), served);
+        let bytes = piece.within.len() as u64;
         self.fetcher.metrics.read_bytes[source as usize - 1].fetch_add(bytes, Relaxed);
-        (slice, source)
+    }
+}
+
+/// The error is `None` if the fetch was skipped.
+async fn wait_for(mut ticket: Ticket, piece: &Piece) -> Result<(Slice, Source), Option<Failure>> {
+    match ticket.outcome().await {
+        Outcome::Arrived(page, source) => {
+            let start = (piece.offset - ticket.fetch.range.start) as usize;
+            Ok((page.slice(start..start + piece.within.len()), source))
+        }
+        Outcome::Failed(failure) => Err(Some(failure)),
+        Outcome::Skipped => Err(None),
     }
 }

@@ -1,103 +1,66 @@
-//! A handle's way to the origin: its reader, and the checks that what it read is the version's.
+//! An open handle. It owns what is fetched ahead of its reader, and its close lets that go.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::ops::Deref;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ringcache_origin::{Error, ErrorKind, Reader};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::task::AbortHandle;
+use tokio::time::sleep;
 
-/// Of origins other than HDFS. Each may hold a descriptor, so further handles open one for each fetch.
-pub(super) const MAX_KEPT_READERS: usize = 512;
-/// Between a stream's checks, while nobody waits for one.
-const CHECK_EVERY: Duration = Duration::from_millis(100);
-/// Pages hold memory while they wait for a check, and HDFS's own stream needs no NameNode.
-const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
-/// For so long after a check that failed, a stream keeps nothing.
-const RETRY_AFTER: Duration = Duration::from_secs(10);
+use super::open_file::OpenFile;
+use super::unconfirmed::IDLE_AFTER;
+use super::window::{MAX_WINDOW_BYTES, Window};
+use crate::background::Background;
 
-#[derive(Default)]
-pub(super) struct Stream {
-    reader: tokio::sync::Mutex<Option<KeptReader>>,
-    /// When the last check that passed began. Held during a check, so that fetches share it.
-    confirmed: tokio::sync::Mutex<Option<Instant>>,
-    failed: Mutex<Option<(Instant, Error)>>,
-    hurry: Notify,
-}
-
-struct KeptReader {
-    reader: Arc<dyn Reader>,
-    _room: Option<OwnedSemaphorePermit>,
+pub(crate) struct Stream {
+    pub(super) open: Arc<OpenFile>,
+    pub(super) window: Mutex<Window>,
+    idle_watch: OnceLock<AbortHandle>,
 }
 
 impl Stream {
-    /// The reader that `bind` gave at first, if there was `room` to keep it.
-    pub async fn reader(
-        &self,
-        room: &Arc<Semaphore>,
-        bind: impl Future<Output = Result<Arc<dyn Reader>, Error>>,
-    ) -> Result<Arc<dyn Reader>, Error> {
-        let mut kept = self.reader.lock().await;
-        if let Some(kept) = &*kept {
-            return Ok(kept.reader.clone());
-        }
-        let reader = bind.await?;
-        let _room = match reader.needs_confirmation() {
-            true => None,
-            false => match room.clone().try_acquire_owned() {
-                Ok(room) => Some(room),
-                Err(_) => return Ok(reader),
-            },
-        };
-        Ok(kept.insert(KeptReader { reader, _room }).reader.clone())
+    pub(super) fn new(open: OpenFile) -> Arc<Self> {
+        let window = Mutex::new(Window::new(open.upstream.windows.budget(MAX_WINDOW_BYTES)));
+        Arc::new(Self { open: Arc::new(open), window, idle_watch: OnceLock::new() })
     }
 
-    /// Whether a page that is fetched now is likely to be confirmed.
-    pub fn may_keep(&self) -> bool {
-        self.failure().is_none()
+    /// Stops fetching ahead, until the reader goes on.
+    pub fn cancel_read_ahead(&self) {
+        self.window.lock().reset();
     }
 
-    /// Somebody waits for the next check.
-    pub fn hurry(&self) {
-        self.hurry.notify_one();
-    }
-
-    /// Succeeds if all that `reader` has given so far is the version's.
-    pub async fn confirm(&self, reader: &dyn Reader) -> Result<(), Error> {
-        let read_ended = Instant::now();
-        let mut confirmed = self.confirmed.lock().await;
-        if confirmed.is_some_and(|began| began > read_ended) {
-            return Ok(());
-        }
-        self.failure().map_or(Ok(()), Err)?;
-        if let Some(began) = *confirmed {
-            let _ = timeout_at(began + CHECK_EVERY, self.hurry.notified()).await;
-        }
-        let began = Instant::now();
-        let outcome = timeout(CHECK_TIMEOUT, reader.confirm()).await.unwrap_or_else(|_| {
-            Err(Error::new(
-                ErrorKind::Unavailable,
-                "the origin did not confirm the version in time",
-            ))
+    /// From now on, the window is emptied whenever the reader stops.
+    pub(super) fn watch_idleness(self: &Arc<Self>, background: &Background) {
+        self.note_miss();
+        self.idle_watch.get_or_init(|| {
+            let stream = Arc::downgrade(self);
+            let watch = async move {
+                sleep(IDLE_AFTER).await;
+                while let Some(stream) = stream.upgrade() {
+                    let left = IDLE_AFTER.checked_sub(stream.idle_for());
+                    if left.is_none() {
+                        stream.window.lock().release();
+                    }
+                    drop(stream);
+                    sleep(left.unwrap_or(IDLE_AFTER)).await;
+                }
+            };
+            background.0.spawn(watch).abort_handle()
         });
-        match &outcome {
-            Ok(()) => *confirmed = Some(began),
-            Err(error) => *self.failed.lock() = Some((Instant::now(), error.clone())),
-        }
-        outcome
     }
+}
 
-    /// Checks again after a failure, with all of the origin's deadline.
-    pub async fn recover(&self, reader: &dyn Reader) -> Result<(), Error> {
-        reader.confirm().await?;
-        *self.failed.lock() = None;
-        Ok(())
+impl Deref for Stream {
+    type Target = OpenFile;
+
+    fn deref(&self) -> &OpenFile {
+        &self.open
     }
+}
 
-    fn failure(&self) -> Option<Error> {
-        let failed = self.failed.lock();
-        let (at, error) = failed.as_ref()?;
-        (error.kind == ErrorKind::Changed || at.elapsed() < RETRY_AFTER).then(|| error.clone())
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.idle_watch.get().inspect(|it| it.abort());
+        self.update_unconfirmed(|it| it.is_closed = true);
     }
 }

@@ -2,18 +2,25 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ringcache_engine::Keep;
-use ringcache_protocol::{ByteRange, Code, Failure, Warmed};
+use ringcache_engine::{Keep, Page};
+use ringcache_protocol::{ByteRange, Code, Failure, Source, Warmed};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use super::fetcher::{Fetch, Fetcher};
+use super::fetch::{Claim, Outcome, Ticket};
+use super::fetcher::Fetcher;
 use super::open_file::OpenFile;
 use super::replication::Replication;
+use super::stream::Stream;
+use super::unconfirmed::CONFIRM_BYTES;
 use crate::failure::being_written;
 
 /// For the whole node. So few that readers' own misses always have the origin and the disk first.
-const PAGES_AT_ONCE: usize = 4;
+const BATCHES_AT_ONCE: usize = 2;
+/// A small file counts as this fraction of a batch.
+const MIN_SHARE_DIVISOR: usize = 4;
+/// Batches may hold this fraction of the arena.
+const ARENA_DIVISOR: usize = 8;
 /// Making room may evict a page that was found on disk a moment earlier. Where every older page
 /// has been hit, it evicts the newest, until three laps have spent those hits.
 const ROUNDS: usize = 6;
@@ -25,20 +32,23 @@ const DISK_WAIT: Duration = Duration::from_secs(10);
 pub(crate) struct Warmer {
     fetcher: Arc<Fetcher>,
     replication: Option<Arc<Replication>>,
-    slots: Arc<Semaphore>,
+    batch_pages: usize,
+    /// In pages.
+    room: Arc<Semaphore>,
 }
 
 impl Warmer {
     pub(super) fn new(fetcher: Arc<Fetcher>, replication: Option<Arc<Replication>>) -> Self {
-        Self { fetcher, replication, slots: Arc::new(Semaphore::new(PAGES_AT_ONCE)) }
+        let store = &fetcher.keeper.store;
+        let bytes = store.stats().arena_bytes as usize / ARENA_DIVISOR / BATCHES_AT_ONCE;
+        let batch_pages = (bytes.min(CONFIRM_BYTES as usize) / store.page_bytes()).max(1);
+        let room = Arc::new(Semaphore::new(batch_pages * BATCHES_AT_ONCE));
+        Self { fetcher, replication, batch_pages, room }
     }
 
     /// Returns once the pages under `ranges` are on disk and would survive `kill -9`.
-    pub async fn warm(
-        &self,
-        open: &Arc<OpenFile>,
-        ranges: &[ByteRange],
-    ) -> Result<Warmed, Failure> {
+    pub async fn warm(&self, stream: &Stream, ranges: &[ByteRange]) -> Result<Warmed, Failure> {
+        let (open, store) = (&stream.open, &self.fetcher.keeper.store);
         let uri = || open.uri();
         if open.version.is_being_written() {
             return Err(being_written(&uri()));
@@ -53,7 +63,7 @@ impl Warmer {
         let ranges = whole_pages(open, ranges);
         let bytes: u64 = ranges.iter().map(|range| range.length).sum();
         let pages = open.pieces(&ranges).map(|piece| piece.page);
-        let is_missing = |&page: &u32| !self.fetcher.store.on_disk(open.file.key(page));
+        let is_missing = |&page: &u32| !store.on_disk(open.file.key(page));
         let mut loaded_bytes = 0;
         for _ in 0..ROUNDS {
             if !open.policy.may_keep() {
@@ -63,11 +73,11 @@ impl Warmer {
             self.wait_for_room(bytes).await.map_err(|cause| {
                 Failure::new(Code::DiskUnavailable, format!("cannot warm {:?}: {cause}", uri()))
             })?;
+            let batches = stream::iter(pages.clone().filter(is_missing)).chunks(self.batch_pages);
             let loads =
-                stream::iter(pages.clone().filter(is_missing)).map(|page| self.load(open, page));
-            let loads = loads.buffer_unordered(PAGES_AT_ONCE);
+                batches.map(|pages| self.load(open, pages)).buffer_unordered(BATCHES_AT_ONCE);
             loaded_bytes += loads.try_fold(0, async |sum, bytes| Ok(sum + bytes)).await?;
-            self.fetcher.store.flush().await;
+            store.flush().await;
             if !pages.clone().any(|page| is_missing(&page)) {
                 self.warm_l2(open, pages).await;
                 self.replication.iter().for_each(|it| it.offer(open, &ranges));
@@ -85,7 +95,7 @@ impl Warmer {
     async fn wait_for_room(&self, bytes: u64) -> Result<(), String> {
         let began = Instant::now();
         loop {
-            match self.fetcher.store.capacity_in_service() {
+            match self.fetcher.keeper.store.capacity_in_service() {
                 0 if began.elapsed() < DISK_WAIT => sleep(DISK_WAIT / 100).await,
                 0 => return Err("every cache disk is offline".into()),
                 room if room < bytes => {
@@ -96,63 +106,96 @@ impl Warmer {
         }
     }
 
-    async fn load(&self, open: &Arc<OpenFile>, number: u32) -> Result<u64, Failure> {
-        let _turn = self.slots.acquire().await;
-        if !open.policy.has_room_to_warm(open.page_length(number)) {
+    /// Returns the bytes that it has sent to the disks.
+    async fn load(&self, open: &Arc<OpenFile>, numbers: Vec<u32>) -> Result<u64, Failure> {
+        let share = numbers.len().max(self.batch_pages / MIN_SHARE_DIVISOR);
+        let _room = self.room.acquire_many(share as u32).await;
+        let fits = |number: &&u32| open.policy.has_room_to_warm(open.page_length(**number));
+        let (fitting, beyond) = numbers.split_at(numbers.iter().take_while(fits).count());
+        let (keeper, mut bytes) = (&self.fetcher.keeper, 0);
+        for (ticket, page, source) in self.fetch(open, fitting).await? {
+            let number = ticket.fetch.key.page;
+            if open.policy.may_keep() {
+                keeper.store.persist(&open.file, number, &page).await;
+            }
+            if source == Source::Origin {
+                keeper.l2.offer(open, number, &page);
+            }
+            keeper.l2.pace(open, number, &page).await;
+            bytes += open.page_length(number) as u64;
+        }
+        if !beyond.is_empty() {
             let message = format!("{:?} does not fit its rule's quota", open.uri());
             return Err(Failure::new(Code::LimitExceeded, message));
         }
-        let fetch = self
-            .fetcher
-            .get_or_fetch(open, number, None, || Keep::Disk)
-            .expect("a page that is kept");
-        let (own, owner) = (matches!(fetch, Fetch::Begun(_)), fetch.owner());
-        let page = match fetch.confirmed().await {
-            // Unless the file has changed, the next round loads it.
-            Err(_) if owner.is_some_and(|it| !it.stream.may_keep()) => {
-                let (fetcher, open) = (self.fetcher.clone(), open.clone());
-                let check = async move { fetcher.confirm_now(&open).await };
-                return self.fetcher.background.run(check).await.map(|()| 0);
+        Ok(bytes)
+    }
+
+    /// The pages, confirmed. One that another's fetch fails to bring is left for the next round.
+    async fn fetch(
+        &self,
+        open: &Arc<OpenFile>,
+        numbers: &[u32],
+    ) -> Result<Vec<(Ticket, Page, Source)>, Failure> {
+        let (Fetcher { table, keeper, .. }, mut new) = (&*self.fetcher, Vec::new());
+        let claim = |&number: &u32| {
+            let (key, range) = (open.file.key(number), open.page_range(number));
+            if let Some(page) = keeper.store.in_memory(key) {
+                return Some(Ticket::ready(key, range, page));
             }
-            outcome => outcome?,
+            // Readers may join it, and it is kept here.
+            match table.claim(key, range, || Some(Keep::Nothing)) {
+                Claim::New(ticket) => Some(ticket).inspect(|it| new.push(it.fetch.clone())),
+                Claim::Joined(ticket) => Some(ticket),
+                Claim::Declined => None,
+            }
         };
-        if !own {
-            self.fetcher.store.persist(&open.file, number, &page).await;
+        let tickets: Vec<_> = numbers.iter().filter_map(claim).collect();
+        self.fetcher.start(open, &std::mem::take(&mut new));
+        let mut pages = Vec::new();
+        for mut ticket in tickets {
+            match ticket.outcome().await {
+                Outcome::Arrived(page, source) => pages.push((ticket, page, source)),
+                Outcome::Failed(failure) if !ticket.is_joined => return Err(failure),
+                _ => {}
+            }
         }
-        self.fetcher.l2.pace(open, number, &page).await;
-        Ok(open.page_length(number) as u64)
+        if pages.iter().any(|(.., source)| *source == Source::Origin) {
+            let (fetcher, open) = (self.fetcher.clone(), open.clone());
+            let confirm = async move {
+                fetcher.keeper.confirm(&open, &*fetcher.reader_of(&open).await?).await
+            };
+            keeper.background.run(confirm).await?;
+        }
+        Ok(pages)
     }
 
     /// Returns once the bucket has these pages too, as far as it will take them.
     async fn warm_l2(&self, open: &Arc<OpenFile>, pages: impl Iterator<Item = u32>) {
-        if self.fetcher.l2.0.is_none() {
+        if self.fetcher.keeper.l2.0.is_none() {
             return;
         }
         let upload = |page| {
             let (warmer, open) = (self.clone(), open.clone());
-            let task =
-                self.fetcher.background.0.spawn(async move { warmer.upload(&open, page).await });
+            let task = self
+                .fetcher
+                .keeper
+                .background
+                .0
+                .spawn(async move { warmer.upload(&open, page).await });
             async move { drop(task.await) }
         };
         stream::iter(pages).for_each_concurrent(L2_CHECKS_AT_ONCE, upload).await;
     }
 
-    async fn upload(&self, open: &OpenFile, number: u32) -> Option<()> {
-        let (l2, object) = self.fetcher.l2.locate(open, number)?;
+    async fn upload(&self, open: &Arc<OpenFile>, number: u32) -> Option<()> {
+        let (l2, object) = self.fetcher.keeper.l2.locate(open, number)?;
         if !l2.wants(&object).await {
             return None;
         }
-        let turn = self.slots.acquire().await;
+        let turn = self.room.acquire().await;
         // Only a core can read the disks, and this page is one that L2 has let expire.
-        let page = match self.fetcher.store.in_memory(open.file.key(number)) {
-            Some(page) => page,
-            None => {
-                let all = 0..open.page_length(number);
-                let page = self.fetcher.pass_through(open, number, all).await.ok()?;
-                self.fetcher.confirm_now(open).await.ok()?;
-                page
-            }
-        };
+        let (_, page, _) = self.fetch(open, &[number]).await.ok()?.pop()?;
         let bytes = page.slice(0..usize::MAX);
         l2.uploads.offer_waiting(object.clone(), &bytes, open.policy.uploader()).await;
         drop((bytes, page, turn));

@@ -3,19 +3,30 @@
 use std::sync::Arc;
 
 use ringcache_auth::OriginAuth;
-use ringcache_origin::{Error, Origin, OriginPath};
+use ringcache_origin::{Error, KeyedLimit, Origin, OriginPath};
 use ringcache_protocol::{Code, Failure, OriginInfo};
 use tokio::sync::Semaphore;
 
+use crate::budget::Pool;
 use crate::failure::IntoFailure;
 
-/// Each fetch also takes some heap in the origin's client, outside the arena.
-const MAX_FETCHES_PER_ORIGIN: usize = 32;
+const MAX_PAGES_BEING_FILLED: usize = 256;
+const MAX_RUNS_PER_FILE: usize = 32;
+/// Each may take some 256 KiB of heap.
+const MAX_LISTINGS: usize = 32;
 
+/// An origin, with its own part of each limit. One that hangs holds nothing of the others'.
 pub(crate) struct Upstream {
     pub origin: Arc<dyn Origin>,
-    /// One for each fetch in progress. An origin that hangs holds only its own.
-    pub slots: Arc<Semaphore>,
+    /// One for each page that is being filled.
+    pub slots: Semaphore,
+    /// By version. One file leaves at least half of the slots to the others.
+    pub runs: KeyedLimit<[u8; 16]>,
+    /// For pages that are fetched ahead of their readers.
+    pub windows: Arc<Pool>,
+    /// For pages that wait to be confirmed.
+    pub unconfirmed: Arc<Pool>,
+    pub listings: Semaphore,
 }
 
 impl Upstream {
@@ -28,11 +39,19 @@ impl Upstream {
 pub(crate) struct Origins(Vec<Arc<Upstream>>);
 
 impl Origins {
-    /// `pages` is how many the fetches of all origins may hold in memory.
-    pub fn new(origins: Vec<Arc<dyn Origin>>, pages: usize) -> Self {
-        let slots = (pages / origins.len()).clamp(1, MAX_FETCHES_PER_ORIGIN);
-        let upstream =
-            |origin| Arc::new(Upstream { origin, slots: Arc::new(Semaphore::new(slots)) });
+    pub fn new(origins: Vec<Arc<dyn Origin>>, arena_bytes: usize, page_bytes: usize) -> Self {
+        let quarter = arena_bytes / 4 / origins.len();
+        let slots = (quarter / page_bytes).clamp(1, MAX_PAGES_BEING_FILLED);
+        let upstream = |origin| {
+            Arc::new(Upstream {
+                origin,
+                slots: Semaphore::new(slots),
+                runs: KeyedLimit::new((slots / 2).clamp(1, MAX_RUNS_PER_FILE)),
+                windows: Pool::new(quarter),
+                unconfirmed: Pool::new(quarter),
+                listings: Semaphore::new(MAX_LISTINGS),
+            })
+        };
         Self(origins.into_iter().map(upstream).collect())
     }
 

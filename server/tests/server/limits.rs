@@ -3,38 +3,8 @@ use ringcache_protocol::{ByteRange, Code, Handle, Hello, MAX_RANGES, Read, Reply
 use tokio::io::AsyncWriteExt;
 
 use crate::origin::content;
-use crate::wire::{Wire, open, read};
-use crate::{PAGE, until, with_node};
-
-fn code(reply: impl Into<Option<Reply>>) -> Code {
-    match reply.into() {
-        Some(Reply::Failure(failure)) => failure.code,
-        other => panic!("{other:?} is no failure"),
-    }
-}
-
-#[test]
-fn clients_that_stop_reading_are_cut_off_and_give_their_memory_back() {
-    with_node(&[], async |bench, client| {
-        let mut stalled = Vec::new();
-        for number in 0..16 {
-            let mut wire = Wire::greeted(bench).await;
-            let handle = wire.open((1 << 30) + number).await;
-            wire.send(read(handle, 0, u64::MAX)).await;
-            stalled.push(wire);
-        }
-        until(async || client.status().await.unwrap().connections < 17).await;
-        let file = client.open(&format!("/{}", 20 * PAGE)).await.unwrap();
-        assert!(*file.read_at(0, 20 * PAGE).await.unwrap() == content(0..20 * PAGE));
-
-        drop(stalled);
-        until(async || {
-            let status = client.status().await.unwrap();
-            status.connections == 1 && status.memory.used_bytes == status.memory.cached_bytes
-        })
-        .await;
-    });
-}
+use crate::wire::{Wire, code, open, read};
+use crate::{PAGE, with_node};
 
 #[test]
 fn a_flood_of_requests_is_answered_in_full_after_the_client_closes_its_half() {

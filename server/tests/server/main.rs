@@ -1,9 +1,11 @@
 //! A real node and real sockets, over an origin whose faults and timing the tests control.
 
+mod isolation;
 mod leases;
 mod limits;
 mod misses;
 mod origin;
+mod streams;
 mod wire;
 
 use std::sync::Arc;
@@ -33,7 +35,8 @@ fn with_node(flags: &[&str], test: impl AsyncFnOnce(&Bench, Client)) {
         cache.path().display()
     );
     let words = fixed.split_whitespace().chain(flags.iter().copied());
-    let matches = ServeArgs::augment_args(Command::new("serve")).get_matches_from(words);
+    let command = Command::new("serve").args_override_self(true);
+    let matches = ServeArgs::augment_args(command).get_matches_from(words);
     let config = ServeArgs::from_arg_matches(&matches).unwrap().flags;
     let origin = Arc::new(Scripted::default());
     let node = Node::start(&config, |_| Ok(origin.clone())).unwrap();

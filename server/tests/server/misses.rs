@@ -106,10 +106,11 @@ fn a_sequential_reader_is_fetched_ahead_of_and_a_random_one_is_not() {
             assert!(*bytes == content(page * PAGE..(page + 1) * PAGE));
             assert_eq!(bytes.sources().get(Source::Origin), PAGE, "page {page} is no hit");
             if page == 4 {
-                until(async || bench.origin.reads() == 9).await;
+                until(async || bench.origin.fetched_bytes() > 5 * PAGE).await;
             }
         }
-        assert_eq!(bench.origin.reads(), 40);
+        assert_eq!(bench.origin.fetched_bytes(), 40 * PAGE);
+        assert!(bench.origin.reads() <= 12, "{:?}", bench.origin.take_reads());
     });
 }
 

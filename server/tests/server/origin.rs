@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use ringcache_origin::{Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader};
+use ringcache_origin::{
+    Entry, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Run,
+};
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,6 +13,8 @@ pub enum Mood {
     #[default]
     Working,
     Hung,
+    /// Only the file of this length hangs.
+    HungFor(u64),
     /// Writes some of the bytes, then fails.
     StopsInMidBody,
 }
@@ -22,6 +26,9 @@ pub struct Scripted(Arc<State>);
 #[derive(Default)]
 struct State {
     mood: watch::Sender<Mood>,
+    /// `None` while reads need none.
+    confirmations: Mutex<Option<usize>>,
+    /// A range for each run.
     reads: Mutex<Vec<Range<u64>>>,
     readers: Mutex<usize>,
 }
@@ -43,6 +50,19 @@ impl Scripted {
 
     pub fn reads(&self) -> usize {
         self.0.reads.lock().len()
+    }
+
+    pub fn fetched_bytes(&self) -> u64 {
+        self.0.reads.lock().iter().map(|it| it.end - it.start).sum()
+    }
+
+    /// From now on, like HDFS.
+    pub fn demand_confirmations(&self) {
+        *self.0.confirmations.lock() = Some(0);
+    }
+
+    pub fn confirmations(&self) -> usize {
+        self.0.confirmations.lock().unwrap()
     }
 
     pub fn readers(&self) -> usize {
@@ -70,10 +90,10 @@ impl Origin for Scripted {
         &self,
         _: &str,
         _: &OriginPath,
-        _: &FileVersion,
+        version: &FileVersion,
     ) -> Result<Arc<dyn Reader>, Error> {
         *self.0.readers.lock() += 1;
-        Ok(self.0.clone())
+        Ok(Arc::new(File { state: self.0.clone(), length: version.length }))
     }
 
     async fn status(&self, _: &str, _: &OriginPath) -> Result<Entry, Error> {
@@ -86,16 +106,43 @@ impl Origin for Scripted {
 }
 
 #[async_trait]
-impl Reader for State {
-    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        let range = offset..offset + into.len() as u64;
-        self.reads.lock().push(range.clone());
-        let mood = *self.mood.subscribe().wait_for(|&mood| mood != Mood::Hung).await.unwrap();
-        if mood == Mood::StopsInMidBody {
+impl Reader for File {
+    fn run(self: Arc<Self>, range: Range<u64>) -> Result<Box<dyn Run>, Error> {
+        self.state.reads.lock().push(range.clone());
+        Ok(Box::new(FileRun { file: self, position: range.start }))
+    }
+
+    fn needs_confirmation(&self) -> bool {
+        self.state.confirmations.lock().is_some()
+    }
+
+    async fn confirm(&self) -> Result<(), Error> {
+        self.state.confirmations.lock().iter_mut().for_each(|count| *count += 1);
+        Ok(())
+    }
+}
+
+struct File {
+    state: Arc<State>,
+    length: u64,
+}
+
+struct FileRun {
+    file: Arc<File>,
+    position: u64,
+}
+
+#[async_trait]
+impl Run for FileRun {
+    async fn read(&mut self, into: &mut [u8]) -> Result<(), Error> {
+        let (File { state, length }, offset) = (&*self.file, self.position);
+        let moves = |&mood: &Mood| mood != Mood::Hung && mood != Mood::HungFor(*length);
+        if *state.mood.subscribe().wait_for(moves).await.unwrap() == Mood::StopsInMidBody {
             into[..99].copy_from_slice(&content(offset..offset + 99));
             return Err(Error::new(ErrorKind::Unavailable, "the body ended after 99 bytes"));
         }
-        into.copy_from_slice(&content(range));
+        self.position += into.len() as u64;
+        into.copy_from_slice(&content(offset..self.position));
         Ok(())
     }
 }

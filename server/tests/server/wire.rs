@@ -1,6 +1,6 @@
 use bytes::BytesMut;
 use ringcache_protocol::{
-    ByteRange, DataHead, Handle, Header, Hello, MAX_REPLY_BYTES, Open, Read, Reply, Request,
+    ByteRange, Code, DataHead, Handle, Header, Hello, MAX_REPLY_BYTES, Open, Read, Reply, Request,
     RequestId, Target,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -12,13 +12,16 @@ use crate::Bench;
 pub struct Wire {
     pub socket: TcpStream,
     input: BytesMut,
+    /// In the order of arrival.
     pub data: Vec<u8>,
+    /// Where each frame's bytes lie in their file.
+    pub ranges: Vec<std::ops::Range<u64>>,
 }
 
 impl Wire {
     pub async fn silent(bench: &Bench) -> Self {
         let socket = TcpStream::connect(bench.node.address).await.unwrap();
-        Self { socket, input: BytesMut::new(), data: Vec::new() }
+        Self { socket, input: BytesMut::new(), data: Vec::new(), ranges: Vec::new() }
     }
 
     pub async fn greeted(bench: &Bench) -> Self {
@@ -38,6 +41,8 @@ impl Wire {
         loop {
             match Header::split_frame(&mut self.input, MAX_REPLY_BYTES).unwrap() {
                 Some((header, body)) if header.kind == DataHead::KIND => {
+                    let offset = u64::from_le_bytes(body[4..12].try_into().unwrap());
+                    self.ranges.push(offset..offset + (body.len() - DataHead::BYTES) as u64);
                     self.data.extend_from_slice(&body[DataHead::BYTES..]);
                 }
                 Some((header, body)) => return Some(Reply::decode(header.kind, body).unwrap()),
@@ -61,9 +66,16 @@ impl Wire {
 
 pub fn open(length: u64) -> Request {
     let target = Target { user: "ana".into(), path: format!("/{length}") };
-    Request::Open(Open { target, flags: 0, version: None })
+    Request::Open(Open::new(target, 0))
 }
 
 pub fn read(handle: Handle, offset: u64, length: u64) -> Request {
     Request::Read(Read { handle, ranges: vec![ByteRange { offset, length }] })
+}
+
+pub fn code(reply: impl Into<Option<Reply>>) -> Code {
+    match reply.into() {
+        Some(Reply::Failure(failure)) => failure.code,
+        other => panic!("{other:?} is no failure"),
+    }
 }

@@ -96,8 +96,7 @@ fn with_no_disk_left_memory_and_the_origin_serve_also_after_a_restart() {
     let Some((site, disk, serve)) = site_with_disk() else { return };
     let (content, hot) = (site.file("/f", 12 * MIB), site.file("/hot", MIB));
     let assert_serves = |server: &Server| {
-        // In so little memory, a page that was fetched ahead may be evicted before it is read.
-        assert!(fetched_for(server, "/f", &content) >= content.len());
+        assert_eq!(fetched_for(server, "/f", &content), content.len());
         assert_shown_offline(server, &disk, "");
         assert_eq!(fetched_for(server, "/hot", &hot), hot.len());
         assert_eq!(fetched_for(server, "/hot", &hot), 0);

@@ -283,6 +283,18 @@ impl Hdfs {
         self.call_alone(json!({"op": "rollBack"}))
     }
 
+    /// For an [`Hdfs::own`] cluster with `dfs.block.access.token.enable`.
+    pub fn set_block_token_lifetime(&self, lifetime: std::time::Duration) {
+        self.call_alone(json!({"op": "blockTokenLifetime", "millis": lifetime.as_millis() as u64}))
+    }
+
+    /// Starts a Router with no default nameservice in front of an [`Hdfs::own`] cluster. Returns the
+    /// URI that this test's directory has there.
+    pub fn start_router(&self) -> String {
+        let address: String = self.call_alone(json!({"op": "startRouter", "directory": self.root}));
+        format!("hdfs://{address}/mount")
+    }
+
     /// Makes every edit so far unreadable, as retention does in time.
     pub fn purge_edits(&self) {
         self.call_alone(json!({"op": "purgeEdits"}))

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use crate::{Outcome, command};
@@ -223,7 +223,10 @@ impl Server {
 
     /// `kill -STOP`: its sockets stay open, and nothing more comes out of them.
     pub fn freeze(&self) {
-        kill_process(Pid::from_child(&self.process), Signal::STOP).expect("the server still runs");
+        let pid = Pid::from_child(&self.process);
+        kill_process(pid, Signal::STOP).expect("the server still runs");
+        // Its threads run on until one of them has taken the signal.
+        waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).expect("a server that stops");
     }
 
     pub fn thaw(&self) {

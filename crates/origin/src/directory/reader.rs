@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::io::ErrorKind::UnexpectedEof;
 use std::io::IoSliceMut;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use rustix::io::{ReadWriteFlags, preadv2};
 use super::stamp::Stamp;
 use super::tree::failure;
 use super::workers::Workers;
-use crate::{Error, FileVersion, Reader};
+use crate::{Error, FileVersion, Reader, Run};
 
 /// The largest buffer that a worker holds.
 const PIECE_BYTES: usize = 1 << 20;
@@ -47,12 +48,24 @@ impl FileReader {
     }
 }
 
-#[async_trait]
 impl Reader for FileReader {
-    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        self.version.check_range(&self.name, offset, into.len())?;
-        for (index, piece) in into.chunks_mut(PIECE_BYTES).enumerate() {
-            self.read_piece(offset + (index * PIECE_BYTES) as u64, piece).await?;
+    fn run(self: Arc<Self>, range: Range<u64>) -> Result<Box<dyn Run>, Error> {
+        self.version.check_range(&self.name, &range)?;
+        Ok(Box::new(FileRun { reader: self, position: range.start }))
+    }
+}
+
+struct FileRun {
+    reader: Arc<FileReader>,
+    position: u64,
+}
+
+#[async_trait]
+impl Run for FileRun {
+    async fn read(&mut self, into: &mut [u8]) -> Result<(), Error> {
+        for piece in into.chunks_mut(PIECE_BYTES) {
+            self.reader.read_piece(self.position, piece).await?;
+            self.position += piece.len() as u64;
         }
         Ok(())
     }

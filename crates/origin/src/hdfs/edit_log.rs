@@ -80,7 +80,7 @@ impl EditLog for HdfsEditLog {
     }
 
     fn name_nodes(&self) -> &[String] {
-        &self.origin.cluster.name_nodes
+        self.origin.shared.metadata.name_nodes.addresses()
     }
 
     async fn head(&self, name_node: usize) -> Result<Option<u64>, Error> {

@@ -1,20 +1,24 @@
-//! HDFS as an origin: metadata through our own RPC client, bytes directly or through `hdfs-native`.
+//! HDFS as an origin: small clients for its NameNodes (`rpc`) and its DataNodes (`datanode`).
+//!
+//! A `reader` holds a file's `layout`. Each of its `run`s takes a block's bytes from one of the
+//! `sources`: a replica, or the `parity` of an erasure-coded group.
 
 mod cluster;
-mod data;
-mod direct;
+mod datanode;
 mod edit_log;
 mod growing;
 mod inodes;
 mod layout;
 mod metadata;
 mod origin;
+mod parity;
 mod reader;
 mod retry;
 mod rpc;
+mod run;
 mod settings;
 mod shared;
-mod stripes;
+mod sources;
 
 pub use self::edit_log::edit_log;
 pub(crate) use self::origin::HdfsOrigin;

@@ -4,15 +4,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::cluster::Cluster;
-use super::data::Library;
-use super::direct::DataNodes;
+use super::datanode::DataNodes;
 use super::metadata::Metadata;
 use super::reader::FileReader;
 use super::retry::retry;
 use super::rpc::{Kerberos, NameNodes};
 use super::settings::Settings;
 use super::shared::Shared;
-use super::stripes::Stripes;
+use crate::hedge::Hedger;
 use crate::uri::Uri;
 use crate::{Entry, Error, ErrorKind, FileVersion, Listing, Options, Origin, OriginPath, Reader};
 
@@ -29,13 +28,11 @@ impl HdfsOrigin {
         let cluster = Cluster::resolve(uri.authority, &settings)?;
         let root = OriginPath::parse(&format!("/{}", uri.path))?;
         let deadline = options.deadline;
-        let name_nodes = Arc::new(NameNodes::new(cluster.name_nodes.clone(), deadline, kerberos));
+        let name_nodes = Arc::new(NameNodes::new(cluster.members.clone(), deadline, kerberos));
         let origin_uri = format!("hdfs://{}{}", cluster.authority, root.as_prefix());
         let metadata = Metadata::new(name_nodes.clone(), origin_uri, &settings);
-        let library = Library::new(&settings, deadline, name_nodes);
-        let (data_nodes, stripes) =
-            (DataNodes::new(&settings, library.socket_timeout), Stripes::new());
-        let shared = Arc::new(Shared { metadata, library, data_nodes, stripes, deadline });
+        let data_nodes = DataNodes::new(&settings, deadline, name_nodes)?;
+        let shared = Arc::new(Shared { metadata, data_nodes, hedger: Hedger::new(), deadline });
         Ok(Self { cluster, root, shared })
     }
 

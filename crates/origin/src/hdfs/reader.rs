@@ -5,28 +5,25 @@
 //! asks with the old generation stamp. The NameNode has a new version before that can happen, so
 //! bytes are the version's if the NameNode still has it after they were read.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
-use super::data::Blocks;
-use super::direct::Replicas;
 use super::layout::{Layout, decode};
 use super::retry::{Failure, Retries, retry};
 use super::rpc::messages::LocatedBlocks;
+use super::run::BlockRun;
 use super::shared::Shared;
-use super::stripes::ReaderId;
-use crate::{Error, ErrorKind, FileVersion, Reader};
+use super::sources::Sources;
+use crate::{Error, ErrorKind, FileVersion, Reader, Run};
 
 /// However many reads fail, blocks are not located again sooner than this.
 const RELOCATE_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) struct FileReader {
-    id: ReaderId,
     shared: Arc<Shared>,
     /// What messages call the file.
     name: String,
@@ -34,22 +31,9 @@ pub(super) struct FileReader {
     /// Absolute in HDFS.
     path: String,
     version: FileVersion,
-    source: Mutex<Arc<Source>>,
+    sources: Mutex<Arc<Sources>>,
     /// When the blocks were last located again. Held meanwhile, so that reads share the call.
     relocated: tokio::sync::Mutex<Option<Instant>>,
-}
-
-/// Blocks, and what has been learnt of their DataNodes.
-struct Source {
-    layout: Arc<Layout>,
-    direct: Replicas,
-    library: OnceCell<Blocks>,
-}
-
-impl Source {
-    fn new(layout: Arc<Layout>) -> Arc<Self> {
-        Arc::new(Self { layout, direct: Replicas::default(), library: OnceCell::new() })
-    }
 }
 
 impl FileReader {
@@ -61,68 +45,51 @@ impl FileReader {
         path: &str,
         version: &FileVersion,
     ) -> Result<Self, Failure> {
-        static READERS: AtomicU64 = AtomicU64::new(0);
         let layout = Layout::new(blocks_of(version)?, version.length)?;
         Ok(Self {
-            id: ReaderId(READERS.fetch_add(1, Relaxed)),
+            sources: Mutex::new(Sources::new(&shared, user, layout.into())),
             shared,
             name: name.into(),
             user: user.into(),
             path: path.into(),
             version: version.clone(),
-            source: Mutex::new(Source::new(layout.into())),
             relocated: Default::default(),
         })
     }
 
-    async fn attempt(&self, offset: u64, into: &mut [u8]) -> Result<(), Failure> {
-        let mut source = self.source.lock().clone();
-        let end = offset + into.len() as u64;
-        if source.layout.covered_bytes < end {
-            source = self.relocate(&source, Duration::ZERO).await?;
+    /// One [`BlockRun::step`].
+    async fn attempt(&self, run: &mut BlockRun, into: &mut [u8]) -> Result<usize, Failure> {
+        let mut sources = self.sources.lock().clone();
+        if sources.layout.covered_bytes <= run.rest.start {
+            sources = self.relocate(&sources, Duration::ZERO).await?;
         }
-        if source.layout.covered_bytes < end {
+        if sources.layout.covered_bytes <= run.rest.start {
             return Err(Failure::unavailable("the NameNode does not list all of its blocks"));
         }
-        let read = self.read_from(&source, offset, into).await;
+        let read = run.step(&self.shared, &sources, into).await;
         if read.is_err() {
             // Replicas move and tokens expire.
-            self.relocate(&source, RELOCATE_AFTER).await?;
+            run.restart();
+            self.relocate(&sources, RELOCATE_AFTER).await?;
         }
         read
     }
 
-    async fn read_from(
-        &self,
-        source: &Source,
-        offset: u64,
-        into: &mut [u8],
-    ) -> Result<(), Failure> {
-        let (Shared { data_nodes, library, stripes, .. }, layout) = (&*self.shared, &source.layout);
-        if layout.is_plain() {
-            return source.direct.read(data_nodes, &layout.blocks, offset, into).await;
-        }
-        let blocks = source.library.get_or_try_init(|| library.open(&self.user, layout)).await?;
-        if let Some(stripe_bytes) = layout.stripe_bytes {
-            return stripes.read(self.id, blocks, stripe_bytes, offset, into).await;
-        }
-        let length = into.len();
-        let copy =
-            |at: usize, piece: bytes::Bytes| into[at..at + piece.len()].copy_from_slice(&piece);
-        blocks.read(offset, length, copy).await
-    }
-
     /// Replaces `stale` with all of the version's blocks, unless that was tried within `pause`.
-    async fn relocate(&self, stale: &Arc<Source>, pause: Duration) -> Result<Arc<Source>, Failure> {
+    async fn relocate(
+        &self,
+        stale: &Arc<Sources>,
+        pause: Duration,
+    ) -> Result<Arc<Sources>, Failure> {
         let mut relocated = self.relocated.lock().await;
-        let current = self.source.lock().clone();
+        let current = self.sources.lock().clone();
         let is_shorter = current.layout.covered_bytes < self.version.length;
         let is_replaced = !Arc::ptr_eq(&current, stale) && !is_shorter;
         if is_replaced || relocated.is_some_and(|at| at.elapsed() < pause) {
             return Ok(current);
         }
         // Whatever the NameNode says, the blocks that are held may still be readable.
-        *self.source.lock() = Source::new(current.layout.clone());
+        *self.sources.lock() = Sources::new(&self.shared, &self.user, current.layout.clone());
         let (length, own) = (self.version.length, blocks_of(&self.version)?);
         let layout = self.find(length + 1, |found| {
             let blocks = blocks_of(found).ok()?;
@@ -130,9 +97,9 @@ impl FileReader {
             let has_grown = blocks.grew_from(&own) && (is_open || found.length >= length);
             has_grown.then(|| Layout::new(blocks, length))
         });
-        let source = Source::new(layout.await??.into());
-        (*self.source.lock(), *relocated) = (source.clone(), Some(Instant::now()));
-        Ok(source)
+        let sources = Sources::new(&self.shared, &self.user, layout.await??.into());
+        (*self.sources.lock(), *relocated) = (sources.clone(), Some(Instant::now()));
+        Ok(sources)
     }
 
     /// Looks for a version that `accept` takes: at the path, and then wherever the inode has gone.
@@ -171,17 +138,9 @@ fn gone_is_changed(failure: Failure) -> Failure {
 
 #[async_trait]
 impl Reader for FileReader {
-    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        self.version.check_range(&self.name, offset, into.len())?;
-        if into.is_empty() {
-            return Ok(());
-        }
-        let mut retries = Retries::new(&self.name, self.shared.deadline);
-        loop {
-            if let Some(result) = retries.attempt(self.attempt(offset, into)).await {
-                return result;
-            }
-        }
+    fn run(self: Arc<Self>, range: Range<u64>) -> Result<Box<dyn Run>, Error> {
+        self.version.check_range(&self.name, &range)?;
+        Ok(Box::new(FileRun { reader: self, blocks: BlockRun::new(range) }))
     }
 
     fn needs_confirmation(&self) -> bool {
@@ -197,8 +156,29 @@ impl Reader for FileReader {
     }
 }
 
-impl Drop for FileReader {
-    fn drop(&mut self) {
-        self.shared.stripes.forget(self.id);
+struct FileRun {
+    reader: Arc<FileReader>,
+    blocks: BlockRun,
+}
+
+#[async_trait]
+impl Run for FileRun {
+    async fn ready(&mut self) -> Result<(), Error> {
+        self.read(&mut []).await
+    }
+
+    async fn read(&mut self, into: &mut [u8]) -> Result<(), Error> {
+        let Self { reader, blocks } = self;
+        let (mut retries, mut filled) = (Retries::new(&reader.name, reader.shared.deadline), 0);
+        while !blocks.rest.is_empty() {
+            let attempt = reader.attempt(blocks, &mut into[filled..]);
+            let Some(bytes) = retries.attempt(attempt).await else { continue };
+            filled += bytes?;
+            if filled == into.len() {
+                break;
+            }
+        }
+        assert_eq!(filled, into.len(), "a read within its run");
+        Ok(())
     }
 }

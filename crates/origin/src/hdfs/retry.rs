@@ -33,10 +33,6 @@ impl Failure {
         Self { passing: true, ..Self::unavailable(cause) }
     }
 
-    pub fn no_data_node() -> Self {
-        Self::passing("no DataNode could serve one of its blocks: check it with hdfs fsck")
-    }
-
     pub fn changed() -> Self {
         Self::new(ErrorKind::Changed, "")
     }
@@ -113,5 +109,11 @@ pub(super) async fn retry<T, F: Future<Output = Result<T, Failure>>>(
         if let Some(result) = retries.attempt(attempt()).await {
             return result;
         }
+    }
+}
+
+impl From<Failure> for std::io::Error {
+    fn from(failure: Failure) -> Self {
+        Self::other(failure.cause)
     }
 }

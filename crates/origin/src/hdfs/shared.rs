@@ -1,15 +1,13 @@
 use std::time::Duration;
 
-use super::data::Library;
-use super::direct::DataNodes;
+use super::datanode::DataNodes;
 use super::metadata::Metadata;
-use super::stripes::Stripes;
+use crate::hedge::Hedger;
 
 /// What an origin and its readers have in common.
 pub(super) struct Shared {
     pub metadata: Metadata,
-    pub library: Library,
     pub data_nodes: DataNodes,
-    pub stripes: Stripes,
+    pub hedger: Hedger,
     pub deadline: Duration,
 }

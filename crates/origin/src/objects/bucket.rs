@@ -6,19 +6,23 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStoreExt};
+use tokio::sync::Semaphore;
 
 use super::stores::{Cloud, Store};
+use crate::hedge::Hedger;
 use crate::uri::Uri;
-use crate::{Credentials, Error, ErrorKind, OriginPath};
+use crate::{Credentials, Error, ErrorKind, FileVersion, OriginPath};
 
 /// In S3 and in GCS.
 pub(super) const MAX_KEY_BYTES: usize = 1024;
 /// GCS takes a request for each, and all must end within one deadline.
 const DELETIONS_PER_CALL: usize = 100;
+/// Ranged GETs at once. Each has a connection, and its buffer on the heap.
+const MAX_STREAMS: usize = 64;
 
 /// `s3://BUCKET[/PREFIX]` or `gs://BUCKET[/PREFIX]`. Its calls need a Tokio runtime.
 pub struct Bucket {
@@ -28,6 +32,8 @@ pub struct Bucket {
     root: OriginPath,
     uri: String,
     deadline: Duration,
+    pub(super) hedger: Hedger,
+    pub(super) streams: Arc<Semaphore>,
 }
 
 impl Bucket {
@@ -46,8 +52,9 @@ impl Bucket {
         let root = OriginPath::parse(&format!("/{}", parts.path));
         let root = root.map_err(|error| refuse(&error.message))?;
         let store = cloud.store(&name, deadline, credentials).map_err(|cause| refuse(&cause))?;
+        let streams = Arc::new(Semaphore::new(MAX_STREAMS));
         let uri = format!("{}://{name}{}", cloud.scheme(), root.as_prefix());
-        Ok(Self { store, cloud, name, root, uri, deadline })
+        Ok(Self { store, cloud, name, root, uri, deadline, hedger: Hedger::new(), streams })
     }
 
     pub(super) fn endpoint(&self) -> Option<String> {
@@ -66,10 +73,12 @@ impl Bucket {
 
     /// The part of `range` that the object has, and the Unix second when it was written.
     pub async fn get(&self, path: &OriginPath, range: Range<u64>) -> Result<(Vec<u8>, u64), Error> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let (object, length) = self.read(path, range.start, &mut bytes).await?;
-        bytes.truncate(length);
-        Ok((bytes, object.last_modified.timestamp().max(0) as u64))
+        let read = async {
+            let reply = self.stream(path, range).await?;
+            let written = reply.meta.last_modified.timestamp().max(0) as u64;
+            Ok((self.call(path, reply.bytes()).await?.into(), written))
+        };
+        self.in_time(path, read).await
     }
 
     /// Creates or replaces an object, all at once.
@@ -139,26 +148,20 @@ impl Bucket {
         self.call(path, self.store.head(&self.key(path)?)).await
     }
 
-    /// Gives what the store says of the object, and how much of `into` it filled.
-    pub(super) async fn read(
+    /// `None` if the store gave no ETag. A listing and a look at one object give the same id.
+    pub(super) fn version_id(&self, object: &ObjectMeta) -> Option<[u8; 16]> {
+        let tag = object.e_tag.as_ref()?.trim_matches('"');
+        Some(FileVersion::id_of(&[self.uri(), object.location.as_ref(), tag], &[object.size]))
+    }
+
+    /// Returns once the reply has begun.
+    pub(super) async fn stream(
         &self,
         path: &OriginPath,
-        offset: u64,
-        into: &mut [u8],
-    ) -> Result<(ObjectMeta, usize), Error> {
-        let (key, range) = (self.key(path)?, offset..offset + into.len() as u64);
-        let read = async {
-            let options = GetOptions { range: Some(range.into()), ..Default::default() };
-            let reply = self.store.get_opts(&key, options).await?;
-            let (meta, mut pieces, mut filled) = (reply.meta.clone(), reply.into_stream(), 0);
-            while let Some(piece) = pieces.try_next().await? {
-                let length = piece.len().min(into.len() - filled);
-                into[filled..filled + length].copy_from_slice(&piece[..length]);
-                filled += length;
-            }
-            Ok((meta, filled))
-        };
-        self.call(path, read).await
+        range: Range<u64>,
+    ) -> Result<GetResult, Error> {
+        let options = GetOptions { range: Some(range.into()), ..Default::default() };
+        self.call(path, self.store.get_opts(&self.key(path)?, options)).await
     }
 
     /// One page of the keys that start with `prefix`, which are those under `directory`.
@@ -173,24 +176,32 @@ impl Bucket {
         self.call(directory, self.store.list_paginated(prefix, options)).await
     }
 
-    async fn call<T>(
+    pub(super) async fn call<T>(
         &self,
         path: &OriginPath,
         call: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
-        match tokio::time::timeout(self.deadline, AssertUnwindSafe(call).catch_unwind()).await {
-            Ok(Ok(result)) => result.map_err(|error| explain(&self.name_of(path), &error)),
+        let call = AssertUnwindSafe(call).catch_unwind().map(|outcome| match outcome {
+            Ok(result) => result.map_err(|error| explain(&self.name_of(path), &error)),
             // It unwraps the headers that it makes of its settings.
-            Ok(Err(_panic)) => Err(Error::misconfigured(format!(
+            Err(_panic) => Err(Error::misconfigured(format!(
                 "{}: no request can be made: look for stray characters in the keys and the region",
                 self.name_of(path)
             ))),
-            Err(_) => {
-                let (name, deadline) = (self.name_of(path), self.deadline);
-                let message = format!("{name}: the store did not answer within {deadline:?}");
-                Err(Error::new(ErrorKind::Unavailable, message))
-            }
-        }
+        });
+        self.in_time(path, call).await
+    }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        path: &OriginPath,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout(self.deadline, work).await.unwrap_or_else(|_| {
+            let (name, deadline) = (self.name_of(path), self.deadline);
+            let message = format!("{name}: the store did not answer within {deadline:?}");
+            Err(Error::new(ErrorKind::Unavailable, message))
+        })
     }
 }
 

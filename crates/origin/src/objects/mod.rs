@@ -2,6 +2,7 @@
 
 mod bucket;
 mod listing;
+mod reader;
 mod stores;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::bucket::Bucket;
 use self::listing::Directory;
+use self::reader::ObjectReader;
 pub(crate) use self::stores::Cloud;
 use crate::{
     Entry, EntryKind, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Versions,
@@ -69,12 +71,6 @@ impl ObjectOrigin {
     }
 }
 
-/// `None` if the store gave no ETag. A listing and a look at one object give the same id.
-fn version_id(bucket: &Bucket, object: &ObjectMeta) -> Option<[u8; 16]> {
-    let tag = object.e_tag.as_ref()?.trim_matches('"');
-    Some(FileVersion::id_of(&[bucket.uri(), object.location.as_ref(), tag], &[object.size]))
-}
-
 #[async_trait]
 impl Origin for ObjectOrigin {
     fn uri(&self) -> &str {
@@ -91,7 +87,7 @@ impl Origin for ObjectOrigin {
 
     async fn version(&self, _user: &str, path: &OriginPath) -> Result<FileVersion, Error> {
         let object = self.object(path).await?;
-        let id = version_id(&self.0, &object).ok_or_else(|| {
+        let id = self.0.version_id(&object).ok_or_else(|| {
             self.refuse(ErrorKind::Unsupported, path, "the store gives no ETag to tell versions by")
         })?;
         Ok(FileVersion {
@@ -134,36 +130,8 @@ impl Origin for ObjectOrigin {
         let (mut entries, mut versions) = (Vec::new(), Versions::new());
         for (name, object) in children {
             entries.push(self.entry(&format!("{}/{name}", path.as_prefix()), object.as_ref()));
-            versions.extend(object.and_then(|it| version_id(&self.0, &it)).map(|id| (name, id)));
+            versions.extend(object.and_then(|it| self.0.version_id(&it)).map(|id| (name, id)));
         }
         Ok((Listing { entries, more }, versions))
-    }
-}
-
-/// Each reply names the version that it is of, so binding takes no call.
-struct ObjectReader {
-    bucket: Arc<Bucket>,
-    path: OriginPath,
-    version: FileVersion,
-}
-
-#[async_trait]
-impl Reader for ObjectReader {
-    async fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), Error> {
-        let Self { bucket, path, version } = self;
-        let (name, wanted) = (bucket.name_of(path), into.len());
-        version.check_range(&name, offset, wanted)?;
-        if wanted == 0 {
-            return Ok(());
-        }
-        match bucket.read(path, offset, into).await {
-            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
-            Ok((object, filled)) if version_id(bucket, &object) == Some(version.id) => {
-                let short = || format!("{name}: got {filled} of {wanted} bytes");
-                let whole = (filled == wanted).then_some(());
-                whole.ok_or_else(|| Error::new(ErrorKind::Unavailable, short()))
-            }
-            _ => Err(Error::changed(&name)),
-        }
     }
 }

@@ -25,7 +25,7 @@ fn replicated_and_erasure_coded_files_are_read_at_any_range() {
 }
 
 #[test]
-fn the_pages_of_an_erasure_coded_stripe_share_one_fetch() {
+fn an_erasure_coded_file_costs_only_the_cells_that_are_read() {
     let hdfs = Hdfs::exclusive();
     let bytes = random_bytes(2, 6 * MIB);
     let options = FileOptions { ec_policy: Some("RS-3-2-1024k"), ..Default::default() };
@@ -33,7 +33,10 @@ fn the_pages_of_an_erasure_coded_stripe_share_one_fetch() {
     let before = hdfs.data_node_bytes_read();
     assert!(View::of(&hdfs).contents("/a") == bytes);
     let fetched = (hdfs.data_node_bytes_read() - before) as usize;
-    assert!((6 * MIB..7 * MIB).contains(&fetched), "{fetched}");
+    assert!((6 * MIB..6 * MIB * 102 / 100).contains(&fetched), "{fetched}");
+    assert!(read(&View::of(&hdfs).open("/a"), MIB, MIB).unwrap() == bytes[MIB..2 * MIB]);
+    let more = (hdfs.data_node_bytes_read() - before) as usize - fetched;
+    assert!((MIB..MIB * 102 / 100).contains(&more), "{more}");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ringcache_origin::{
-    Error, ErrorKind, FileVersion, Options, Origin, OriginPath, Reader, connect,
+    Error, ErrorKind, FileVersion, Options, Origin, OriginPath, Reader, Run, connect,
 };
 use ringcache_testkit::Hdfs;
 use tokio::runtime::Runtime;
@@ -19,8 +19,6 @@ use tokio::runtime::Runtime;
 const MIB: usize = 1 << 20;
 const PATIENT: Duration = Duration::from_secs(120);
 
-/// One for all tests: `hdfs-native` shares DataNode connections across the process, and each dies
-/// with the runtime that made it.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// An origin as one user sees it, without `async`.
@@ -66,15 +64,11 @@ impl View {
         self.bind(file, &self.version(file).unwrap()).unwrap()
     }
 
-    /// Reads all pages at once, as the server does.
+    /// In one run, a page at a time, as the server does.
     fn contents(&self, file: &str) -> Vec<u8> {
         let version = self.version(file).unwrap();
         let reader = self.bind(file, &version).unwrap();
-        let mut bytes = vec![0; version.length as usize];
-        let pages = bytes.chunks_mut(MIB).enumerate();
-        let reads = pages.map(|(index, page)| reader.read((index * MIB) as u64, page));
-        RUNTIME.block_on(futures::future::try_join_all(reads)).unwrap();
-        bytes
+        read(&reader, 0, version.length as usize).unwrap()
     }
 
     fn status(&self, file: &str) -> Result<ringcache_origin::Entry, Error> {
@@ -104,8 +98,16 @@ fn path(text: &str) -> OriginPath {
 }
 
 fn read(reader: &Arc<dyn Reader>, offset: usize, length: usize) -> Result<Vec<u8>, Error> {
+    next(&mut reader.clone().run(offset as u64..(offset + length) as u64)?, length)
+}
+
+fn next(run: &mut Box<dyn Run>, length: usize) -> Result<Vec<u8>, Error> {
     let mut bytes = vec![0; length];
-    RUNTIME.block_on(reader.read(offset as u64, &mut bytes)).map(|()| bytes)
+    for page in bytes.chunks_mut(MIB) {
+        RUNTIME.block_on(run.ready())?;
+        RUNTIME.block_on(run.read(page))?;
+    }
+    Ok(bytes)
 }
 
 #[track_caller]

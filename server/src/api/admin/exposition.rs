@@ -51,7 +51,7 @@ fn store(out: &mut Exposition, status: &Status, stats: &Stats) {
         ("late_disk_reads_total", "Disk reads that missed their deadline", stats.late_reads),
         (
             "skipped_fills_total",
-            "Pages not written as a disk was slow or failed",
+            "Admitted pages that were not written: a disk was slow or failed, or the origin did not confirm them",
             stats.skipped_fills,
         ),
         ("copied_bytes_total", "Bytes that reclaim moved forward", stats.copied_bytes),

@@ -9,8 +9,8 @@ use ringcache_auth::{HandshakePermit, Peer};
 use ringcache_engine::Core;
 use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::{
-    Code, DecodeError, FEATURE_RELAY, Failure, HEADER_BYTES, Header, Hello, MAGIC,
-    MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Welcome,
+    Code, DecodeError, FEATURE_CANCEL, FEATURE_RELAY, FEATURE_RULES, Failure, HEADER_BYTES, Header,
+    Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Welcome,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
@@ -44,7 +44,7 @@ pub(super) async fn serve(
     (input, mut output): (impl AsyncRead + Unpin, impl Output),
 ) {
     let can_splice = output.plain().is_some_and(Plain::can_splice);
-    let session = Rc::new(Session::new(core, shared, permit.requests().clone(), can_splice));
+    let session = Rc::new(Session::new(core, shared, &permit, can_splice));
     let mut input = BufReader::with_capacity(INPUT_BYTES, input);
     let mut refused = false;
     let receive = async {
@@ -56,16 +56,16 @@ pub(super) async fn serve(
             End::Refused(id, failure) => {
                 let is_unknown = failure.code == Code::Unauthenticated;
                 count_cut_off(if is_unknown { "unauthenticated" } else { "protocol" });
-                session.outbox.reply(id, &Reply::Failure(failure), [None, None]);
+                session.outbox().dismiss(id, failure);
                 refused = true;
             }
         }
-        session.outbox.close();
+        session.outbox().close();
         std::future::pending().await
     };
     tokio::select! {
         biased;
-        () = session.outbox.send(&mut output, || permit.others_wait()) => {}
+        () = session.outbox().send(&mut output) => {}
         () = receive => {}
     }
     session.close();
@@ -90,7 +90,7 @@ async fn receive(
     }
     loop {
         match next_call(session, input, MAX_REQUEST_BYTES).await? {
-            (call, Ok(request)) => session.dispatch(call, request).await,
+            (call, Ok(request)) => session.dispatch(call, request),
             (call, Err(unknown @ DecodeError::UnknownKind(_))) => {
                 session.finish(call, Err(Failure::new(Code::Unsupported, unknown.to_string())));
             }
@@ -124,8 +124,7 @@ async fn shake_hands(
 async fn end_when_revoked(session: Rc<Session>) {
     let failure = session.service().authenticator().revoked(session.caller()).await;
     count_cut_off("revoked");
-    session.outbox.reply(RequestId(0), &Reply::Failure(failure), [None, None]);
-    session.outbox.close();
+    session.outbox().dismiss(RequestId(0), failure);
 }
 
 async fn next_call(
@@ -133,14 +132,25 @@ async fn next_call(
     input: &mut (impl AsyncRead + Unpin),
     limit: usize,
 ) -> Result<(Call, Result<Request, DecodeError>), End> {
-    let mut header = [0; HEADER_BYTES];
-    input.read_exact(&mut header).await.map_err(|_| End::Gone)?;
-    let header = Header::decode(&header, limit).map_err(|error| malformed(RequestId(0), error))?;
-    let call = session.admit(&header).await.ok_or(End::Gone)?;
-    let mut body = vec![0; header.body_bytes as usize];
-    let read = timeout(FRAME_TIMEOUT, input.read_exact(&mut body)).await;
-    read.map_err(|_| End::Silent)?.map_err(|_| End::Gone)?;
-    Ok((call, Request::decode(header.kind, body.into())))
+    loop {
+        let mut header = [0; HEADER_BYTES];
+        input.read_exact(&mut header).await.map_err(|_| End::Gone)?;
+        let header = Header::decode(&header, limit).map_err(|it| malformed(RequestId(0), it))?;
+        let call = session.admit(&header).await;
+        if let Some(busy) = session.refusal(&header) {
+            let (mut body, mut sink) = (input.take(header.body_bytes.into()), tokio::io::sink());
+            in_time(Box::pin(tokio::io::copy(&mut body, &mut sink))).await?;
+            session.finish(call, Err(busy));
+            continue;
+        }
+        let mut body = vec![0; header.body_bytes as usize];
+        in_time(input.read_exact(&mut body)).await?;
+        return Ok((call, Request::decode(header.kind, body.into())));
+    }
+}
+
+async fn in_time<T>(read: impl Future<Output = std::io::Result<T>>) -> Result<T, End> {
+    timeout(FRAME_TIMEOUT, read).await.map_err(|_| End::Silent)?.map_err(|_| End::Gone)
 }
 
 fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
@@ -156,7 +166,7 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let cluster = if service.membership.is_some() { FEATURE_CLUSTER } else { 0 };
     Ok(Welcome {
         version,
-        features: (hello.features & (ringcache_protocol::FEATURE_RULES | FEATURE_RELAY | cluster))
+        features: (hello.features & (FEATURE_RULES | FEATURE_RELAY | FEATURE_CANCEL | cluster))
             | session.agree_leases(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),

@@ -37,9 +37,9 @@ impl Leases {
     }
 
     /// Call it for every Data frame, in the order of sending. False means copy this one.
-    pub fn grant(&mut self, data: &Slice) -> bool {
-        self.sent_bytes += data.len() as u64;
-        let Some(room) = self.room.as_ref().filter(|_| data.len() >= MIN_LEASE_BYTES) else {
+    pub fn grant(&mut self, bytes: usize, data: Option<&Slice>) -> bool {
+        self.sent_bytes += bytes as u64;
+        let (Some(room), Some(data), MIN_LEASE_BYTES..) = (&self.room, data, bytes) else {
             return false;
         };
         let Ok(_room) = room.clone().try_acquire_many_owned(data.pinned_bytes() as u32) else {

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `port` | Accepting a connection, and handing it to a core |
 //! | `connection` | Reading its frames |
-//! | `session`, `control` | Its handles and reads; requests about the rules and the cluster |
+//! | `session`, `reads`, `control` | Its handles; its reads; requests about the rules and the cluster |
 //! | `outbox`, `leases`, `splice` | Sending its replies |
 
 mod connection;
@@ -13,6 +13,7 @@ mod control;
 mod leases;
 mod outbox;
 mod port;
+mod reads;
 mod session;
 mod splice;
 

@@ -2,25 +2,27 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures::{StreamExt, stream};
+use futures::FutureExt;
 use ringcache_auth::Caller;
 use ringcache_engine::Core;
 use ringcache_protocol::{
-    ByteRange, Code, DataHead, FEATURE_LEASES, Failure, Handle, HdfsVersion, Header, Hello,
-    MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
+    Code, FEATURE_LEASES, Failure, Handle, HdfsVersion, Header, Hello, MAX_RANGES, Open, Opened,
+    Read, Reply, Request, RequestId, VersionId,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::control;
 use super::outbox::Outbox;
+use super::reads::{OpenHandle, Reading, Reads};
+use crate::budget::{Budget, Permit};
 use crate::jobs::drain::Drainer;
 use crate::metrics::count_failure;
-use crate::net::{Budget, LISTING_BYTES, Permit};
-use crate::service::{OpenFile, Piece, Service};
+use crate::net::ConnectionPermit;
+use crate::service::{Service, Work};
 
 const MAX_HANDLES: usize = 16_384;
 /// A handle with a long path counts as several.
@@ -28,11 +30,15 @@ const PATH_BYTES_PER_HANDLE: usize = 256;
 /// So does one with many located blocks.
 const BLOCK_BYTES_PER_HANDLE: usize = 2 << 10;
 
-/// About what a request, or one more piece of it, takes on the heap.
+/// About what a request takes on the heap, and what one of many pieces takes beyond that.
 const TASK_BYTES: usize = 4 << 10;
-const REQUEST_BYTES: usize = 256 * TASK_BYTES;
-const PIECES_AT_ONCE: usize = 16;
-const MAX_DATA_BYTES: usize = 8 << 20;
+const PLAN_BYTES: usize = 16 << 10;
+/// A request with a large reply counts as this until that is known, so that few come at once.
+const LISTING_BYTES: usize = 32 << 10;
+/// A connection may always have one request in progress, if its body is no larger.
+const SMALL_BODY_BYTES: usize = 8 << 10;
+/// Of each kind of request that adds up a large reply about the node.
+const REPORTS_AT_ONCE: usize = 16;
 /// Sockets may refer to this fraction of the arena.
 const LEASE_DIVISOR: usize = 8;
 
@@ -42,54 +48,65 @@ pub(super) struct Shared {
     drainer: Option<Arc<Drainer>>,
     handles: Arc<Semaphore>,
     leases: Arc<Semaphore>,
+    statuses: Semaphore,
+    /// Some of these wait for an origin.
+    rule_queries: Semaphore,
 }
 
 impl Shared {
     pub fn new(service: Arc<Service>, drainer: Option<Arc<Drainer>>, max_handles: usize) -> Self {
         let leases = Arc::new(Semaphore::new(service.arena_bytes / LEASE_DIVISOR));
-        Self { service, drainer, handles: Arc::new(Semaphore::new(max_handles)), leases }
+        let handles = Arc::new(Semaphore::new(max_handles));
+        let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
+        Self { service, drainer, handles, leases, statuses, rule_queries }
     }
 }
 
-/// A request that has been let in. Its permits last until its reply is sent.
+/// A request that has been let in. Its permit lasts until its reply is sent.
 pub(super) struct Call {
     pub id: RequestId,
-    own: Permit,
-    shared: Permit,
+    permit: Permit,
 }
 
 pub(super) struct Session {
     core: Core,
     shared: Arc<Shared>,
-    /// Of all connections on this core.
-    core_requests: Budget,
-    pub outbox: Outbox,
+    reads: Reads,
     can_splice: bool,
     /// Set by the Hello.
     pub identity: OnceCell<Caller>,
-    handles: RefCell<HashMap<Handle, (Arc<OpenFile>, Permit)>>,
+    handles: RefCell<HashMap<Handle, (Rc<OpenHandle>, OwnedSemaphorePermit)>>,
+    /// Closed, with reads in progress.
+    draining: RefCell<Vec<Weak<OpenHandle>>>,
     last_handle: Cell<u64>,
     requests: Budget,
-    hits: Budget,
-    misses: Budget,
 }
 
 impl Session {
-    pub fn new(core: Core, shared: Arc<Shared>, core_requests: Budget, can_splice: bool) -> Self {
-        let data_bytes = MAX_DATA_BYTES.min(shared.service.arena_bytes / 6);
+    pub fn new(
+        core: Core,
+        shared: Arc<Shared>,
+        permit: &ConnectionPermit,
+        can_splice: bool,
+    ) -> Self {
+        let (service, requests) = (&shared.service, permit.new_request_budget());
+        let outbox =
+            Outbox::new(core.clone(), service.clone(), permit.new_data_budget(), requests.clone());
         Self {
+            reads: Reads::new(core.clone(), service.clone(), outbox),
             core,
             shared,
-            core_requests,
-            outbox: Outbox::default(),
             can_splice,
             identity: OnceCell::new(),
             handles: RefCell::default(),
+            draining: RefCell::default(),
             last_handle: Cell::new(0),
-            requests: Budget::new(REQUEST_BYTES),
-            hits: Budget::new(data_bytes),
-            misses: Budget::new(data_bytes),
+            requests,
         }
+    }
+
+    pub fn outbox(&self) -> &Outbox {
+        &self.reads.outbox
     }
 
     pub fn service(&self) -> &Arc<Service> {
@@ -106,79 +123,96 @@ impl Session {
         if !(asked && self.can_splice && self.caller().acts_for_everyone()) {
             return 0;
         }
-        self.outbox.leases.borrow_mut().allow(self.shared.leases.clone());
+        self.outbox().leases.borrow_mut().allow(self.shared.leases.clone());
         FEATURE_LEASES
     }
 
-    /// Waits until the connection and its core have room for the request.
-    pub async fn admit(&self, header: &Header) -> Option<Call> {
+    /// Waits until the connection has room for the request.
+    pub async fn admit(&self, header: &Header) -> Call {
         // The body is held twice while it is decoded.
         let bytes = TASK_BYTES.max(2 * header.body_bytes as usize);
-        let own = self.requests.acquire(bytes).await?;
-        Some(Call { id: header.id, own, shared: self.core_requests.acquire(bytes).await? })
+        Call { id: header.id, permit: self.requests.acquire(bytes).await }
+    }
+
+    /// A request that is too large to take while so many others are in progress.
+    pub fn refusal(&self, header: &Header) -> Option<Failure> {
+        let is_refused =
+            header.body_bytes as usize > SMALL_BODY_BYTES && self.requests.pool().is_overdrawn();
+        let message = "the server is busy with too many requests: try again, or send fewer ranges";
+        is_refused.then(|| Failure::new(Code::LimitExceeded, message))
     }
 
     /// Returns once every request so far has been answered.
     pub async fn idle(&self) {
-        self.requests.acquire(REQUEST_BYTES).await;
+        self.requests.idle().await;
     }
 
-    /// Requests in progress stop at their next piece.
+    /// Reads in progress stop at their next piece.
     pub fn close(&self) {
-        [&self.requests, &self.hits, &self.misses].into_iter().for_each(Budget::close);
-        self.handles.take();
+        self.handles.take().into_values().for_each(|(handle, _)| handle.cancel());
+        self.draining.take().iter().filter_map(Weak::upgrade).for_each(|it| it.cancel());
     }
 
     pub fn finish(&self, call: Call, result: Result<Reply, Failure>) {
         let reply = result.inspect_err(|failure| count_failure(failure.code));
-        let permits = [Some(call.own), Some(call.shared)];
-        self.outbox.reply(call.id, &reply.unwrap_or_else(Reply::Failure), permits);
+        self.outbox().reply(call.id, &reply.unwrap_or_else(Reply::Failure), Some(call.permit));
     }
 
     /// Handles are looked up here, in the order of the requests, so a close never overtakes a read.
-    pub async fn dispatch(self: &Rc<Self>, call: Call, request: Request) {
-        let (session, id) = (self.clone(), call.id);
+    pub fn dispatch(self: &Rc<Self>, mut call: Call, request: Request) {
+        let session = self.clone();
         match request {
             Request::Read(read) => match self.opened(&read) {
                 Err(failure) => self.finish(call, Err(failure)),
-                Ok(open) => {
-                    self.service().reader.begin(&open, &read.ranges);
-                    let at_once = open.pieces(&read.ranges).take(PIECES_AT_ONCE).count();
-                    let first = open.pieces(&read.ranges).next();
-                    if let (1, Some(only)) = (at_once, first) {
-                        return session.read_one(call, open, only);
+                Ok(handle) => {
+                    let work = self.service().reader.begin(&handle.stream, read.ranges);
+                    let reading = Reading::new(call.id, handle);
+                    match work {
+                        // Its task is a third the size of the general one.
+                        Work::One(piece) => self.run(call, async move {
+                            session
+                                .reads
+                                .send(&reading, piece)
+                                .await
+                                .map(|()| session.end(&reading))
+                        }),
+                        Work::Many(plan) => {
+                            call.permit.grow(PLAN_BYTES);
+                            self.run(call, async move {
+                                let sent = session.reads.send_all(&reading, *plan).await;
+                                sent.map(|()| session.end(&reading))
+                            });
+                        }
                     }
-                    let work = async move { session.read(id, &open, &read.ranges, at_once).await };
-                    self.run(call, at_once * TASK_BYTES, work).await;
                 }
             },
-            Request::Received(bytes) => self.outbox.leases.borrow_mut().acknowledge(bytes),
+            Request::Received(bytes) => self.outbox().leases.borrow_mut().acknowledge(bytes),
             Request::Warm(read) => {
-                let open = self.opened(&read);
-                let work = async move {
-                    session.service().warmer.warm(&open?, &read.ranges).await.map(Reply::Warmed)
-                };
-                self.run(call, PIECES_AT_ONCE * TASK_BYTES, work).await;
+                let handle = self.opened(&read);
+                call.permit.grow(PLAN_BYTES);
+                self.run(call, async move {
+                    let warmer = &session.service().warmer;
+                    warmer.warm(&handle?.stream, &read.ranges).await.map(Reply::Warmed)
+                });
             }
-            Request::Open(open) => self.run(call, 0, async move { session.open(open).await }).await,
-            Request::Close(handle) => {
-                let mut handles = self.handles.borrow_mut();
-                let (closed, left) = (handles.remove(&handle), handles.len());
-                // Only open handles are counted, so the table must not keep its peak size.
-                handles.shrink_to(2 * left + 8);
-                self.finish(call, closed.map(|_| Reply::Done).ok_or_else(|| bad_handle(handle)));
+            Request::Open(open) => self.run(call, async move { session.open(open).await }),
+            Request::Cancel(handle) => {
+                let cancelled = self.handle(handle).map(|it| it.cancel());
+                self.finish(call, cancelled.map(|()| Reply::Done));
             }
+            Request::Close(handle) => self.finish(call, self.close_handle(handle)),
             Request::Stat(target) => {
                 let work = async move {
                     session.service().stat(session.caller(), target).await.map(Reply::Entry)
                 };
-                self.run(call, 0, work).await;
+                self.run(call, work);
             }
             Request::List(list) => {
+                call.permit.grow(LISTING_BYTES);
                 let work = async move {
                     session.service().list(session.caller(), list).await.map(Reply::Listing)
                 };
-                self.run(call, LISTING_BYTES, work).await;
+                self.run(call, work);
             }
             Request::Purge(target) => {
                 let work = async move {
@@ -189,27 +223,33 @@ impl Session {
                         .await
                         .map(Reply::Purged)
                 };
-                self.run(call, 0, work).await;
+                self.run(call, work);
             }
             Request::Status => {
-                let work = control::status(self.service().clone(), self.caller().clone());
-                self.run(call, LISTING_BYTES, work).await;
+                call.permit.grow(LISTING_BYTES);
+                let work = async move {
+                    let _turn = session.shared.statuses.acquire().await;
+                    control::status(session.service().clone(), session.caller().clone()).await
+                };
+                self.run(call, work);
             }
             Request::GetPrefixes(_)
             | Request::Bypassed(_)
             | Request::Explain(_)
             | Request::Advise(_)
             | Request::GetRules => {
+                call.permit.grow(LISTING_BYTES);
                 let work = async move {
+                    let _turn = session.shared.rule_queries.acquire().await;
                     control::rules(session.service(), session.caller(), request).await
                 };
-                self.run(call, LISTING_BYTES, work).await;
+                self.run(call, work);
             }
             Request::GetRing(_) | Request::GetLoad | Request::GetMember | Request::Drain(_) => {
                 let work = async move {
                     control::cluster(session.shared.drainer.as_deref(), session.caller(), request)
                 };
-                self.run(call, 0, work).await;
+                self.run(call, work);
             }
             Request::Report(report) => {
                 self.service().metrics.count_fallbacks(report);
@@ -219,33 +259,27 @@ impl Session {
         }
     }
 
-    /// Runs `work` beside the other requests, once the call has permits for `bytes`.
+    /// Runs `work` beside the other requests.
     fn run(
         self: &Rc<Self>,
         call: Call,
-        bytes: usize,
         work: impl Future<Output = Result<Reply, Failure>> + 'static,
-    ) -> impl Future<Output = ()> {
-        // Or every connection, however idle, would keep room for the largest kind of work.
-        self.run_boxed(call, bytes, Box::pin(work))
+    ) {
+        let session = self.clone();
+        tokio::task::spawn_local(work.map(move |result| session.finish(call, result)));
     }
 
-    async fn run_boxed(
-        self: &Rc<Self>,
-        mut call: Call,
-        bytes: usize,
-        work: futures::future::LocalBoxFuture<'static, Result<Reply, Failure>>,
-    ) {
-        if bytes > call.own.num_permits() {
-            // Given back first: connections that each held a part and waited for more could deadlock.
-            let (id, bytes) = (call.id, bytes + call.own.num_permits());
-            drop(call);
-            let Some(own) = self.requests.acquire(bytes).await else { return };
-            let Some(shared) = self.core_requests.acquire(bytes).await else { return };
-            call = Call { id, own, shared };
-        }
-        let session = self.clone();
-        tokio::task::spawn_local(async move { session.finish(call, work.await) });
+    fn close_handle(&self, handle: Handle) -> Result<Reply, Failure> {
+        let mut handles = self.handles.borrow_mut();
+        let (closed, _) = handles.remove(&handle).ok_or_else(|| bad_handle(handle))?;
+        // Only open handles are counted, so the table must not keep its peak size.
+        let left = handles.len();
+        handles.shrink_to(2 * left + 8);
+        let mut draining = self.draining.borrow_mut();
+        draining.push(Rc::downgrade(&closed));
+        drop(closed);
+        draining.retain(|it| it.strong_count() > 0);
+        Ok(Reply::Done)
     }
 
     async fn open(&self, request: Open) -> Result<Reply, Failure> {
@@ -276,81 +310,25 @@ impl Session {
             }),
             located_blocks: if wants_locations { blocks } else { Default::default() },
         };
-        handles.insert(opened.handle, (open, permit));
+        handles.insert(opened.handle, (OpenHandle::new(open), permit));
         Ok(Reply::Opened(opened))
     }
 
-    fn opened(&self, read: &Read) -> Result<Arc<OpenFile>, Failure> {
+    fn opened(&self, read: &Read) -> Result<Rc<OpenHandle>, Failure> {
         if read.ranges.len() > MAX_RANGES {
             let message = format!("a request may have at most {MAX_RANGES} ranges");
             return Err(Failure::new(Code::LimitExceeded, message));
         }
-        let handles = self.handles.borrow();
-        handles
-            .get(&read.handle)
-            .map(|(open, _)| open.clone())
-            .ok_or_else(|| bad_handle(read.handle))
+        self.handle(read.handle)
     }
 
-    /// Most reads lie in one page. Their task is a third the size of the general one.
-    fn read_one(self: Rc<Self>, call: Call, open: Arc<OpenFile>, piece: Piece) {
-        let began = Instant::now();
-        tokio::task::spawn_local(async move {
-            let sent = self.send_piece(call.id, &open, piece).await;
-            self.finish(call, sent.map(|()| self.end_read(began)));
-        });
+    fn handle(&self, handle: Handle) -> Result<Rc<OpenHandle>, Failure> {
+        self.handles.borrow().get(&handle).map(|it| it.0.clone()).ok_or_else(|| bad_handle(handle))
     }
 
-    fn end_read(&self, began: Instant) -> Reply {
-        self.service().metrics.read_seconds.record(began.elapsed());
+    fn end(&self, reading: &Reading) -> Reply {
+        self.service().metrics.read_seconds.record(reading.arrived.elapsed());
         Reply::Done
-    }
-
-    async fn read(
-        &self,
-        id: RequestId,
-        open: &Arc<OpenFile>,
-        ranges: &[ByteRange],
-        at_once: usize,
-    ) -> Result<Reply, Failure> {
-        let began = Instant::now();
-        let sends = open.pieces(ranges).map(|piece| self.send_piece(id, open, piece));
-        let mut sends = stream::iter(sends).buffer_unordered(at_once.max(1));
-        while sends.next().await.transpose()?.is_some() {}
-        Ok(self.end_read(began))
-    }
-
-    /// Each piece goes out as soon as it is ready, so none holds memory while waiting for another.
-    async fn send_piece(
-        &self,
-        id: RequestId,
-        open: &Arc<OpenFile>,
-        piece: Piece,
-    ) -> Result<(), Failure> {
-        let closed = || Failure::new(Code::Internal, "the connection has closed");
-        let mut permit =
-            self.hits.acquire(piece.within.len().max(TASK_BYTES)).await.ok_or_else(closed)?;
-        let (data, source) =
-            match self.service().reader.read_from_cache(&self.core, open, &piece).await {
-                Ok(hit) => hit,
-                Err(not_here) => {
-                    drop(permit);
-                    permit = self
-                        .misses
-                        .acquire(open.page_length(piece.page))
-                        .await
-                        .ok_or_else(closed)?;
-                    Box::pin(self.service().reader.read_from_origin(open, &piece, not_here)).await?
-                }
-            };
-        let head = DataHead {
-            range: piece.range_number,
-            offset: piece.offset,
-            crc32: data.crc32(),
-            source,
-        };
-        self.outbox.data(id, head, data, permit);
-        Ok(())
     }
 }
 

@@ -17,24 +17,29 @@ use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::validation::NameValidation;
 use s3s::{S3Error, S3ErrorCode, S3Result};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::auth::{S3Authenticator, Session};
-use super::body::{Body, Lookahead};
+use super::body::Body;
 use super::buckets::Buckets;
 use super::hosts::Hosts;
 use super::objects::{Download, Objects};
 use super::sending::{Chunks, Progress, Sending};
 use super::{errors, walk};
 use crate::Error;
+use crate::budget::Budget;
 use crate::config::Config;
-use crate::net::{
-    ConnectionManager, ConnectionPermit, LISTING_BYTES, accept_tcp, bind_tcp, http, pause_after,
-};
+use crate::net::{ConnectionManager, ConnectionPermit, accept_tcp, bind_tcp, http, pause_after};
 use crate::service::Service;
 use crate::upstream::auth_of;
 
 /// What a request about an object takes on the heap, beyond its connection.
 const OBJECT_BYTES: usize = 1 << 10;
+/// Each may take some 256 KiB of heap. One that finds no turn in time is told to slow down.
+const LISTINGS_AT_ONCE: usize = 64;
+const LISTING_WAIT: Duration = Duration::from_secs(10);
+const UNREAD_LISTING_BYTES: usize = 64 << 10;
 /// A client that is still sending its upload would see a reset, and not the refusal.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(5);
 const RESPONSES: &str = "ringcache_s3_responses_total";
@@ -45,13 +50,15 @@ struct Shared {
     service: Arc<Service>,
     s3: S3Service,
     hosts: Hosts,
-    lookahead: Lookahead,
+    listings: Semaphore,
 }
 
 struct Connection {
     shared: Arc<Shared>,
     core: Core,
-    permit: ConnectionPermit,
+    _permit: ConnectionPermit,
+    requests: Budget,
+    data: Budget,
     session: Arc<Session>,
     progress: Arc<Progress>,
 }
@@ -96,8 +103,8 @@ impl S3Port {
         s3.set_access(auth.clone());
         s3.set_host(hosts.clone());
         s3.set_validation(DirectoryNames);
-        let lookahead = Lookahead::new(&service);
-        let shared = Arc::new(Shared { service, s3: s3.build(), hosts, lookahead });
+        let listings = Semaphore::new(LISTINGS_AT_ONCE);
+        let shared = Arc::new(Shared { service, s3: s3.build(), hosts, listings });
         loop {
             let (stream, peer) = match accept_tcp(&listener, &auth.authenticator).await {
                 Ok(accepted) => accepted,
@@ -115,8 +122,10 @@ impl S3Port {
             };
             let (shared, session) = (shared.clone(), Session::new(auth.clone(), peer));
             drop(connections.engine.spawn(number, async move |core| {
+                let (requests, data) = (permit.new_request_budget(), permit.new_data_budget());
+                let (_permit, progress) = (permit, Arc::default());
                 let connection =
-                    Connection { shared, core, permit, session, progress: Arc::default() };
+                    Connection { shared, core, _permit, requests, data, session, progress };
                 connection.serve(TcpStream::from_std(stream).ok()?, handshake).await
             }));
         }
@@ -134,10 +143,16 @@ impl Connection {
         tokio::select! {
             biased;
             ended = http::limits().serve_connection(TokioIo::new(stream), answers) => ended.ok(),
-            () = self.progress.stalled(|| self.permit.others_wait()) => None,
+            () = self.progress.stalled(|| self.others_wait()) => None,
             () = self.session.stays_unknown(handshake) => None,
             () = self.session.revoked() => None,
         }
+    }
+
+    fn others_wait(&self) -> bool {
+        let holds_listing = self.requests.held_bytes() > UNREAD_LISTING_BYTES;
+        self.shared.service.store.is_short_of_memory()
+            || (holds_listing && self.requests.pool().is_overdrawn())
     }
 
     async fn answer(&self, request: Request<Incoming>) -> S3Result<Response<Sending>> {
@@ -146,26 +161,27 @@ impl Connection {
             self.session.admit(&mut head).and_then(|()| self.shared.hosts.object_in(&head));
         if admitted.is_err() && !head.headers.contains_key(EXPECT) {
             let discard = s3s::Body::from(upload).try_for_each(|_| async { Ok(()) });
-            let _ = tokio::time::timeout(UPLOAD_TIMEOUT, discard).await;
+            let _ = timeout(UPLOAD_TIMEOUT, discard).await;
         }
-        let lists = matches!(admitted, Ok(None));
-        let permit =
-            self.permit.requests().acquire(if lists { LISTING_BYTES } else { OBJECT_BYTES }).await;
-        let permit = Arc::new(permit.ok_or(S3ErrorCode::ServiceUnavailable)?);
+        let mut permit = self.requests.charge(OBJECT_BYTES);
         let answer = async {
-            if let Some(object) = admitted? {
-                head.extensions.insert(object);
-            }
+            let _turn = match admitted? {
+                Some(object) => head.extensions.insert(object).and(None),
+                None => {
+                    let turn = timeout(LISTING_WAIT, self.shared.listings.acquire()).await;
+                    Some(turn.map_err(|_| S3ErrorCode::SlowDown)?)
+                }
+            };
             let response = self.shared.s3.call(Request::from_parts(head, s3s::Body::empty())).await;
             let mut response = response.map_err(|_| S3ErrorCode::InternalError)?;
             self.session.answered(response.status());
             let Some(download) = response.extensions_mut().remove::<Download>() else {
+                permit.grow(response.body().bytes().map_or(0, |it| it.len()));
                 return Ok(response.map(in_one_chunk));
             };
             let length = download.range.end - download.range.start;
-            let Shared { service, lookahead, .. } = &*self.shared;
-            let mut body =
-                Body::new(self.core.clone(), service.clone(), lookahead.clone(), download);
+            let service = self.shared.service.clone();
+            let mut body = Body::new(self.core.clone(), service, self.data.clone(), download);
             // Until the head is sent, a failure can still be an error document.
             let first = body.next().await.map_err(errors::of)?;
             let chunks = stream::iter(first.map(Ok)).chain(body.into_stream());
@@ -176,7 +192,7 @@ impl Connection {
             Err(error) => S3Error::to_http_response(error)?.map(in_one_chunk),
         };
         responses(response.status()).increment(1);
-        let progress = self.progress.clone();
+        let (progress, permit) = (self.progress.clone(), Arc::new(permit));
         Ok(response.map(|(chunks, unqueued_bytes)| Sending {
             chunks,
             unqueued_bytes,

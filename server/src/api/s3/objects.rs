@@ -25,7 +25,7 @@ use super::hosts::ObjectName;
 use super::mtimes::{Mtime, Mtimes};
 use super::values::{etag, modified, parameter, parameters};
 use super::walk::is_name;
-use crate::service::{OpenFile, Service};
+use crate::service::{Service, Stream};
 
 /// Each of these makes it another operation, which s3s then refuses.
 const SUBRESOURCES: [&str; 7] =
@@ -42,7 +42,7 @@ pub(super) struct Objects {
 /// Stands in a response for its body, which only the connection's core can read.
 #[derive(Clone)]
 pub(super) struct Download {
-    pub open: Arc<OpenFile>,
+    pub open: Arc<Stream>,
     pub range: Range<u64>,
 }
 
@@ -90,9 +90,9 @@ impl Objects {
         caller: &Caller,
         target: Target,
         may_be_cached: bool,
-    ) -> Result<(Arc<OpenFile>, Mtime), Failure> {
+    ) -> Result<(Arc<Stream>, Mtime), Failure> {
         let (service, asked) = (&self.service, Instant::now());
-        let open = service.open(caller, Open { target: target.clone(), flags: 0, version: None });
+        let open = service.open(caller, Open::new(target.clone(), 0));
         let stat = service.stat(caller, target.clone());
         let (open, entry) = match self.times.get(&target.path).filter(|_| may_be_cached) {
             Some(time) => match open.await? {
@@ -121,7 +121,7 @@ fn wants_only_bytes(S3Request { method, headers, .. }: &S3Request<Body>) -> bool
 
 fn respond(
     request: &S3Request<Body>,
-    open: Arc<OpenFile>,
+    open: Arc<Stream>,
     Mtime { file_id, modified_ms, .. }: Mtime,
 ) -> S3Result<S3Response<Body>> {
     // A client that began while the file was being written goes on with the length that it saw.

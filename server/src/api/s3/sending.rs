@@ -12,8 +12,9 @@ use futures::stream::LocalBoxStream;
 use hyper::body::{Body, Frame, SizeHint};
 use ringcache_protocol::Failure;
 
-use crate::net::Permit;
-use crate::net::stall::{STALL_CHECK, is_cut_off};
+use crate::budget::Permit;
+use crate::metrics::count_cut_off;
+use crate::net::STALLED_AFTER;
 
 /// Of one connection's chunks.
 #[derive(Default)]
@@ -23,18 +24,18 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// Returns when a chunk has been waiting for the socket too long. The clock runs for a whole
-    /// chunk, so trickling a few bytes does not keep memory pinned.
+    /// Returns when a chunk has kept the socket waiting while `others_wait` for memory. A chunk that
+    /// was handed over cannot be taken back, and the clock runs for all of it.
     pub async fn stalled(&self, others_wait: impl Fn() -> bool) {
         let (mut seen, mut since) = (None, Instant::now());
         loop {
-            tokio::time::sleep(STALL_CHECK).await;
+            tokio::time::sleep(STALLED_AFTER / 4).await;
             let waiting =
                 Some(self.sent.load(Relaxed)).filter(|it| *it < self.queued.load(Relaxed));
             if waiting.is_none() || waiting != seen {
                 (seen, since) = (waiting, Instant::now());
-            } else if is_cut_off(since.elapsed(), &others_wait) {
-                return;
+            } else if since.elapsed() > STALLED_AFTER && others_wait() {
+                return count_cut_off("slow");
             }
         }
     }

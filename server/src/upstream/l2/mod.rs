@@ -88,11 +88,6 @@ impl L2 {
         found
     }
 
-    /// Whether the page's last fetch was answered from here.
-    pub fn supplied(&self, object: &Object) -> bool {
-        self.recent.is(object, Seen::Read)
-    }
-
     /// Whether the bucket, after any upload in progress, lacks the page and would take it.
     pub async fn wants(&self, object: &Object) -> bool {
         self.uploads.wait_for(object).await;

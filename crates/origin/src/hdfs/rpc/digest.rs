@@ -6,12 +6,12 @@ use des::TdesEde2;
 use hmac::{Hmac, KeyInit, Mac};
 use md5::{Digest, Md5};
 
-use super::messages::Token;
+use super::messages::{EncryptionKey, Token};
 use crate::hdfs::retry::Failure;
 
 /// The strongest first.
-const LEVELS: [&str; 3] = [PRIVACY, "auth-int", AUTHENTICATION];
-const PRIVACY: &str = "auth-conf";
+pub const LEVELS: [&str; 3] = [PRIVACY, "auth-int", AUTHENTICATION];
+pub const PRIVACY: &str = "auth-conf";
 const AUTHENTICATION: &str = "auth";
 const CIPHER: &str = "3des";
 const BLOCK_BYTES: usize = 8;
@@ -19,17 +19,38 @@ const MAC_BYTES: usize = 10;
 /// A message type and a sequence number end each message.
 const TRAILER_BYTES: usize = 6;
 
+pub(crate) struct Login {
+    user: String,
+    password: String,
+}
+
+impl From<&Token> for Login {
+    fn from(token: &Token) -> Self {
+        let [user, password] =
+            [&token.identifier, &token.password].map(|it| BASE64_STANDARD.encode(it));
+        Self { user, password }
+    }
+}
+
+impl From<&EncryptionKey> for Login {
+    fn from(key: &EncryptionKey) -> Self {
+        let [nonce, password] = [&key.nonce, &key.secret].map(|it| BASE64_STANDARD.encode(it));
+        Self { user: format!("{} {} {nonce}", key.id.cast_signed(), key.pool), password }
+    }
+}
+
 /// An exchange that awaits the server's proof.
-pub(super) struct Pending {
+pub(crate) struct Pending {
     secret: [u8; 16],
-    level: &'static str,
+    pub level: &'static str,
     proof: String,
 }
 
-/// Answers the server's challenge, at the strongest level that it offers.
-pub(super) fn respond(
-    token: &Token,
+/// Answers the server's challenge, at the first of `levels` that it offers.
+pub(crate) fn respond(
+    Login { user, password }: &Login,
     uri: &str,
+    levels: &[&'static str],
     challenge: &[u8],
 ) -> Result<(Vec<u8>, Pending), Failure> {
     let challenge = String::from_utf8_lossy(challenge);
@@ -41,13 +62,14 @@ pub(super) fn respond(
         offers("qop", level) && (level != PRIVACY || offers("cipher", CIPHER))
     };
     let (Some(level), Some(nonce)) =
-        (LEVELS.into_iter().find(is_usable), directive(&challenge, "nonce"))
+        (levels.iter().copied().find(is_usable), directive(&challenge, "nonce"))
     else {
-        return Err(Failure::unavailable(format!("its challenge is not supported: {challenge:?}")));
+        let offered = directive(&challenge, "qop").unwrap_or_default();
+        let cause =
+            format!("it offers the protection {offered:?}, and the settings ask for {levels:?}");
+        return Err(Failure::unavailable(cause));
     };
     let realm = directive(&challenge, "realm").unwrap_or_default();
-    let [user, password] =
-        [&token.identifier, &token.password].map(|it| BASE64_STANDARD.encode(it));
     let own_nonce = super::secret::secret()?;
 
     let login = md5(&[format!("{user}:{realm}:{password}").as_bytes()]);
@@ -89,7 +111,7 @@ impl Pending {
     }
 }
 
-pub(super) struct Layer {
+pub(crate) struct Layer {
     own_key: [u8; 16],
     peer_key: [u8; 16],
     /// Each chain runs on from one message to the next.

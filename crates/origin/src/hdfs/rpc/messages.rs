@@ -155,6 +155,11 @@ pub struct BlockReplicas {
     pub nodes: Vec<DataNode>,
     #[prost(message, required, tag = "5")]
     pub token: Token,
+    /// For an erasure-coded group: the unit on each of the nodes, and its token.
+    #[prost(bytes, optional, tag = "9")]
+    pub indices: Option<Vec<u8>>,
+    #[prost(message, repeated, tag = "10")]
+    pub tokens: Vec<Token>,
 }
 
 #[derive(Message)]
@@ -176,7 +181,7 @@ pub struct DataNodeId {
 }
 
 /// Empty where DataNodes ask for none.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Token {
     #[prost(bytes, required, tag = "1")]
     pub identifier: Vec<u8>,
@@ -224,7 +229,19 @@ pub struct GetServerDefaults {}
 
 impl Call for GetServerDefaults {
     const METHOD: &'static str = "getServerDefaults";
-    type Reply = OpaqueReply;
+    type Reply = ServerDefaultsReply;
+}
+
+#[derive(Message)]
+pub struct ServerDefaultsReply {
+    #[prost(message, required, tag = "1")]
+    pub defaults: ServerDefaults,
+}
+
+#[derive(Message)]
+pub struct ServerDefaults {
+    #[prost(bool, optional, tag = "6")]
+    pub encrypt_data_transfer: Option<bool>,
 }
 
 #[derive(Message)]
@@ -232,14 +249,25 @@ pub struct GetDataEncryptionKey {}
 
 impl Call for GetDataEncryptionKey {
     const METHOD: &'static str = "getDataEncryptionKey";
-    type Reply = OpaqueReply;
+    type Reply = EncryptionKeyReply;
 }
 
-/// A reply of one message, which is passed on unread.
 #[derive(Message)]
-pub struct OpaqueReply {
-    #[prost(bytes, optional, tag = "1")]
-    pub message: Option<Vec<u8>>,
+pub struct EncryptionKeyReply {
+    #[prost(message, optional, tag = "1")]
+    pub key: Option<EncryptionKey>,
+}
+
+#[derive(Message)]
+pub struct EncryptionKey {
+    #[prost(uint32, required, tag = "1")]
+    pub id: u32,
+    #[prost(string, required, tag = "2")]
+    pub pool: String,
+    #[prost(bytes, required, tag = "3")]
+    pub nonce: Vec<u8>,
+    #[prost(bytes, required, tag = "4")]
+    pub secret: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -258,6 +286,10 @@ pub struct StripingPolicy {
 
 #[derive(Message)]
 pub struct StripingSchema {
+    #[prost(string, required, tag = "1")]
+    pub codec: String,
     #[prost(uint32, required, tag = "2")]
     pub data_units: u32,
+    #[prost(uint32, required, tag = "3")]
+    pub parity_units: u32,
 }

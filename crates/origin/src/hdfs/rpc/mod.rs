@@ -1,12 +1,11 @@
-//! A small client for the NameNode's RPC protocol, for what `hdfs-native` does not expose.
+//! A small client for the NameNode's RPC protocol.
 //!
 //! A new method is a request message and a [`Call`] in `messages`.
 
 mod connection;
-mod digest;
+pub(super) mod digest;
 mod exception;
 pub(super) mod inotify;
-mod loopback;
 pub(super) mod messages;
 mod name_nodes;
 mod pool;
@@ -20,7 +19,6 @@ mod wire;
 
 pub(super) use connection::call_data_node;
 pub(super) use exception::{NOT_ACTIVE, from_exception};
-pub(super) use loopback::Loopback;
 pub(super) use name_nodes::NameNodes;
 pub use replies::{check_namenode_reply, decode_edits_reply};
 pub(super) use sasl::Kerberos;

@@ -7,6 +7,9 @@ use super::{Call, Kerberos};
 use crate::ErrorKind;
 use crate::hdfs::retry::Failure;
 
+/// Of the deadline. However many Routers there are, each has time to answer.
+const MAX_SHARES: usize = 4;
+
 /// A cluster's NameNodes. Only the active one answers: calls carry no state id, which makes an
 /// observer refuse them like a standby, so no answer is stale.
 pub(crate) struct NameNodes {
@@ -19,9 +22,13 @@ pub(crate) struct NameNodes {
 
 impl NameNodes {
     pub fn new(addresses: Vec<String>, deadline: Duration, kerberos: Option<Kerberos>) -> Self {
-        let shares = if addresses.len() == 1 { 1 } else { addresses.len() + 1 };
+        let shares = if addresses.len() == 1 { 1 } else { MAX_SHARES.min(addresses.len() + 1) };
         let timeout = deadline / shares as u32;
         Self { addresses, active: AtomicUsize::new(0), pool: Pool::new(kerberos), timeout }
+    }
+
+    pub fn addresses(&self) -> &[String] {
+        &self.addresses
     }
 
     pub fn use_kerberos(&self) -> bool {

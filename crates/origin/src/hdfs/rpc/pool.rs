@@ -1,5 +1,4 @@
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -8,6 +7,7 @@ use tokio::sync::Semaphore;
 use super::connection::Connection;
 use super::uptime::Uptime;
 use super::{Call, Kerberos};
+use crate::KeyedLimit;
 use crate::hdfs::retry::Failure;
 
 const MAX_CALLS: usize = 64;
@@ -28,7 +28,7 @@ pub(super) struct Pool {
     pub kerberos: Option<Kerberos>,
     pub uptime: Uptime,
     slots: Semaphore,
-    user_slots: Mutex<HashMap<String, Weak<Semaphore>>>,
+    user_slots: KeyedLimit<String>,
     idle: Mutex<VecDeque<Idle>>,
 }
 
@@ -39,23 +39,14 @@ impl Pool {
             kerberos,
             uptime: Uptime::default(),
             slots,
-            user_slots: Mutex::default(),
+            user_slots: KeyedLimit::new(MAX_CALLS_PER_USER),
             idle: Mutex::default(),
         }
     }
 
     /// Waits until `user` may make a call. The turn ends when the result is dropped.
     pub async fn turn(&self, user: &str) -> impl Sized {
-        let own = {
-            let mut users = self.user_slots.lock();
-            users.get(user).and_then(Weak::upgrade).unwrap_or_else(|| {
-                users.retain(|_, slots| slots.strong_count() > 0);
-                let slots = Arc::new(Semaphore::new(MAX_CALLS_PER_USER));
-                users.insert(user.into(), Arc::downgrade(&slots));
-                slots
-            })
-        };
-        (own.acquire_owned().await, self.slots.acquire().await)
+        (self.user_slots.acquire(user.into()).await, self.slots.acquire().await)
     }
 
     pub async fn call<C: Call>(

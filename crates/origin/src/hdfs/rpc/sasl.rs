@@ -132,7 +132,7 @@ impl Kerberos {
             .then_some(Protection::Kerberos { context, encrypt: level == PRIVACY }))
     }
 
-    /// The strongest, as `hdfs-native` chooses.
+    /// The strongest.
     fn choose(&self, offered: u8) -> Result<u8, Failure> {
         let (weakest, wanted) = self.weakest_level;
         match LEVELS.into_iter().rfind(|(level, _)| offered & level != 0) {
@@ -156,15 +156,11 @@ pub(super) async fn present_token(
     let mut method = method.ok_or_else(|| Failure::unavailable("it takes no block token"))?;
     let (challenge, uri) =
         (method.challenge.take(), format!("{}/{}", method.service(), method.host()));
-    let (response, pending) = digest::respond(token, &uri, &challenge.unwrap_or_default())?;
+    let (response, pending) =
+        digest::respond(&token.into(), &uri, &digest::LEVELS, &challenge.unwrap_or_default())?;
     let initiate = Sasl { state: INITIATE, token: Some(response), methods: vec![method] };
     let proof = exchange(socket, client, initiate).await?.expect(SUCCESS)?;
     Ok(pending.finish(&proof)?.map(|layer| Protection::Digest(Box::new(layer))))
-}
-
-/// A server's answer to NEGOTIATE when it asks for no proof.
-pub(super) fn waiver() -> Vec<u8> {
-    wire::answer(CALL_ID, Ok(Sasl { state: SUCCESS, ..Default::default() }))
 }
 
 async fn exchange(socket: &mut Socket, client: &ClientId, message: Sasl) -> Result<Sasl, Failure> {

@@ -24,10 +24,6 @@ impl Socket {
                  HADOOP_CONF_DIR"
             ))
         })?;
-        Self::new(stream)
-    }
-
-    pub fn new(stream: TcpStream) -> Result<Self, Failure> {
         stream.set_nodelay(true).map_err(broken)?;
         Ok(Self(BufReader::new(stream)))
     }
@@ -38,14 +34,10 @@ impl Socket {
 
     /// The next frame, without its length.
     pub async fn receive(&mut self) -> Result<Vec<u8>, Failure> {
-        self.receive_up_to(MAX_REPLY_BYTES).await
-    }
-
-    pub async fn receive_up_to(&mut self, limit: u32) -> Result<Vec<u8>, Failure> {
         let length = self.0.read_u32().await.map_err(broken)?;
-        if length > limit {
+        if length > MAX_REPLY_BYTES {
             return Err(Failure::unavailable(format!(
-                "its reply of {length} bytes is over the limit of {limit}; \
+                "its reply of {length} bytes is over the limit of {MAX_REPLY_BYTES}; \
                  check that this is the NameNode's RPC port, not its web port"
             )));
         }

@@ -9,6 +9,7 @@
 use prost::Message;
 
 use super::from_exception;
+use crate::caller_context;
 use crate::hdfs::retry::Failure;
 
 pub(super) const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
@@ -17,7 +18,6 @@ pub(super) const SASL_PREAMBLE: &[u8] = b"hrpc\x09\x00\xdf";
 const CONTEXT_CALL_ID: i32 = -3;
 const PROTOBUF_KIND: i32 = 2;
 const STATUS_SUCCESS: i32 = 0;
-const STATUS_ERROR: i32 = 1;
 const STATUS_FATAL: i32 = 2;
 
 pub(super) type ClientId = [u8; 16];
@@ -39,6 +39,14 @@ struct CallHeader {
     call_id: i32,
     #[prost(bytes, required, tag = "4")]
     client_id: Vec<u8>,
+    #[prost(message, optional, tag = "7")]
+    caller: Option<CallerContext>,
+}
+
+#[derive(Message)]
+struct CallerContext {
+    #[prost(string, required, tag = "1")]
+    text: String,
 }
 
 #[derive(Message)]
@@ -92,8 +100,15 @@ pub(super) fn request<C: Call>(client: &ClientId, call_id: i32, call: &C) -> Vec
 }
 
 pub(super) fn frame(client: &ClientId, call_id: i32, body: &[u8]) -> Vec<u8> {
-    let header =
-        CallHeader { kind: PROTOBUF_KIND, operation: 0, call_id, client_id: client.to_vec() };
+    let caller = caller_context::current().filter(|_| call_id >= 0);
+    let caller = caller.map(|text| CallerContext { text: text.to_string() });
+    let header = CallHeader {
+        kind: PROTOBUF_KIND,
+        operation: 0,
+        call_id,
+        client_id: client.to_vec(),
+        caller,
+    };
     let header = header.encode_length_delimited_to_vec();
     let length = (header.len() + body.len()) as u32;
     [&length.to_be_bytes()[..], &header, body].concat()
@@ -116,28 +131,4 @@ pub(super) fn reply<R: Message + Default>(
         STATUS_SUCCESS => Ok(Ok(R::decode_length_delimited(frame).map_err(malformed)?)),
         _ => Ok(Err(exception())),
     }
-}
-
-/// The server's side of [`context`].
-pub(super) fn user_in(mut frame: &[u8]) -> Option<String> {
-    CallHeader::decode_length_delimited(&mut frame).ok()?;
-    Some(Context::decode_length_delimited(frame).ok()?.user?.effective)
-}
-
-/// The server's side of [`request`]: the call's id, its method, and its request after a length.
-pub(super) fn call_in(mut frame: &[u8]) -> Option<(i32, String, &[u8])> {
-    let header = CallHeader::decode_length_delimited(&mut frame).ok()?;
-    Some((header.call_id, Method::decode_length_delimited(&mut frame).ok()?.name, frame))
-}
-
-/// The server's side of [`reply`].
-pub(super) fn answer(call_id: i32, outcome: Result<impl Message, Failure>) -> Vec<u8> {
-    let mut header = ReplyHeader { call_id: call_id as u32, ..Default::default() };
-    let body = outcome.map(|reply| reply.encode_length_delimited_to_vec()).unwrap_or_else(|it| {
-        (header.status, header.message) = (STATUS_ERROR, Some(it.cause));
-        header.exception = Some("java.io.IOException".into());
-        Vec::new()
-    });
-    let header = header.encode_length_delimited_to_vec();
-    [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, &body].concat()
 }

@@ -69,6 +69,11 @@ impl Settings {
         self.0.get(key).map(String::as_str)
     }
 
+    /// `None` unless it is `true` or `false`, as in Hadoop.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.to_ascii_lowercase().parse().ok()
+    }
+
     /// A value that commas or line ends separate.
     pub fn list(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
         let items = self.get(key).unwrap_or_default().split([',', '\n']);

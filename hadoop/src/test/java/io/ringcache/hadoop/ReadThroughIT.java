@@ -24,6 +24,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.ipc.CallerContext;
 import org.apache.hadoop.security.AccessControlException;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.junit.After;
@@ -63,6 +64,19 @@ public class ReadThroughIT {
         assertThat(TestSupport.counter(in, "ringcache_fallbacks")).isZero();
       }
     }
+  }
+
+  @Test
+  public void theAuditLogNamesTheQuery() throws IOException {
+    Path path = Hdfs.write(Hdfs.direct(), "/audited/file", CONTENT);
+    CallerContext.setCurrent(new CallerContext.Builder("query\t42").build());
+    try {
+      assertArrayEquals(CONTENT, readAll(fs, path, true));
+    } finally {
+      CallerContext.setCurrent(null);
+    }
+    // The server makes a space of the tab, which tells its call from this JVM's.
+    assertThat(Hdfs.callerContexts(path)).contains("query 42");
   }
 
   @Test

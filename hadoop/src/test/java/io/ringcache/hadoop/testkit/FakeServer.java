@@ -58,6 +58,7 @@ public final class FakeServer implements AutoCloseable {
   public final AtomicInteger connections = new AtomicInteger();
   public final AtomicInteger handles = new AtomicInteger();
   public final AtomicInteger reads = new AtomicInteger();
+  public final AtomicInteger cancels = new AtomicInteger();
   public final AtomicInteger pings = new AtomicInteger();
   public final AtomicLong bytesSent = new AtomicLong();
   public final List<Open> opens = new CopyOnWriteArrayList<>();
@@ -187,6 +188,8 @@ public final class FakeServer implements AutoCloseable {
     } else {
       if (kind == Wire.CLOSE) {
         handles.decrementAndGet();
+      } else if (kind == Wire.CANCEL) {
+        cancels.incrementAndGet();
       } else if (body.getInt() == 0) {
         pings.incrementAndGet();
       }

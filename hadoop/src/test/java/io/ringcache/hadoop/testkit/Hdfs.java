@@ -14,6 +14,8 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.security.PrivilegedExceptionAction;
 import java.util.List;
+import java.util.ArrayList;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicLong;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataOutputStream;
@@ -132,11 +134,24 @@ public final class Hdfs {
     control("dropDeletedBlocks");
   }
 
+  /** The caller contexts under which the NameNode has audited an open of this file. */
+  public static List<String> callerContexts(Path path) throws IOException {
+    List<String> contexts = new ArrayList<>();
+    control(Map.of("op", "callerContexts", "file", path.toUri().getPath()))
+        .forEach(context -> contexts.add(context.asText()));
+    return contexts;
+  }
+
   private static JsonNode control(String op) throws IOException {
+    return control(Map.of("op", op));
+  }
+
+  private static JsonNode control(Map<String, String> request) throws IOException {
+    ObjectMapper json = new ObjectMapper();
     int port = Integer.parseInt(Files.readString(STATE.toPath().resolve("control")).trim());
     try (Socket socket = new Socket(InetAddress.getLoopbackAddress(), port)) {
-      socket.getOutputStream().write(("{\"op\": \"" + op + "\"}\n").getBytes(UTF_8));
-      return new ObjectMapper().readTree(socket.getInputStream()).required("ok");
+      socket.getOutputStream().write((json.writeValueAsString(request) + "\n").getBytes(UTF_8));
+      return json.readTree(socket.getInputStream()).required("ok");
     }
   }
 }

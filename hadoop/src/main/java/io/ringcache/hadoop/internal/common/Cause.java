@@ -31,7 +31,8 @@ public enum Cause {
   BEING_WRITTEN(14),
   ORIGIN_UNAVAILABLE(15),
   NOT_CACHED(16),
-  DISK_UNAVAILABLE(17);
+  DISK_UNAVAILABLE(17),
+  CANCELLED(18);
 
   /** The protocol's failure code, or 0 for what only the client can observe. */
   private final int code;

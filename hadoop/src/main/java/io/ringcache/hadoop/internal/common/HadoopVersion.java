@@ -5,6 +5,7 @@ import org.apache.hadoop.fs.FileSystem;
 /** What this Hadoop has, judged by its classes, since engines give it versions of their own. */
 public final class HadoopVersion {
   public static final boolean HAS_IO_STATISTICS = has("fs.statistics.IOStatisticsSource");
+  public static final boolean HAS_CALLER_CONTEXT = has("ipc.CallerContext");
   public static final boolean HAS_VIEWFS_OVERLOAD = has("fs.viewfs.ViewFileSystemOverloadScheme");
   public static final boolean HAS_PROTOBUF_BLOCK_TOKENS =
       has("hdfs.protocol.proto.HdfsProtos$BlockTokenSecretProto");

@@ -68,7 +68,7 @@ public final class CacheAdapter {
     Target target = null;
     try {
       Caller caller = caller();
-      target = new Target(caller.user, origin, path);
+      target = new Target(caller.user, origin, path, caller.context);
       return new FSDataInputStream(openCached(caller, target, inHdfs));
     } catch (CacheException e) {
       client.fallbacks.count(e.reason());
@@ -84,7 +84,7 @@ public final class CacheAdapter {
   public CachedInputStream openCached(String path, NameNodeInterceptor.Open inHdfs)
       throws CacheException, IOException {
     Caller caller = caller();
-    return openCached(caller, new Target(caller.user, origin, path), inHdfs);
+    return openCached(caller, new Target(caller.user, origin, path, caller.context), inHdfs);
   }
 
   private CachedInputStream openCached(Caller caller, Target target,

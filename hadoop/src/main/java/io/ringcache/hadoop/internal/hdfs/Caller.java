@@ -14,6 +14,7 @@ import org.apache.hadoop.hdfs.security.token.block.BlockTokenIdentifier;
 import org.apache.hadoop.hdfs.security.token.delegation.DelegationTokenIdentifier;
 import org.apache.hadoop.hdfs.security.token.delegation.DelegationTokenSelector;
 import org.apache.hadoop.io.Text;
+import org.apache.hadoop.ipc.CallerContext;
 import org.apache.hadoop.security.SecurityUtil;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.security.token.Token;
@@ -21,7 +22,12 @@ import org.apache.hadoop.security.token.TokenIdentifier;
 
 /** The user that the NameNode would act for, chosen as Hadoop's RPC client chooses. */
 public final class Caller {
+  /** The server passes on no more bytes than this. */
+  private static final int MAX_CONTEXT_CHARS = 1024;
+
   public final String user;
+  /** The calling thread's CallerContext, in which engines name their query. Empty for none. */
+  public final String context = HadoopVersion.HAS_CALLER_CONTEXT ? currentContext() : "";
   /** Whether HDFS and this caller prove themselves to each other. */
   public final boolean isAuthenticated;
   /** Differs for callers that the NameNode could treat differently. Holds no secret. */
@@ -51,6 +57,12 @@ public final class Caller {
     } catch (IOException | RuntimeException e) {
       throw new CacheException(Cause.UNKNOWN_USER, "the delegation token names no user: " + e);
     }
+  }
+
+  private static String currentContext() {
+    CallerContext current = CallerContext.getCurrent();
+    String text = current == null || current.getContext() == null ? "" : current.getContext();
+    return text.substring(0, Math.min(text.length(), MAX_CONTEXT_CHARS));
   }
 
   private static Token<?> selectToken(

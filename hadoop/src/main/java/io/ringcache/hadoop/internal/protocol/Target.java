@@ -7,8 +7,15 @@ public final class Target {
   public final String origin;
   /** Absolute and literal: never percent-encoded. */
   public final String path;
+  /** What the NameNode's audit log is to say of the read. Empty for nothing. */
+  public final String callerContext;
 
   public Target(String user, String origin, String path) {
+    this(user, origin, path, "");
+  }
+
+  public Target(String user, String origin, String path, String callerContext) {
+    this.callerContext = callerContext;
     this.user = user;
     this.origin = origin;
     this.path = path;

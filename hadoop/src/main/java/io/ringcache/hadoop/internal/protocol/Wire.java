@@ -30,6 +30,7 @@ public final class Wire {
   public static final int REPORT = 10;
   static final int GET_PREFIXES = 11;
   static final int BYPASSED = 12;
+  public static final int CANCEL = 18;
   static final int RECEIVED = 64;
   public static final int WELCOME = 129;
   public static final int FAILURE = 130;
@@ -40,6 +41,7 @@ public final class Wire {
 
   public static final long FEATURE_RULES = 1;
   public static final long FEATURE_LEASES = 16;
+  public static final long FEATURE_CANCEL = 32;
   public static final int MIN_LEASE_BYTES = 64 << 10;
 
   public static final int OPEN_FRESH = 1;
@@ -66,10 +68,14 @@ public final class Wire {
     byte[] user = target.user.getBytes(UTF_8);
     byte[] uri = target.uri().getBytes(UTF_8);
     int bodyBytes = 13 + user.length + uri.length + (requiredVersion == null ? 0 : VERSION_BYTES);
-    ByteBuffer frame = frame(OPEN, id, bodyBytes);
+    byte[] context = target.callerContext.getBytes(UTF_8);
+    ByteBuffer frame = frame(OPEN, id, bodyBytes + (context.length == 0 ? 0 : 4 + context.length));
     frame.putInt(user.length).put(user).putInt(uri.length).put(uri).putInt(flags);
-    return finish(requiredVersion == null
-        ? frame.put((byte) 0) : frame.put((byte) 1).put(requiredVersion));
+    frame.put((byte) (requiredVersion == null ? 0 : 1));
+    if (requiredVersion != null) {
+      frame.put(requiredVersion);
+    }
+    return finish(context.length == 0 ? frame : frame.putInt(context.length).put(context));
   }
 
   public static ByteBuffer read(long id, long handle, Transfer transfer) {
@@ -83,6 +89,10 @@ public final class Wire {
 
   public static ByteBuffer close(long id, long handle) {
     return finish(frame(CLOSE, id, 8).putLong(handle));
+  }
+
+  public static ByteBuffer cancel(long id, long handle) {
+    return finish(frame(CANCEL, id, 8).putLong(handle));
   }
 
   public static ByteBuffer received(long id, long fileBytes) {

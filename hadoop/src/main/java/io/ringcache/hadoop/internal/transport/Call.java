@@ -11,6 +11,8 @@ public final class Call {
   final int replyKind;
   /** Null unless this is a Read. */
   final Transfer transfer;
+  /** The handle that it reads, or 0. */
+  long handle;
   ByteBuffer reply;
   CacheException failure;
 

@@ -40,7 +40,7 @@ public final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
   private static final long FEATURES =
-      Wire.FEATURE_RULES | Wire.FEATURE_LEASES | ClusterWire.FEATURE;
+      Wire.FEATURE_RULES | Wire.FEATURE_LEASES | Wire.FEATURE_CANCEL | ClusterWire.FEATURE;
 
   public final Welcome welcome;
   private final ReentrantLock lock = new ReentrantLock();
@@ -118,7 +118,10 @@ public final class Connection {
   /** The caller may walk away from the call, but must then leave its buffers alone for good. */
   public Call startRead(long handle, Transfer transfer)
       throws CacheException, InterruptedIOException {
-    return start(id -> Wire.read(id, handle, transfer), Wire.DONE, transfer);
+    return start(id -> {
+      calls.get(id).handle = handle;
+      return Wire.read(id, handle, transfer);
+    }, Wire.DONE, transfer);
   }
 
   private Call start(LongFunction<ByteBuffer> request, int replyKind, Transfer transfer)
@@ -228,7 +231,7 @@ public final class Connection {
     }
   }
 
-  /** Never waits, for the lock or for the reply. */
+  /** Cancels the handle's read-ahead too. It never waits, for the lock or for the reply. */
   public void closeHandle(long handle) {
     handlesToClose.add(handle);
     // On Java 8, any I/O by an interrupted thread would close the socket under its other users.
@@ -265,20 +268,15 @@ public final class Connection {
 
   private void sendCloses() throws CacheException, InterruptedIOException {
     for (Long handle = handlesToClose.poll(); handle != null; handle = handlesToClose.poll()) {
+      if ((welcome.features & Wire.FEATURE_CANCEL) != 0 && isBeingRead(handle)) {
+        socket.write(Wire.cancel(TimedSocket.UNAWAITED_ID, handle));
+      }
       socket.write(Wire.close(TimedSocket.UNAWAITED_ID, handle));
     }
   }
 
-  /** Whether replies are still due. Only meaningful while nobody is using the connection. */
-  boolean hasAbandonedCalls() {
-    if (!lock.tryLock()) {
-      return false;
-    }
-    try {
-      return !calls.isEmpty();
-    } finally {
-      lock.unlock();
-    }
+  private boolean isBeingRead(long handle) {
+    return calls.values().stream().anyMatch(call -> call.handle == handle);
   }
 
   private void acquire() throws InterruptedIOException {

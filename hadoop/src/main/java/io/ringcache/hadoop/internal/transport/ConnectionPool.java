@@ -85,10 +85,6 @@ public final class ConnectionPool {
     if (usage != null) {
       usage.uses--;
       usage.releasedAtNs = System.nanoTime();
-      // Hanging up is the only way to cancel a read-ahead, and costs less than receiving it.
-      if (usage.uses == 0 && connection.hasAbandonedCalls()) {
-        connection.close();
-      }
     }
   }
 

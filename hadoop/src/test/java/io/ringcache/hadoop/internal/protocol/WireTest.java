@@ -67,6 +67,9 @@ public class WireTest {
     Transfer transfer = new Transfer(new long[] {0, 5_000_000_000L},
         new ByteBuffer[] {ByteBuffer.allocate(4096), ByteBuffer.allocate(16)}, null);
     assertThat(Wire.read(ID, 7, transfer)).isEqualTo(golden("read"));
+    assertThat(Wire.open(ID, new Target("ana", TARGET.origin, TARGET.path, "q1"), 2, null))
+        .isEqualTo(golden("open-context"));
+    assertThat(Wire.cancel(ID, 7)).isEqualTo(golden("cancel"));
     assertThat(Wire.close(ID, 7)).isEqualTo(golden("close"));
     assertThat(Wire.received(ID, 5_000_000_000L)).isEqualTo(golden("received"));
     assertThat(Wire.report(ID, Map.of(Cause.TIMEOUT, 3L))).isEqualTo(golden("report"));

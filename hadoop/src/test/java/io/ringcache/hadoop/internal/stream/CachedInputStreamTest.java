@@ -61,6 +61,22 @@ public class CachedInputStreamTest {
   }
 
   @Test
+  public void aCloseCancelsTheReadAheadAndKeepsTheConnection() throws Exception {
+    try (FakeServer own = new FakeServer(CONTENT)) {
+      CacheClient client = own.client();
+      try (FSDataInputStream stream = FakeServer.open(client, "/f")) {
+        stream.readFully(new byte[1 << 16]);
+        stream.readFully(new byte[1 << 16]);
+      }
+      try (FSDataInputStream stream = FakeServer.open(client, "/f")) {
+        assertThat(stream.read()).isEqualTo(CONTENT[0] & 0xff);
+      }
+      assertThat(own.cancels).hasValue(1);
+      assertThat(own.connections).hasValue(1);
+    }
+  }
+
+  @Test
   public void filesOfAwkwardSizesReadOverAUnixSocket() throws Exception {
     for (int length : new int[] {0, 1, 16_383, 16_384, 16_385, (1 << 20) + 1}) {
       byte[] content = randomBytes(length, length);

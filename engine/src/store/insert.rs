@@ -1,0 +1,139 @@
+//! Putting pages in. Whoever must know that a page reaches a disk waits for room among the fills. A
+//! reader never does: its page waits in the memory tier instead, for as long as that keeps it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Store;
+use super::fill::{Backlog, Deferred, Fill, Reservation};
+use crate::cache::Queue;
+use crate::memory::Page;
+use crate::{BLOCK_BYTES, File, Keep};
+
+/// Some 4 MiB of heap.
+const MAX_BACKLOG_PAGES: usize = 1 << 16;
+
+impl Store {
+    /// Waits for memory and, with [`Keep::Disk`], for the disks to catch up. With
+    /// [`Keep::Nothing`] the bytes may be any part of the page.
+    pub async fn reserve(&self, file: &File, page: u32, bytes: usize, keep: Keep) -> Reservation {
+        assert!((1..=self.page_bytes).contains(&bytes), "a page of {bytes} bytes");
+        let room = if keep == Keep::Disk { self.wait_for_room(bytes).await } else { None };
+        let buffer = self.allocate(self.catalog.shard_of(file.key(page)), bytes).await;
+        Reservation { file: file.clone(), page, buffer, bytes, keep, room }
+    }
+
+    /// Checksums the bytes, and keeps them as was reserved.
+    pub fn insert(&self, mut filled: Reservation) -> Page {
+        let (file, number) = (filled.file.clone(), filled.page);
+        let (keep, room, page) = (filled.keep, filled.room.take(), filled.seal());
+        Queue::of(keep).into_iter().for_each(|it| self.insert_in_memory(&file, number, &page, it));
+        self.enqueue(&file, number, &page, room);
+        page
+    }
+
+    /// Keeps a sealed page without waiting. If it leaves memory before a disk has room for it, that
+    /// counts as a skipped fill.
+    pub fn keep(&self, file: &File, number: u32, page: &Page, keep: Keep) {
+        match keep {
+            Keep::Nothing => {}
+            Keep::Memory => self.insert_in_memory(file, number, page, Queue::Waiting),
+            Keep::Disk => self.keep_on_disk(file, number, page),
+        }
+    }
+
+    fn keep_on_disk(&self, file: &File, number: u32, page: &Page) {
+        let mut backlog = self.backlog.lock();
+        if let Some(room) = backlog.pages.is_empty().then(|| self.room_now(page.bytes)).flatten() {
+            self.insert_in_memory(file, number, page, Queue::Probation);
+            return self.enqueue(file, number, page, Some(room));
+        }
+        if backlog.pages.len() == MAX_BACKLOG_PAGES {
+            self.take_deferred(&mut backlog, None);
+            self.count_skipped_fill();
+        }
+        // Among those that no disk has, it outlasts pages that cost nothing to evict.
+        self.insert_in_memory(file, number, page, Queue::Waiting);
+        backlog.pages.push_back(Deferred { file: file.clone(), page: number, bytes: page.bytes });
+    }
+
+    /// Keeps a sealed page on disk, and waits until the disks have room for it.
+    pub async fn persist(&self, file: &File, number: u32, page: &Page) {
+        let room = self.wait_for_room(page.bytes).await;
+        self.insert_in_memory(file, number, page, Queue::Probation);
+        self.enqueue(file, number, page, room);
+    }
+
+    /// Counts a page that was admitted to a disk, and does not get there.
+    pub fn count_skipped_fill(&self) {
+        self.counters.skipped_fills.fetch_add(1, Relaxed);
+    }
+
+    /// A hit does not wait. If the disks are busy, the page's next use tries again.
+    pub(super) fn persist_if_room(&self, file: &File, number: u32, page: &Page) {
+        self.enqueue(file, number, page, self.room_now(page.bytes));
+    }
+
+    /// Moves deferred pages to the fills while there is room. Call it with no partition locked.
+    pub(super) fn drain_backlog(&self) {
+        let mut backlog = self.backlog.lock();
+        while let Some(room) = backlog.pages.front().and_then(|it| self.room_now(it.bytes)) {
+            self.take_deferred(&mut backlog, Some(room));
+        }
+    }
+
+    /// Returns once every page that was deferred so far is among the fills, or skipped.
+    pub(super) async fn flush_backlog(&self) {
+        let oldest = |backlog: &Backlog| Some((backlog.taken, backlog.pages.front()?.bytes));
+        let end = {
+            let backlog = self.backlog.lock();
+            backlog.taken + backlog.pages.len() as u64
+        };
+        loop {
+            let Some((number, bytes)) = oldest(&self.backlog.lock()).filter(|it| it.0 < end) else {
+                return;
+            };
+            let room = self.wait_for_room(bytes).await;
+            let mut backlog = self.backlog.lock();
+            if backlog.taken == number {
+                self.take_deferred(&mut backlog, room);
+            }
+        }
+    }
+
+    fn take_deferred(&self, backlog: &mut Backlog, room: Option<OwnedSemaphorePermit>) {
+        let Some(Deferred { file, page: number, .. }) = backlog.pages.pop_front() else { return };
+        backlog.taken += 1;
+        match self.in_memory(file.key(number)) {
+            Some(page) => self.enqueue(&file, number, &page, room),
+            None if room.is_none() || self.on_disk(file.key(number)) => {}
+            None => self.count_skipped_fill(),
+        }
+    }
+
+    fn room_now(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.fill_room.clone().try_acquire_many_owned(footprint(bytes)).ok()
+    }
+
+    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let room = self.fill_room.clone().acquire_many_owned(footprint(bytes));
+        let room = tokio::time::timeout(self.deadline, room).await.ok().and_then(Result::ok);
+        self.counters.skipped_fills.fetch_add(room.is_none().into(), Relaxed);
+        room
+    }
+
+    fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
+        let Some(room) = room else { return };
+        let Some(_no_purge) = self.recent_purges.unless_purged(file) else { return };
+        let fill = Fill { page: page.clone(), _room: room };
+        let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
+        if let Some((disk, partition)) = queued {
+            self.disks[disk].writers[partition].wake.notify_one();
+        }
+    }
+}
+
+fn footprint(bytes: usize) -> u32 {
+    bytes.max(BLOCK_BYTES).next_power_of_two() as u32
+}
