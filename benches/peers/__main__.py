@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import hdfs, java_rows, latency_rows, prepare, speed_rows
+from . import cold_rows, hdfs, java_rows, latency_rows, miss_rows, prepare, speed_rows
 from .bench import CORES, ROOT, Bench, Failure
 from .figures import Line
 from .report import Result, publish, table
@@ -26,7 +26,8 @@ class Row(NamedTuple):
 
 
 NODE = [prepare.big_file, prepare.warm_node]
-JAVA = [prepare.big_file, prepare.java_classes, prepare.hdfs_file]
+COLD = [prepare.big_file, prepare.java_classes]
+JAVA = [*COLD, prepare.hdfs_file]
 ROWS = {
     "engine": Row(
         speed_rows.engine_row,
@@ -37,7 +38,12 @@ ROWS = {
     "memory": Row(speed_rows.memory_row, [prepare.drivers, *NODE, prepare.hot_file]),
     "java": Row(java_rows.disk_row, [*JAVA, java_rows.warm_disk_caches]),
     "traces": Row(java_rows.traces_row, [*JAVA, java_rows.write_trace_files]),
-    "cold": Row(java_rows.cold_row, JAVA),
+    "cold": Row(cold_rows.loopback_row, COLD),
+    "kerberos": Row(cold_rows.kerberos_row, COLD),
+    "delayed": Row(cold_rows.delayed_row, [*COLD, cold_rows.build_relay]),
+    "bucket": Row(cold_rows.bucket_row, [prepare.big_file, cold_rows.build_relay]),
+    "streams": Row(miss_rows.streams_row, []),
+    "stalled": Row(miss_rows.stalled_row, JAVA),
     "fill": Row(latency_rows.fill_row, [*NODE, prepare.hot_file]),
     "isolation": Row(latency_rows.isolation_row, NODE),
     "scaling": Row(speed_rows.scaling_row, [*NODE, prepare.trees]),

@@ -34,6 +34,8 @@ class Bench:
     jar: Path
     pairs: int
     traces: Path | None
+    # The name of the HDFS that it uses.
+    cluster: str = "hdfs"
 
     @property
     def origin(self) -> Path:

@@ -5,6 +5,7 @@ import shutil
 import socket
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from .bench import ROOT, Bench
 from .system import output
@@ -12,7 +13,7 @@ from .system import output
 
 def folder(bench: Bench) -> Path:
     """In memory, since a real origin takes nothing from the cache's disk."""
-    link = bench.work / "hdfs"
+    link = bench.work / bench.cluster
     if not link.exists():
         link.unlink(missing_ok=True)
         link.symlink_to(tempfile.mkdtemp(prefix="ringcache-peers-", dir="/dev/shm"))
@@ -32,8 +33,18 @@ def script(bench: Bench, *words: object) -> str:
     return output([ROOT / "scripts/hdfs", *words], env).strip()
 
 
-def bytes_served(bench: Bench) -> int:
+def operate(bench: Bench, op: str, **fields: object) -> Any:
     port = int((folder(bench) / "control").read_text())
     with socket.create_connection(("127.0.0.1", port)) as control:
-        control.sendall(b'{"op": "dataNodeBytesRead"}\n')
-        return int(json.loads(control.makefile().readline())["ok"])
+        control.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
+        return json.loads(control.makefile().readline())["ok"]
+
+
+def bytes_served(bench: Bench) -> int:
+    return int(operate(bench, "dataNodeBytesRead"))
+
+
+def kdc_file(bench: Bench, name: str) -> Path | None:
+    """None on a cluster without Kerberos."""
+    path = folder(bench) / "kdc" / name
+    return path if path.exists() else None

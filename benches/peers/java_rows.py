@@ -10,23 +10,28 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from . import hdfs, jvm
-from .bench import DATA_BYTES, GIB, MIB, SECONDS, Bench, Failure
+from .bench import DATA_BYTES, GIB, SECONDS, Bench, Failure
 from .figures import Line, Run, interleave, throughput
 from .jvm import JavaRun
 from .node import SMALL_MEMORY_BYTES, Node, require_source, serve
 from .system import drop_from_page_cache, settled
 
 THREADS = 16
-COLD_BYTES = GIB
 WARM_UP_ROUNDS = 3
 TRACE_WARM_UP_ROUNDS = 8
 # How each engine reads: Presto at a position, and Spark by seeking a stream.
 TRACES = {"Presto": "positioned", "Spark": "seek"}
 
 
-def _serve(bench: Bench, memory: int, cache: str) -> AbstractContextManager[Node]:
+def _serve(
+    bench: Bench, memory: int, cache: str, *flags: object
+) -> AbstractContextManager[Node]:
     env = {"HADOOP_CONF_DIR": hdfs.script(bench, "conf")}
-    return serve(bench, memory, origin=hdfs.script(bench, "uri"), cache=cache, env=env)
+    if keytab := hdfs.kdc_file(bench, "ringcache.keytab"):
+        env["KRB5_CONFIG"] = str(keytab.with_name("krb5.conf"))
+        flags += "--keytab", keytab, "--allow-unauthenticated"
+    origin = hdfs.script(bench, "uri")
+    return serve(bench, memory, origin=origin, cache=cache, env=env, flags=flags)
 
 
 def _disk_node(bench: Bench) -> AbstractContextManager[Node]:
@@ -34,16 +39,16 @@ def _disk_node(bench: Bench) -> AbstractContextManager[Node]:
 
 
 @contextmanager
-def _empty_node(bench: Bench) -> Iterator[Node]:
+def empty_node(bench: Bench, *flags: object) -> Iterator[Node]:
     with (
         TemporaryDirectory(dir=bench.work) as cache,
-        _serve(bench, GIB, f"{cache}:{2 * GIB}") as node,
+        _serve(bench, GIB, f"{cache}:{2 * GIB}", *flags) as node,
     ):
         yield node
 
 
 @contextmanager
-def _served_from(node: Node, source: str) -> Iterator[dict[str, int]]:
+def served_from(node: Node, source: str) -> Iterator[dict[str, int]]:
     """Checks where the server's bytes came from. Its counts are there on leaving."""
     before = node.status()["read_bytes"]
     counts: dict[str, int] = {}
@@ -62,7 +67,7 @@ def _without_hdfs(bench: Bench) -> Iterator[None]:
         raise Failure(f"a warm cache let {served} bytes be read from HDFS")
 
 
-def _require_same_bytes(*sides: list[JavaRun]) -> None:
+def require_same_bytes(*sides: list[JavaRun]) -> None:
     if len({(run.bytes, run.digest) for side in sides for run in side}) != 1:
         raise Failure("the sides read different bytes")
 
@@ -86,7 +91,7 @@ def disk_row(bench: Bench) -> Iterator[Line]:
     ):
 
         def ringcache() -> Run:
-            with _without_hdfs(bench), _served_from(node, "disk") as counts:
+            with _without_hdfs(bench), served_from(node, "disk") as counts:
                 run = client.ask(*request, reader=node.process)
             served = min(run.bytes, counts["disk"])
             proven = Run(served, run.seconds, device_bytes=run.device_bytes)
@@ -131,7 +136,7 @@ def write_trace_files(bench: Bench) -> None:
 
 def traces_row(bench: Bench) -> Iterator[Line]:
     with (
-        _empty_node(bench) as node,
+        empty_node(bench) as node,
         TemporaryDirectory(dir=bench.work) as pages,
         jvm.plain(bench) as direct,
         jvm.through(node) as client,
@@ -139,7 +144,7 @@ def traces_row(bench: Bench) -> Iterator[Line]:
     ):
 
         def ringcache(*request: object) -> JavaRun:
-            with _without_hdfs(bench), _served_from(node, "memory"):
+            with _without_hdfs(bench), served_from(node, "memory"):
                 return client.ask(*request)
 
         def alluxio(*request: object) -> JavaRun:
@@ -158,32 +163,7 @@ def traces_row(bench: Bench) -> Iterator[Line]:
                 partial(ringcache, *request),
                 partial(alluxio, *request),
             )
-            _require_same_bytes(*sides)
+            require_same_bytes(*sides)
             plain, ours, theirs = ([run.seconds for run in side] for side in sides)
             yield Line(f"{engine} trace", "HDFS", "s", ours, plain, "≤", 0.5)
             yield Line(f"{engine} trace", "Alluxio", "s", ours, theirs, "≤", None)
-
-
-def cold_row(bench: Bench) -> Iterator[Line]:
-    request = "scan", "/big", COLD_BYTES
-    with (
-        _empty_node(bench) as node,
-        jvm.plain(bench) as direct,
-        jvm.through(node) as client,
-    ):
-
-        def cold() -> JavaRun:
-            node.tell("purge", "/big")
-            with _served_from(node, "origin") as counts:
-                run = client.ask(*request)
-            if counts["origin"] < COLD_BYTES - MIB:
-                raise Failure(f"not cold, or not through the server: {counts}")
-            node.wait_until_writes_stop()
-            return run
-
-        for _ in range(WARM_UP_ROUNDS):
-            direct.ask(*request)
-            cold()
-        ours, plain = interleave(bench, cold, lambda: direct.ask(*request))
-    _require_same_bytes(ours, plain)
-    yield throughput("Java, cold sequential read", "HDFS", ours, plain, 0.8)

@@ -50,14 +50,21 @@ def libraries(bench: Bench) -> str:
 def plain(bench: Bench, settings: Mapping[str, object] | None = None) -> Iterator[Jvm]:
     own = [hdfs.script(bench, "conf"), bench.work / "java", bench.jar]
     logging = ROOT / "scripts/minicluster/log4j.properties"
+    env, kerberos = {}, []
+    if keytab := hdfs.kdc_file(bench, "hdfs.keytab"):
+        env = {"KRB5PRINCIPAL": "hdfs/localhost", "KRB5KEYTAB": str(keytab)}
+        kerberos = [f"-Djava.security.krb5.conf={keytab.with_name('krb5.conf')}"]
     command = [
-        *("java", "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"),
+        *("java", "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", *kerberos),
         *("-XX:+UseTransparentHugePages", f"-Dlog4j.configuration=file:{logging}"),
         *("-cp", ":".join(map(str, [*own, libraries(bench)])), "peers.Driver"),
         *(f"{key}={value}" for key, value in (settings or {}).items()),
     ]
     path = bench.work / "java.log"
-    with path.open("a") as log, running(command, stdin=PIPE, stderr=log) as process:
+    with (
+        path.open("a") as log,
+        running(command, env, stdin=PIPE, stderr=log) as process,
+    ):
         yield Jvm(process, path)
 
 

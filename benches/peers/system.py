@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .bench import MIB, Failure
+from .bench import CORES, MIB, Failure
 
 Command = Sequence[object]
 Process = subprocess.Popen[str]
@@ -124,3 +124,12 @@ def read_past_page_cache(path: Path) -> None:
             with open(os.open(file, os.O_RDONLY | os.O_DIRECT), "rb", 0) as direct:
                 while direct.readinto(aligned) == len(aligned):
                     pass
+
+
+def busy_seconds() -> float:
+    """All the time that the benchmark's cores have worked, for any process."""
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    own = (row for row in rows if row[0] in {f"cpu{core}" for core in CORES})
+    # User, nice, system, and the two kinds of interrupt.
+    ticks = sum(int(row[column]) for row in own for column in (1, 2, 3, 6, 7))
+    return ticks / os.sysconf("SC_CLK_TCK")
