@@ -1,7 +1,8 @@
 # A node on each host that has the label ringcache=enabled. An engine's pod reaches the one on its
 # own host: give it the label ringcache-client=true, fs.ringcache.servers=ringcache:7460, and the
 # two files of the secret ringcache-engine as fs.ringcache.token.file and fs.ringcache.tls.ca.file.
-# The jar shows its token to another pod only over TLS.
+# The jar shows its token to another pod only over TLS. For shared memory, also mount the host's
+# /dev/shm/ringcache there, read-only and at /run/ringcache-shared.
 #
 #   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=ringcache \
 #     -addext subjectAltName=DNS:ringcache -addext basicConstraints=CA:FALSE -keyout tls.key -out tls.crt
@@ -28,6 +29,7 @@ data:
     credentials = "/etc/ringcache-credentials/credentials.toml"
     tls-cert = "/etc/ringcache-credentials/tls.crt"
     tls-key = "/etc/ringcache-credentials/tls.key"
+    shared-memory = "/run/ringcache-shared"
     log-format = "json"
 ---
 apiVersion: apps/v1
@@ -57,13 +59,14 @@ spec:
         # The kubelet makes a host's directory as root, and fsGroup does not apply to it.
         - name: own-the-disk
           image: &image ringcache:0.1.0
-          command: [chown, "7460:7460", /var/cache/ringcache]
+          command: [chown, "7460:7460", /var/cache/ringcache, /run/ringcache-shared]
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL], add: [CHOWN]}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/ringcache}
+            - {name: shared, mountPath: /run/ringcache-shared}
       containers:
         - name: ringcache
           image: *image
@@ -81,7 +84,7 @@ spec:
           startupProbe: {httpGet: *ready, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: *ready, timeoutSeconds: 5, failureThreshold: 6}
           resources:
-            # The index and the connections come on top of `memory`.
+            # The index, the connections and their windows come on top of `memory`.
             requests: {cpu: "1", memory: 5Gi}
             limits: {memory: 5Gi}
           securityContext:
@@ -91,6 +94,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/ringcache}
+            - {name: shared, mountPath: /run/ringcache-shared}
             - {name: settings, mountPath: /etc/ringcache, readOnly: true}
             - {name: credentials, mountPath: /etc/ringcache-credentials, readOnly: true}
             - {name: hadoop, mountPath: /etc/hadoop/conf, readOnly: true}
@@ -98,6 +102,8 @@ spec:
         # On the host, so that the cache stays warm when its pod is replaced.
         - name: cache
           hostPath: {path: /mnt/nvme/ringcache, type: DirectoryOrCreate}
+        - name: shared
+          hostPath: {path: /dev/shm/ringcache, type: DirectoryOrCreate}
         - name: settings
           configMap: {name: ringcache}
         - name: credentials

@@ -38,6 +38,8 @@ pub struct Config {
     pub disks: Vec<DiskConfig>,
     /// Buffers, the memory tier and cached checksums. The index comes on top.
     pub memory_bytes: u64,
+    /// An empty file in tmpfs to keep the arena in, so that other processes can map it.
+    pub arena_file: Option<std::sync::Arc<std::fs::File>>,
     pub page_bytes: usize,
     pub cores: usize,
     /// `None` takes io_uring where the system allows it.
@@ -57,6 +59,7 @@ impl Config {
         Self {
             disks,
             memory_bytes: 1 << 30,
+            arena_file: None,
             page_bytes: 1 << 20,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             io: None,

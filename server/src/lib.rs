@@ -29,9 +29,11 @@ mod net;
 mod node;
 mod rules;
 mod service;
+mod shared_memory;
 mod upstream;
 
 pub use config::{LogFormat, RulesNode, RulesSource, ServeArgs};
 pub use error::Error;
 pub use node::{Node, run};
 pub use rules::{check_rules, explain_path, new_shadow};
+pub use shared_memory::check_shared_memory;

@@ -24,6 +24,7 @@ use crate::net::{ConnectionManager, bind_tcp};
 use crate::rules::{InitialRules, Rules};
 use crate::service::replication::Replication;
 use crate::service::{Dependencies, Service};
+use crate::shared_memory::SharedMemory;
 use crate::upstream::l2::L2;
 use crate::upstream::{Origins, auth_of};
 use crate::{Error, config, daemon, jobs};
@@ -92,7 +93,9 @@ impl Node {
         let rpc_port = RpcPort::bind(config)?;
         let (http_listener, http) = bind_tcp("--http", config.http)?;
         let s3_port = config.s3.map(|address| S3Port::bind(address, config)).transpose()?;
-        let engine = Engine::open(&config.engine())?;
+        let (shared_memory, mut engine) = (SharedMemory::open(config)?, config.engine());
+        engine.arena_file = shared_memory.arena_file();
+        let engine = Engine::open(&engine)?;
 
         let (address, s3) = (rpc_port.address, s3_port.as_ref().map(|port| port.address));
         let rules = Rules::new(initial_rules, config, engine.store(), &background);
@@ -120,6 +123,7 @@ impl Node {
             rules,
             membership: membership.clone(),
             replication,
+            shared_memory,
             background,
         };
         let service = Arc::new(Service::new(config, &engine, dependencies));

@@ -12,6 +12,7 @@ mod frame;
 mod reply;
 mod request;
 mod rules;
+pub mod sharing;
 pub mod status;
 mod watch;
 mod wire;

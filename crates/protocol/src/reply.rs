@@ -19,6 +19,7 @@ messages! {
         Purged(body: Purged) = 138,
         Prefixes(body: crate::Prefixes) = 139,
         Json(body: String) = 140,
+        Offer(body: crate::sharing::Offer) = 141,
         Watching(body: crate::Watching) = 144,
         Events(body: crate::Events) = 145,
         Ring(body: crate::cluster::View) = 160,

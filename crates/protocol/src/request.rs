@@ -26,6 +26,10 @@ messages! {
         Poll(body: crate::Poll) = 17,
         /// Ends the reads in progress on a handle, which stays open.
         Cancel(body: Handle) = 18,
+        /// Asks for shared memory.
+        Share = 19,
+        /// Empty if the client has mapped what was offered, and otherwise why it has not.
+        Attach(body: String) = 20,
         /// The tag of the ring that the client has, or 0.
         GetRing(body: u64) = 32,
         GetLoad = 33,
@@ -33,6 +37,8 @@ messages! {
         Drain(body: crate::cluster::Drain) = 35,
         /// The file bytes that the client has taken off this connection so far. It has no reply.
         Received(body: u64) = 64,
+        /// The bytes of Placed frames that the client has copied so far. It has no reply.
+        Copied(body: u64) = 65,
     }
 }
 
@@ -76,6 +82,10 @@ records! {
         pub cause: String,
         pub count: u64,
     }
+}
+
+impl Request {
+    pub const COPIED_KIND: u16 = 65;
 }
 
 impl Hello {

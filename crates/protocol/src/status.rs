@@ -42,6 +42,22 @@ pub struct Status {
     pub segments: Vec<Segments>,
     /// One for each origin that has a tailer.
     pub tailers: Vec<TailerLag>,
+    pub shared_memory: SharedMemory,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SharedMemory {
+    /// Why no client gets any.
+    pub problem: Option<String>,
+    pub shares_arena: bool,
+    /// Connections that read through it. The others read through their sockets.
+    pub windows: u64,
+    pub max_windows: u64,
+    /// Of all bytes sent to readers.
+    pub sent_bytes: u64,
+    /// Why the last connection that asked for it in vain stayed on its socket.
+    pub last_refusal: Option<String>,
 }
 
 /// Estimated from a histogram's buckets.

@@ -42,6 +42,9 @@ fn requests() -> Vec<(&'static str, Request)> {
             "open-context",
             Request::Open(Open { caller_context: "q1".into(), ..Open::new(target(), 2) }),
         ),
+        ("copied", Request::Copied(5_000_000_000)),
+        ("share", Request::Share),
+        ("attach", Request::Attach("no".into())),
         ("stat", Request::Stat(target())),
         ("list", Request::List(List { target: target(), after: "m".into() })),
         ("status", Request::Status),
@@ -189,6 +192,20 @@ fn replies_match_the_golden_frames() {
         let (header, body) = split(name);
         assert_eq!(Reply::decode(header.kind, body), Ok(reply));
     }
+}
+
+#[test]
+fn shared_memory_matches_the_golden_frames() {
+    let offer = sharing::Offer { window: "/w".into(), nonce: "n".into(), arena: String::new() };
+    let (source, position) = (Source::Disk, 4096);
+    let placed =
+        sharing::Placed { range: 1, offset: 9, source, in_arena: true, position, bytes: 7 };
+    let mut frames = BytesMut::new();
+    Reply::Offer(offer).encode(ID, &mut frames);
+    placed.encode(ID, &mut frames);
+    assert_eq!(frames, [vector("offer"), vector("placed")].concat());
+    assert_eq!(sharing::Placed::decode(&mut split("placed").1), Ok(placed));
+    assert_eq!(split("copied").0.kind, Request::COPIED_KIND);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A fixed mapping of huge pages, and buffers that own a part of it.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -8,6 +9,7 @@ use std::time::Duration;
 use std::{io, ptr, slice};
 
 use parking_lot::Mutex;
+use rustix::fs::{FallocateFlags, fallocate};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use tokio::sync::Notify;
 
@@ -24,6 +26,7 @@ pub(crate) struct Arena {
     /// Where the first huge page starts in the mapping.
     start: usize,
     bytes: usize,
+    file_offset: Option<u64>,
     allocator: Mutex<QuarantineAllocator>,
     waiters: AtomicUsize,
     /// Waiters go in order, so that small requests cannot starve a large one.
@@ -55,11 +58,29 @@ impl Arena {
             mapping,
             start: mapping.addr().next_multiple_of(MAX_SEGMENT_BYTES) - mapping.addr(),
             bytes,
+            file_offset: None,
             allocator: Mutex::new(QuarantineAllocator::new(bytes)),
             waiters: AtomicUsize::new(0),
             turn: tokio::sync::Mutex::default(),
             freed: Notify::new(),
         }))
+    }
+
+    /// One that other processes can map, as this part of a file in tmpfs.
+    pub fn in_file(file: &File, offset: u64, bytes: usize) -> io::Result<Arc<Self>> {
+        let mut arena = Arc::into_inner(Self::new(bytes)?).expect("a new arena");
+        // A page that tmpfs could not give later would end the process.
+        fallocate(file, FallocateFlags::empty(), offset, arena.bytes as u64)?;
+        let start = arena.mapping.wrapping_add(arena.start).cast();
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces a part of the arena's own mapping, of which no buffer exists yet.
+        unsafe {
+            mm::mmap(start, arena.bytes, access, flags, file, offset)?;
+            let _ = mm::madvise(start, arena.bytes, Advice::LinuxHugepage);
+        }
+        arena.file_offset = Some(offset);
+        Ok(Arc::new(arena))
     }
 
     pub fn bytes(&self) -> usize {
@@ -154,6 +175,11 @@ pub struct Buffer {
 impl Buffer {
     pub(super) fn revoke(&self) {
         self.revoked.store(true, SeqCst);
+    }
+
+    /// Where its bytes lie in the arena's file, if that has one.
+    pub(super) fn position_in_file(&self) -> Option<u64> {
+        Some(self.arena.file_offset? + (self.segment().offset() + self.shown.start) as u64)
     }
 
     /// From now on it stands for this part of its segment, so a transfer moves just that.

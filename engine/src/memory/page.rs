@@ -50,9 +50,15 @@ impl Slice {
     }
 
     /// Says that the kernel may go on referring to these bytes for any time. They are then never
-    /// overwritten: when their buffer is freed, the arena gets new pages in their place.
+    /// overwritten: when their buffer is freed, the arena gets new pages in their place. That
+    /// cannot be done for one that lies in a file.
     pub fn revoke(&self) {
         self.buffer.revoke();
+    }
+
+    /// Where it lies in [`Config::arena_file`](crate::Config::arena_file).
+    pub fn position_in_file(&self) -> Option<u64> {
+        Some(self.buffer.position_in_file()? + self.range.start as u64)
     }
 }
 

@@ -83,7 +83,12 @@ impl Store {
             Volume::new(number, device, config.disk_deadline, budget.read_bytes_per_disk)
         });
         let volumes = volumes.collect::<Result<Vec<_>, _>>().map_err(&no_memory)?;
-        let arenas = (0..budget.shards).map(|_| Arena::new(budget.shard_bytes));
+        let arenas = (0..budget.shards).map(|shard| match &config.arena_file {
+            Some(file) => {
+                Arena::in_file(file, (shard * budget.shard_bytes) as u64, budget.shard_bytes)
+            }
+            None => Arena::new(budget.shard_bytes),
+        });
         let arenas = arenas.collect::<Result<_, _>>().map_err(&no_memory)?;
 
         let (folders, mut random) = (Folders::default(), fastrand::Rng::with_seed(boot.seed));

@@ -43,6 +43,12 @@ pub struct Config {
     /// Memory for buffers and hot pages
     #[arg(long, value_name = "SIZE", default_value = "1GiB")]
     pub memory: ByteSize,
+    /// A directory in tmpfs through which clients on this host read, or "off"
+    #[arg(long, value_name = "DIR", default_value = "/dev/shm")]
+    pub shared_memory: PathBuf,
+    /// Keep --memory there too, and let clients that act for everyone map all of it
+    #[arg(long)]
+    pub share_arena: bool,
     /// Pinned threads that serve reads [default: one for each processor]
     #[arg(long, value_name = "N")]
     pub cores: Option<usize>,

@@ -124,6 +124,15 @@ impl Fetch {
         self.outcome.send_replace(Some(outcome));
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.outcome.receiver_count() > 0
+    }
+
+    /// It counts as wanted while the result lives.
+    pub fn want(&self) -> impl Sized + use<> {
+        self.outcome.subscribe()
+    }
+
     /// Returns once nobody has a ticket.
     pub async fn unwanted(&self) {
         self.outcome.closed().await;

@@ -1,8 +1,8 @@
 //! Fetching in runs: neighbouring pages take one operation at the origin, and each is published as it
 //! completes. A run takes memory for one page at a time, and only once its bytes are coming.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -82,7 +82,9 @@ impl Run {
         // Whoever joins just as it is given up finds the page skipped, and fetches it anew.
         let wanted: Vec<_> = self.fetches.iter().map(Arc::downgrade).collect();
         let unwanted = async {
-            for fetch in wanted.into_iter().filter_map(|it| it.upgrade()) {
+            while let Some(fetch) =
+                wanted.iter().filter_map(Weak::upgrade).find(|it| it.is_wanted())
+            {
                 fetch.unwanted().await;
             }
         };

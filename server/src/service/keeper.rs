@@ -74,7 +74,8 @@ impl Keeper {
             return announce();
         };
         let (bytes, pool) = (fetch.bytes().max(MIN_BYTES), &open.upstream.unconfirmed);
-        let ends = Instant::now() + ROOM_TIMEOUT;
+        // Its run must not be given up while this waits, with the readers served.
+        let (ends, _wanted) = (Instant::now() + ROOM_TIMEOUT, fetch.want());
         loop {
             let checked = self.checked.notified();
             if pool.used_bytes() + bytes <= pool.bytes().max(bytes) {

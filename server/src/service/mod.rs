@@ -60,6 +60,7 @@ use crate::membership::Membership;
 use crate::metadata::{MetadataCache, caller_context};
 use crate::metrics::Metrics;
 use crate::rules::Rules;
+use crate::shared_memory::SharedMemory;
 use crate::upstream::l2::L2;
 use crate::upstream::{Origins, Upstream};
 
@@ -78,8 +79,8 @@ pub(crate) struct Service {
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
     pub background: Background,
+    pub shared_memory: SharedMemory,
     pub node_id: String,
-    pub arena_bytes: usize,
     io: IoMode,
     cores: usize,
     started: Instant,
@@ -95,6 +96,7 @@ pub(crate) struct Dependencies {
     pub rules: Rules,
     pub membership: Option<Arc<Membership>>,
     pub replication: Option<Arc<Replication>>,
+    pub shared_memory: SharedMemory,
     pub background: Background,
 }
 
@@ -105,7 +107,7 @@ impl Service {
         } = on;
         let (store, metrics) = (engine.store().clone(), Arc::new(Metrics::new()));
         let (origins, metadata) = (Arc::new(on.origins), Arc::new(on.metadata));
-        let (rules, arena_bytes) = (Arc::new(on.rules), store.stats().arena_bytes as usize);
+        let rules = Arc::new(on.rules);
         let keeper = Arc::new(Keeper {
             store: store.clone(),
             l2: L2Tier(l2),
@@ -145,7 +147,7 @@ impl Service {
             metrics,
             background,
             node_id,
-            arena_bytes,
+            shared_memory: on.shared_memory,
             io: engine.io(),
             cores: engine.cores(),
             started: Instant::now(),

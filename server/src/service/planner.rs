@@ -215,7 +215,7 @@ impl<'a> Planner<'a> {
         self.stream.cached && self.fetcher.keeper.store.holds(self.stream.file.key(page))
     }
 
-    fn note_miss(&self, page: u32, within: &Range<usize>) -> Option<Miss> {
+    pub fn note_miss(&self, page: u32, within: &Range<usize>) -> Option<Miss> {
         let (store, stream) = (&self.fetcher.keeper.store, self.stream);
         stream.cached.then(|| store.note_miss(stream.file.key(page), within))
     }

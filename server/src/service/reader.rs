@@ -110,22 +110,25 @@ impl PageReader {
         since: Instant,
     ) -> Result<(Slice, Source), Failure> {
         let read = async {
+            // What failed before it was waited for may well work now.
             let pinned = pin.as_ref().and_then(|pin| Some((pin.ticket()?, pin.is_miss)));
-            let claim = |miss| Planner::new(&self.fetcher, stream).claim_now(piece, miss);
-            let (ticket, is_miss) = pinned.unwrap_or_else(|| claim(miss));
-            let is_own = !ticket.is_joined;
-            match wait_for(ticket, piece).await {
-                Ok((slice, source)) => {
-                    return Ok((slice, if is_miss { source } else { Source::Memory }));
+            let mut pinned = pinned.filter(|(ticket, _)| !ticket.has_failed());
+            // Another's fetch may fail for them alone, so the last try is one that nobody shares.
+            for may_share in [true, true, false] {
+                let (ticket, is_miss) = pinned.take().unwrap_or_else(|| {
+                    let mut planner = Planner::new(&self.fetcher, stream);
+                    let miss = miss.or_else(|| planner.note_miss(piece.page, &piece.within));
+                    planner.claim_now(piece, miss.filter(|_| may_share))
+                });
+                let is_own = !ticket.is_joined;
+                match wait_for(ticket, piece).await {
+                    Ok((slice, source)) if is_miss => return Ok((slice, source)),
+                    Ok((slice, _)) => return Ok((slice, Source::Memory)),
+                    Err(Some(failure)) if is_own => return Err(failure),
+                    Err(_) => {}
                 }
-                Err(Some(failure)) if is_own || failure.code == Code::OriginUnavailable => {
-                    return Err(failure);
-                }
-                // It was made as another user, or by another path, and may fail for them alone.
-                Err(_) => {}
             }
-            let ended = || Failure::new(Code::Internal, "a fetch ended abruptly");
-            wait_for(claim(None).0, piece).await.map_err(|it| it.unwrap_or_else(ended))
+            Err(Failure::new(Code::Internal, "a fetch ended abruptly"))
         };
         let outcome = timeout_at(since + self.fetcher.deadline + GRACE, read).await;
         stream.note_miss();

@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use ringcache_auth::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::Source;
-use ringcache_protocol::status::{Credentials, Disk, Memory, Rules, Segments, Status};
+use ringcache_protocol::status::{
+    Credentials, Disk, Memory, Rules, Segments, SharedMemory, Status,
+};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Service;
@@ -51,6 +53,7 @@ pub(crate) fn collect(service: &Service, stats: &Stats, caller: &Caller) -> Stat
         open_latency: minute.and_then(|it| it.opens),
         segments: segments.collect(),
         tailers: service.metadata.origins.iter().map(|cache| cache.lag()).collect(),
+        shared_memory: service.shared_memory.status(),
         ..service.rules.status()
     };
     if caller.is_admin() { status } else { redact(status) }
@@ -64,7 +67,9 @@ fn redact(status: Status) -> Status {
         problem: file.problem.map(|_| "the server's log says why".into()),
         ..file
     });
-    Status { rules, credentials, tables: Vec::new(), ..status }
+    let last_refusal = status.shared_memory.last_refusal.map(|_| "an admin can see why".into());
+    let shared_memory = SharedMemory { last_refusal, ..status.shared_memory };
+    Status { rules, credentials, shared_memory, tables: Vec::new(), ..status }
 }
 
 fn disk(stats: &DiskStats) -> Disk {

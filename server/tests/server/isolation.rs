@@ -117,3 +117,16 @@ fn a_cancel_ends_a_handle_s_reads_and_their_fetches_but_not_the_handle() {
         assert_eq!(wire.data, content(5..14));
     });
 }
+
+#[test]
+fn the_time_that_a_client_takes_over_hits_does_not_count_against_a_later_miss() {
+    with_node(&["--origin-deadline", "1s"], async |bench, client| {
+        let file = client.open(&format!("/{}", 201 * PAGE)).await.unwrap();
+        file.warm(0, 200 * PAGE).await.unwrap();
+        let mut wire = Wire::greeted(bench).await;
+        let handle = wire.open(201 * PAGE).await;
+        wire.send(read(handle, 0, 201 * PAGE)).await;
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        assert_eq!(wire.reply().await, Some(Reply::Done));
+    });
+}

@@ -66,7 +66,7 @@ fn bytes_left_in_a_socket_stay_right_while_their_memory_is_reused() {
 
 #[test]
 fn the_client_returns_what_it_is_lent() {
-    with_node(&[], async |_, client| {
+    with_node(&["--shared-memory", "off"], async |_, client| {
         assert_ne!(client.server().features & FEATURE_LEASES, 0);
         let file = client.open(&format!("/{}", 100 * PAGE)).await.unwrap();
         // Frames that are leased and frames that are copied, in more than a pipe holds.

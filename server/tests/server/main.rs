@@ -5,6 +5,7 @@ mod leases;
 mod limits;
 mod misses;
 mod origin;
+mod sharing;
 mod streams;
 mod wire;
 

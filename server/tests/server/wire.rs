@@ -1,4 +1,5 @@
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use ringcache_protocol::sharing::Placed;
 use ringcache_protocol::{
     ByteRange, Code, DataHead, Handle, Header, Hello, MAX_REPLY_BYTES, Open, Read, Reply, Request,
     RequestId, Target,
@@ -38,14 +39,29 @@ impl Wire {
 
     /// The next frame that is not data. `None` once the server has closed.
     pub async fn reply(&mut self) -> Option<Reply> {
+        self.next_frame().await.map(|(kind, body)| Reply::decode(kind, body).unwrap())
+    }
+
+    /// `None` at the Done of a read.
+    pub async fn next_placed(&mut self) -> Option<Placed> {
+        match self.next_frame().await.unwrap() {
+            (Placed::KIND, mut body) => Some(Placed::decode(&mut body).unwrap()),
+            (kind, body) => {
+                assert_eq!(Reply::decode(kind, body), Ok(Reply::Done));
+                None
+            }
+        }
+    }
+
+    async fn next_frame(&mut self) -> Option<(u16, Bytes)> {
         loop {
             match Header::split_frame(&mut self.input, MAX_REPLY_BYTES).unwrap() {
-                Some((header, body)) if header.kind == DataHead::KIND => {
-                    let offset = u64::from_le_bytes(body[4..12].try_into().unwrap());
-                    self.ranges.push(offset..offset + (body.len() - DataHead::BYTES) as u64);
-                    self.data.extend_from_slice(&body[DataHead::BYTES..]);
+                Some((header, mut body)) if header.kind == DataHead::KIND => {
+                    let offset = DataHead::decode(&mut body).unwrap().offset;
+                    self.ranges.push(offset..offset + body.len() as u64);
+                    self.data.extend_from_slice(&body);
                 }
-                Some((header, body)) => return Some(Reply::decode(header.kind, body).unwrap()),
+                Some((header, body)) => return Some((header.kind, body)),
                 None => _ = self.socket.read_buf(&mut self.input).await.ok().filter(|&n| n > 0)?,
             }
         }

@@ -162,3 +162,42 @@ fn a_token_is_not_shown_to_a_port_that_another_user_holds() {
     refused.assert_fails(1, &["uid 4321"]);
     assert_eq!(listener.accept().unwrap().0.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn another_user_reads_through_shared_memory_but_finds_nobody_elses() {
+    let Some(nobody) = Nobody::new() else { return };
+    let (site, hdfs, shared) = (Site::new(), Hdfs::shared(), TempDir::new_in("/dev/shm").unwrap());
+    fs::set_permissions(shared.path(), PermissionsExt::from_mode(0o755)).unwrap();
+    let content = ringcache_testkit::random_bytes(1, 40 << 20);
+    hdfs.write("/f", &content);
+    let serve = site.serve_hdfs(&hdfs).set("--shared-memory", shared.path().display());
+    serve.clone().switch("--share-arena").start().kill();
+    let server = serve.start();
+    let [own] = &crate::site::entries(shared.path())[..] else { panic!("a killed node's is left") };
+    let own = shared.path().join(own);
+
+    assert!(nobody.ask(&server, &["cat", "/f"]).bytes() == content);
+    assert!(server.status()["shared_memory"]["sent_bytes"].as_u64() > Some(0));
+
+    // Root's reader stalls with its window full, and is then killed.
+    let mut cat = command(PROGRAM);
+    cat.args(["cat", "/f", "--server", &server.address]).stdout(std::process::Stdio::piped());
+    let mut reader = cat.spawn().unwrap();
+    let maps = format!("/proc/{}/maps", reader.id());
+    let window = ringcache_testkit::wait_for("its window", || {
+        let maps = fs::read_to_string(&maps).unwrap();
+        let line = maps.lines().find(|it| it.contains(own.to_str().unwrap()))?;
+        Some(line[line.find("/dev/shm")?..].strip_suffix(" (deleted)")?.to_owned())
+    });
+    for (program, path) in [("ls", own.to_str().unwrap()), ("cat", &window), ("cat", &maps)] {
+        let outcome = Outcome::of(command("setpriv").args(AS_NOBODY).args([program, path]));
+        assert!(outcome.code != Some(0) && outcome.stdout.is_empty(), "{program} {path}");
+    }
+    reader.kill().unwrap();
+    reader.wait().unwrap();
+    ringcache_testkit::wait_for("its window to come back", || {
+        (server.status()["shared_memory"]["windows"] == 0).then_some(())
+    });
+    server.stop();
+    assert!(crate::site::entries(shared.path()).is_empty());
+}

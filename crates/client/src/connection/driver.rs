@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use ringcache_protocol::{Request, RequestId};
+use ringcache_protocol::RequestId;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
@@ -68,9 +68,7 @@ impl Driver {
     }
 
     fn turn(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if let Some(bytes) = self.inbox.acknowledgement.take() {
-            Request::Received(bytes).encode(RequestId(0), &mut self.output);
-        }
+        self.inbox.due.drain(..).for_each(|(id, request)| request.encode(id, &mut self.output));
         let abandoned = self.take_calls(context).is_ready();
         if let Poll::Ready(Err(_)) = self.socket.send(context, &mut self.output) {
             // Reading meets the same end, after whatever the server said about it.
@@ -101,11 +99,11 @@ impl Driver {
         Poll::Pending
     }
 
-    /// Ready when a request has ended, or an acknowledgement is due.
+    /// Ready when a request has ended, or one of its own is due.
     fn receive(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         let lost = |reason: String| Error::Disconnected { server: self.server.clone(), reason };
         let in_flight = self.inbox.in_flight();
-        while self.inbox.in_flight() == in_flight && self.inbox.acknowledgement.is_none() {
+        while self.inbox.in_flight() == in_flight && self.inbox.due.is_empty() {
             let received = ready!(self.socket.receive(context, &mut self.inbox.space()))
                 .map_err(|error| lost(error.to_string()))?;
             if received == 0 {

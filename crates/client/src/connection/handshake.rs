@@ -23,6 +23,7 @@ pub(crate) async fn establish(
     let features = ringcache_protocol::FEATURE_RULES
         | ringcache_protocol::FEATURE_WATCH
         | ringcache_protocol::FEATURE_LEASES
+        | ringcache_protocol::sharing::FEATURE_SHARED_MEMORY
         | ringcache_protocol::cluster::FEATURE_CLUSTER
         | if options.relays { ringcache_protocol::FEATURE_RELAY } else { 0 };
     let hello = Hello { features, credentials: token.into(), ..hello };

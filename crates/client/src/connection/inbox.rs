@@ -1,4 +1,4 @@
-//! Turns received bytes into finished requests. No I/O: the driver fills [`Inbox::space`] and
+//! Turns received bytes into finished requests. It uses no socket: the driver fills [`Inbox::space`] and
 //! calls [`Inbox::advance`].
 //!
 //! Small frames arrive many at a time in a staging area and are copied out. Of a large data frame
@@ -6,17 +6,22 @@
 
 use std::collections::HashMap;
 use std::io::IoSliceMut;
+use std::mem::discriminant;
 use std::ops::Range;
 
 use bytes::Bytes;
+use ringcache_protocol::sharing::{FEATURE_SHARED_MEMORY, MIN_PLACED_BYTES, Placed};
 use ringcache_protocol::{
     DataHead, FEATURE_LEASES, HEADER_BYTES, Header, MAX_REPLY_BYTES, MIN_LEASE_BYTES, Reply,
-    RequestId,
+    Request, RequestId,
 };
 
 use super::calls::Waiter;
+use super::mapping::{self, Mappings, Room};
 use crate::{Error, Result};
 
+/// Of the requests that set up shared memory, for which no caller waits.
+const SHARING_ID: RequestId = RequestId(u64::MAX);
 const STAGING_BYTES: usize = 128 << 10;
 /// From this size up, a frame is worth a system call of its own.
 const LARGE_FRAME_BYTES: usize = 32 << 10;
@@ -36,8 +41,18 @@ pub(crate) struct Inbox {
     server_leases: bool,
     /// File bytes, up to the end of the last data frame that has begun.
     announced_bytes: u64,
-    /// What the server is yet to be told, so that it can reuse the memory that it leased.
-    pub acknowledgement: Option<u64>,
+    sharing: Sharing,
+    placed_bytes: u64,
+    /// What the server is yet to be told: acknowledgements, and the steps that set up shared memory.
+    pub due: Vec<(RequestId, Request)>,
+}
+
+enum Sharing {
+    Never,
+    /// It is asked for once there are bytes that it would carry.
+    Possible,
+    Asked(Room),
+    Mapped(Mappings),
 }
 
 struct Pending {
@@ -65,7 +80,9 @@ impl Inbox {
             expect_large: false,
             server_leases: false,
             announced_bytes: 0,
-            acknowledgement: None,
+            sharing: Sharing::Never,
+            placed_bytes: 0,
+            due: Vec::new(),
         }
     }
 
@@ -115,14 +132,16 @@ impl Inbox {
         payload.crc.update(arrived);
         payload.missing.start += arrived.len();
         *received_bytes += arrived.len() as u64;
+        let arrived = arrived.len();
         if let Some(whole) = self.payload.take_if(|payload| payload.missing.is_empty()) {
             if whole.crc.finalize() != whole.head.crc32 {
                 return Err(Error::Checksum { offset: whole.head.offset });
             }
-            self.acknowledgement =
-                whole.leased.then_some(self.announced_bytes).or(self.acknowledgement);
+            if whole.leased {
+                self.acknowledge(Request::Received(self.announced_bytes));
+            }
         }
-        Ok(arrived.len())
+        Ok(arrived)
     }
 
     /// False when it needs more bytes.
@@ -143,6 +162,10 @@ impl Inbox {
         self.staged.start += HEADER_BYTES + needed;
         if is_data {
             self.begin_payload(header.id, DataHead::decode(&mut fields)?, body_bytes - needed)?;
+        } else if header.kind == Placed::KIND {
+            self.copy_placed(header.id, &Placed::decode(&mut fields)?)?;
+        } else if header.id == SHARING_ID {
+            self.go_on_sharing(&Reply::decode(header.kind, fields)?);
         } else {
             self.finish(header.id, Reply::decode(header.kind, fields)?)?;
         }
@@ -161,13 +184,68 @@ impl Inbox {
         self.announced_bytes += bytes as u64;
         let leased = self.server_leases && bytes >= MIN_LEASE_BYTES;
         self.payload = Some(Payload { id, head, missing, leased, crc: crc32fast::Hasher::new() });
+        if bytes >= MIN_PLACED_BYTES
+            && matches!(self.sharing, Sharing::Possible)
+            && let Some(room) = mapping::reserve()
+        {
+            self.sharing = Sharing::Asked(room);
+            self.due.push((SHARING_ID, Request::Share));
+        }
         self.staged.start += self.absorb(staged.len())?;
         Ok(())
+    }
+
+    fn copy_placed(&mut self, id: RequestId, placed: &Placed) -> Result<()> {
+        let (
+            Some(Pending { waiter: Waiter::Read(buffer, _), received_bytes }),
+            Sharing::Mapped(mappings),
+        ) = (self.pending.get_mut(&id), &self.sharing)
+        else {
+            return Err(Error::Protocol(format!("it has placed bytes for {} unasked", id.0)));
+        };
+        let Placed { range, offset, source, bytes, .. } = *placed;
+        let span = buffer.place(&DataHead { range, offset, crc32: 0, source }, bytes as usize)?;
+        if !mappings.copy(placed, buffer.span_mut(span)) {
+            return Err(Error::Protocol("it has placed bytes outside its shared memory".into()));
+        }
+        if placed.in_arena && mappings.is_closed() {
+            let reason = "the server closed it".into();
+            return Err(Error::Disconnected { server: self.server.clone(), reason });
+        }
+        self.expect_large = false;
+        *received_bytes += u64::from(bytes);
+        self.placed_bytes += u64::from(bytes);
+        self.acknowledge(Request::Copied(self.placed_bytes));
+        Ok(())
+    }
+
+    /// A later one covers the earlier ones of its kind.
+    fn acknowledge(&mut self, request: Request) {
+        self.due.retain(|(_, earlier)| discriminant(earlier) != discriminant(&request));
+        self.due.push((RequestId(0), request));
+    }
+
+    /// Whatever fails leaves the connection on its socket, and the server's status says why.
+    fn go_on_sharing(&mut self, reply: &Reply) {
+        self.sharing = match (std::mem::replace(&mut self.sharing, Sharing::Never), reply) {
+            (Sharing::Asked(room), Reply::Offer(offer)) => {
+                let mapped = Mappings::open(offer, room);
+                let problem =
+                    mapped.as_ref().err().map(|it| format!("it cannot map the window: {it}"));
+                self.due.push((SHARING_ID, Request::Attach(problem.unwrap_or_default())));
+                mapped.map_or(Sharing::Never, Sharing::Mapped)
+            }
+            (mapped @ Sharing::Mapped(_), Reply::Done) => mapped,
+            _ => Sharing::Never,
+        };
     }
 
     fn finish(&mut self, id: RequestId, reply: Reply) -> Result<()> {
         if let Reply::Welcome(welcome) = &reply {
             self.server_leases = welcome.features & FEATURE_LEASES != 0;
+            if welcome.features & FEATURE_SHARED_MEMORY != 0 {
+                self.sharing = Sharing::Possible;
+            }
         }
         match (self.pending.remove(&id), reply) {
             (Some(pending), reply) => {

@@ -4,6 +4,7 @@ mod calls;
 mod driver;
 mod handshake;
 mod inbox;
+mod mapping;
 mod tls;
 mod transport;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use ringcache_auth::{HandshakePermit, Peer};
 use ringcache_engine::Core;
 use ringcache_protocol::cluster::FEATURE_CLUSTER;
+use ringcache_protocol::sharing::FEATURE_SHARED_MEMORY;
 use ringcache_protocol::{
     Code, DecodeError, FEATURE_CANCEL, FEATURE_RELAY, FEATURE_RULES, Failure, HEADER_BYTES, Header,
     Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Welcome,
@@ -21,6 +22,7 @@ use super::splice::{Output, Plain};
 use crate::metrics::count_cut_off;
 use crate::net::ConnectionPermit;
 
+const FEATURES: u64 = FEATURE_RULES | FEATURE_RELAY | FEATURE_CANCEL | FEATURE_SHARED_MEMORY;
 const INPUT_BYTES: usize = 4 << 10;
 const MAX_HELLO_BYTES: usize = 16 << 10;
 /// Small enough that all handshakes at once leave a core's budget for requests half free.
@@ -166,8 +168,7 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let cluster = if service.membership.is_some() { FEATURE_CLUSTER } else { 0 };
     Ok(Welcome {
         version,
-        features: (hello.features & (FEATURE_RULES | FEATURE_RELAY | FEATURE_CANCEL | cluster))
-            | session.agree_leases(hello),
+        features: (hello.features & (FEATURES | cluster)) | session.agree_leases(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),

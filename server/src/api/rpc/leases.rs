@@ -37,11 +37,15 @@ impl Leases {
     }
 
     /// Call it for every Data frame, in the order of sending. False means copy this one.
-    pub fn grant(&mut self, bytes: usize, data: Option<&Slice>) -> bool {
+    pub fn grant(&mut self, bytes: usize, data: &Slice) -> bool {
         self.sent_bytes += bytes as u64;
-        let (Some(room), Some(data), MIN_LEASE_BYTES..) = (&self.room, data, bytes) else {
+        let (Some(room), MIN_LEASE_BYTES..) = (&self.room, bytes) else {
             return false;
         };
+        // Memory that lies in a file cannot be revoked.
+        if data.position_in_file().is_some() {
+            return false;
+        }
         let Ok(_room) = room.clone().try_acquire_many_owned(data.pinned_bytes() as u32) else {
             return false;
         };

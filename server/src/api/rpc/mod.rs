@@ -6,10 +6,11 @@
 //! | `port` | Accepting a connection, and handing it to a core |
 //! | `connection` | Reading its frames |
 //! | `session`, `reads`, `control` | Its handles; its reads; requests about the rules and the cluster |
-//! | `outbox`, `leases`, `splice` | Sending its replies |
+//! | `outbox`, `frame`, `leases`, `splice` | Sending its replies |
 
 mod connection;
 mod control;
+mod frame;
 mod leases;
 mod outbox;
 mod port;

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use ringcache_engine::{Core, Slice};
-use ringcache_protocol::{Code, DataHead, Failure, RequestId, Source};
+use ringcache_protocol::{Code, Failure, RequestId, Source};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::outbox::{Data, Outbox};
+use super::frame::Data;
+use super::outbox::Outbox;
 use crate::budget::{Budget, Permit};
 use crate::service::{NotHere, Plan, Planned, Service, Stream};
 
@@ -115,13 +116,8 @@ impl Reads {
             };
         let piece = planned.piece;
         reader.account(stream, &piece, source);
-        let head = DataHead {
-            range: piece.range_number,
-            offset: piece.offset,
-            crc32: slice.crc32(),
-            source,
-        };
-        self.outbox.data(reading.id, head, Data::new(slice, stream.clone(), piece, fetched), room);
+        let (id, slice, stream) = (reading.id, Some(slice), stream.clone());
+        self.outbox.data(Data { id, source, slice, stream, piece, leased: false, fetched }, room);
         Ok(())
     }
 
@@ -132,14 +128,14 @@ impl Reads {
         not_here: NotHere,
     ) -> Result<(Slice, Source, Box<[Permit; 2]>), Failure> {
         let OpenHandle { stream, misses, cancelled: cancel, .. } = &*reading.handle;
-        let cancel = cancel.notified();
+        let (cancel, missed) = (cancel.notified(), Instant::now());
         reading.goes_on()?;
         let fetch = async {
             let bytes = stream.page_length(planned.piece.page).max(MIN_PIECE_BYTES);
             let misses = misses.get_or_init(|| Budget::alone(MISS_BYTES_PER_HANDLE));
             let permits = Box::new([misses.acquire(bytes).await, self.misses.acquire(bytes).await]);
             // The time that the client took over earlier pages is not the origin's.
-            let since = reading.arrived.max(self.outbox.last_miss_sent());
+            let since = missed.max(self.outbox.last_miss_sent());
             let read = self.service.reader.read_from_origin(stream, planned, not_here, since);
             read.await.map(|(slice, source)| (slice, source, permits))
         };

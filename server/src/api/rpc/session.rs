@@ -23,6 +23,7 @@ use crate::jobs::drain::Drainer;
 use crate::metrics::count_failure;
 use crate::net::ConnectionPermit;
 use crate::service::{Service, Work};
+use crate::shared_memory::Offered;
 
 const MAX_HANDLES: usize = 16_384;
 /// A handle with a long path counts as several.
@@ -55,7 +56,8 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn new(service: Arc<Service>, drainer: Option<Arc<Drainer>>, max_handles: usize) -> Self {
-        let leases = Arc::new(Semaphore::new(service.arena_bytes / LEASE_DIVISOR));
+        let arena_bytes = service.store.stats().arena_bytes as usize;
+        let leases = Arc::new(Semaphore::new(arena_bytes / LEASE_DIVISOR));
         let handles = Arc::new(Semaphore::new(max_handles));
         let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
         Self { service, drainer, handles, leases, statuses, rule_queries }
@@ -79,6 +81,7 @@ pub(super) struct Session {
     /// Closed, with reads in progress.
     draining: RefCell<Vec<Weak<OpenHandle>>>,
     last_handle: Cell<u64>,
+    offered: Cell<Option<Offered>>,
     requests: Budget,
 }
 
@@ -101,6 +104,7 @@ impl Session {
             handles: RefCell::default(),
             draining: RefCell::default(),
             last_handle: Cell::new(0),
+            offered: Cell::new(None),
             requests,
         }
     }
@@ -131,7 +135,23 @@ impl Session {
     pub async fn admit(&self, header: &Header) -> Call {
         // The body is held twice while it is decoded.
         let bytes = TASK_BYTES.max(2 * header.body_bytes as usize);
-        Call { id: header.id, permit: self.requests.acquire(bytes).await }
+        // What is in progress may be waiting for this very acknowledgement.
+        let is_acknowledgement = header.kind == Request::COPIED_KIND && bytes == TASK_BYTES;
+        let at_once = if is_acknowledgement {
+            Some(self.requests.charge(0))
+        } else {
+            self.requests.try_acquire(bytes)
+        };
+        let permit = match at_once {
+            Some(permit) => permit,
+            None => {
+                self.outbox().set_listening(false);
+                let permit = self.requests.acquire(bytes).await;
+                self.outbox().set_listening(true);
+                permit
+            }
+        };
+        Call { id: header.id, permit }
     }
 
     /// A request that is too large to take while so many others are in progress.
@@ -144,11 +164,13 @@ impl Session {
 
     /// Returns once every request so far has been answered.
     pub async fn idle(&self) {
+        self.outbox().set_listening(false);
         self.requests.idle().await;
     }
 
     /// Reads in progress stop at their next piece.
     pub fn close(&self) {
+        self.offered.take();
         self.handles.take().into_values().for_each(|(handle, _)| handle.cancel());
         self.draining.take().iter().filter_map(Weak::upgrade).for_each(|it| it.cancel());
     }
@@ -187,6 +209,9 @@ impl Session {
                 }
             },
             Request::Received(bytes) => self.outbox().leases.borrow_mut().acknowledge(bytes),
+            Request::Copied(bytes) => self.outbox().acknowledge(bytes),
+            Request::Share => self.finish(call, self.offer()),
+            Request::Attach(problem) => self.finish(call, self.attach(&problem)),
             Request::Warm(read) => {
                 let handle = self.opened(&read);
                 call.permit.grow(PLAN_BYTES);
@@ -267,6 +292,22 @@ impl Session {
     ) {
         let session = self.clone();
         tokio::task::spawn_local(work.map(move |result| session.finish(call, result)));
+    }
+
+    fn offer(&self) -> Result<Reply, Failure> {
+        if self.outbox().placer.borrow().is_some() {
+            return Err(control::unexpected());
+        }
+        let (offer, offered) =
+            self.service().shared_memory.offer(self.caller().acts_for_everyone())?;
+        self.offered.set(Some(offered));
+        Ok(Reply::Offer(offer))
+    }
+
+    fn attach(&self, problem: &str) -> Result<Reply, Failure> {
+        let offered = self.offered.take().ok_or_else(control::unexpected)?;
+        self.outbox().placer.replace(self.service().shared_memory.attach(offered, problem)?);
+        Ok(Reply::Done)
     }
 
     fn close_handle(&self, handle: Handle) -> Result<Reply, Failure> {

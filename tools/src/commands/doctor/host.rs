@@ -6,6 +6,8 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use ringcache_engine::IoMode;
+use ringcache_protocol::sharing::WINDOW_BYTES;
+use ringcache_server::check_shared_memory;
 use ringcache_server::config::Config;
 use rustix::process::{Resource, getrlimit};
 
@@ -56,6 +58,30 @@ pub fn huge_pages() -> Finding {
             "the kernel shows none, so large reads may be slower",
             "Use a kernel with CONFIG_TRANSPARENT_HUGEPAGE.",
         ),
+    }
+}
+
+pub fn shared_memory(config: &Config) -> Finding {
+    let (check, directory) = (Check("shared memory"), &config.shared_memory);
+    let needed = WINDOW_BYTES as u64 + if config.share_arena { config.memory.0 } else { 0 };
+    // A node that runs has taken its part, so the size counts and not what is free.
+    let room = rustix::fs::statvfs(directory).map_or(0, |it| it.f_blocks * it.f_frsize);
+    let usable = check_shared_memory(directory).and_then(|()| match room >= needed {
+        true => Ok(()),
+        false => Err(format!("{directory:?} holds only {}", size(room))),
+    });
+    let fix = "Give --shared-memory a large enough tmpfs, at a path where clients see it too.";
+    match usable {
+        Ok(()) => check.ok(format!(
+            "clients that see {directory:?} read through it, and others through sockets"
+        )),
+        Err(problem) if config.share_arena => {
+            check.fail(format!("{problem}, and --share-arena needs it"), fix)
+        }
+        Err(problem) if directory == Path::new("off") => check.skip(&problem),
+        Err(problem) => {
+            check.warn(format!("{problem}, so all clients would read through sockets"), fix)
+        }
     }
 }
 

@@ -61,6 +61,7 @@ fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
         host::huge_pages(),
         host::open_files(config.max_connections() as u64),
         host::memory(config.memory.0),
+        host::shared_memory(&config),
     ];
     findings.extend(host::ports(&config));
     findings.extend(disks::examine(&config.cache));

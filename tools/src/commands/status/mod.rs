@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ringcache_client::Status;
-use ringcache_protocol::status::Disk;
+use ringcache_protocol::status::{Disk, SharedMemory};
 
 use crate::connect::QueryArgs;
 use crate::output::{memory, print_fields, print_json, size};
@@ -35,6 +35,7 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
         ("uptime", format!("{uptime}, using {:.1} s of CPU", status.cpu_seconds)),
         ("engine", format!("{}, cores: {}, page: {page}", status.io, status.cores)),
         ("connections", status.connections.to_string()),
+        ("shared memory", shared_memory(&status.shared_memory)),
         ("read", read.collect::<Vec<_>>().join(", ")),
         ("fetched", size(status.origin_bytes)),
         ("written", size(status.disk_written_bytes)),
@@ -46,6 +47,20 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
     fields.extend(status.credentials.iter().filter_map(|it| Some(("PROBLEM", it.warning()?))));
     fields.extend(rules_and_tables(status));
     fields
+}
+
+fn shared_memory(shared: &SharedMemory) -> String {
+    let SharedMemory { windows, max_windows, .. } = shared;
+    if *max_windows == 0 || shared.problem.is_some() {
+        return format!(
+            "not in use: {}",
+            shared.problem.as_deref().unwrap_or("the server has none")
+        );
+    }
+    let arena = if shared.shares_arena { ", and the arena" } else { "" };
+    let refusal = shared.last_refusal.iter().map(|it| format!("; last on the socket as {it}"));
+    let sent = size(shared.sent_bytes);
+    format!("{windows} of {max_windows} windows{arena}, {sent} sent{}", String::from_iter(refusal))
 }
 
 fn rules_and_tables(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'static str, String)> {

@@ -155,8 +155,9 @@ public final class Check {
       for (Endpoint endpoint : settings.servers) {
         try {
           Connection connection = new Connection(endpoint, settings);
+          String path = connection.describePath();
           connection.close();
-          out.println("Server " + endpoint + ": " + connection.welcome);
+          out.println("Server " + endpoint + ": " + connection.welcome + ", through " + path);
           any = true;
         } catch (CacheException e) {
           out.println("Server " + endpoint + ": " + e.getMessage());

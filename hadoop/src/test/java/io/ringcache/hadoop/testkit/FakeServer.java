@@ -8,6 +8,7 @@ import io.ringcache.hadoop.internal.client.OpenChecks;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.protocol.ClusterWire;
 import io.ringcache.hadoop.internal.protocol.Opened;
+import io.ringcache.hadoop.internal.protocol.SharingWire;
 import io.ringcache.hadoop.internal.protocol.Target;
 import io.ringcache.hadoop.internal.protocol.Welcome;
 import io.ringcache.hadoop.internal.protocol.Wire;
@@ -36,7 +37,7 @@ import org.apache.hadoop.fs.FileSystem;
 public final class FakeServer implements AutoCloseable {
   private static final int PAGE_BYTES = 128 << 10;
   private static final long UNSUPPORTED_FEATURES =
-      ClusterWire.FEATURE | Wire.FEATURE_LEASES | Wire.FEATURE_RULES;
+      ClusterWire.FEATURE | SharingWire.FEATURE | Wire.FEATURE_LEASES | Wire.FEATURE_RULES;
   private static final OpenChecks UNCHECKED = new OpenChecks() {
     @Override
     public boolean mayHaveChanged(long withinMs) {

@@ -215,7 +215,7 @@ public final class Wire {
     return strings;
   }
 
-  private static byte[] bytes(ByteBuffer body) {
+  static byte[] bytes(ByteBuffer body) {
     int length = body.getInt();
     if (length < 0 || length > body.remaining()) {
       throw new BufferUnderflowException();

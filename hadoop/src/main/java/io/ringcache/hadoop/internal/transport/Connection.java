@@ -14,6 +14,7 @@ import io.ringcache.hadoop.internal.protocol.Load;
 import io.ringcache.hadoop.internal.protocol.Opened;
 import io.ringcache.hadoop.internal.protocol.Prefixes;
 import io.ringcache.hadoop.internal.protocol.Ring;
+import io.ringcache.hadoop.internal.protocol.SharingWire;
 import io.ringcache.hadoop.internal.protocol.Target;
 import io.ringcache.hadoop.internal.protocol.Transfer;
 import io.ringcache.hadoop.internal.protocol.Welcome;
@@ -40,12 +41,14 @@ public final class Connection {
   private static final String CLIENT =
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
   private static final long FEATURES =
-      Wire.FEATURE_RULES | Wire.FEATURE_LEASES | Wire.FEATURE_CANCEL | ClusterWire.FEATURE;
+      Wire.FEATURE_RULES | Wire.FEATURE_LEASES | Wire.FEATURE_CANCEL | SharingWire.FEATURE
+          | ClusterWire.FEATURE;
 
   public final Welcome welcome;
   private final ReentrantLock lock = new ReentrantLock();
   private final TimedSocket socket;
   private final ReceiveBuffer input;
+  private final SharedMemory shared;
   private final long stallTimeoutMs;
   private final Map<Long, Call> calls = new HashMap<>();
   private final Queue<Long> handlesToClose = new ConcurrentLinkedQueue<>();
@@ -58,12 +61,16 @@ public final class Connection {
       throws CacheException, InterruptedIOException {
     byte[] token = settings.credentials.token();
     socket = new TimedSocket(endpoint, settings);
+    shared = new SharedMemory(socket);
     stallTimeoutMs = settings.stallTimeoutMs;
     boolean connected = false;
     try {
       input = new ReceiveBuffer(socket);
       welcome = Wire.welcome(
           finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null)));
+      if ((welcome.features & SharingWire.FEATURE) != 0) {
+        shared.allow();
+      }
       connected = true;
     } finally {
       if (!connected) {
@@ -92,6 +99,21 @@ public final class Connection {
   public void bypassed(List<BypassReport> reads) throws CacheException, InterruptedIOException {
     requireRules();
     finish(start(id -> Wire.bypassed(id, reads), Wire.DONE, null));
+  }
+
+  /** Sets shared memory up if it can be, and says which way file bytes then come. */
+  public String describePath() throws CacheException, InterruptedIOException {
+    acquire();
+    boolean intact = false;
+    try {
+      for (shared.ask(); shared.awaitsReply();) {
+        receiveFrame();
+      }
+      intact = true;
+      return shared.toString();
+    } finally {
+      release(intact);
+    }
   }
 
   public boolean isInCluster() {
@@ -132,7 +154,14 @@ public final class Connection {
       Call call = new Call(this, ++lastId, replyKind, transfer);
       calls.put(call.id, call);
       sendCloses();
-      socket.write(request.apply(call.id));
+      ByteBuffer frame = request.apply(call.id);
+      // In the same write, it costs nothing.
+      ByteBuffer before = shared.acknowledgement(1);
+      if (before != null) {
+        frame = ByteBuffer.allocate(before.remaining() + frame.remaining()).put(before).put(frame);
+        frame.flip();
+      }
+      socket.write(frame);
       intact = true;
       return call;
     } finally {
@@ -175,6 +204,9 @@ public final class Connection {
   }
 
   private void receiveFrame() throws CacheException, InterruptedIOException {
+    if (!input.hasBuffered()) {
+      acknowledge(SharingWire.ACKNOWLEDGE_BYTES);
+    }
     ByteBuffer header = input.fields(Wire.HEADER_BYTES);
     int bodyBytes = header.getInt();
     int kind = Short.toUnsignedInt(header.getShort());
@@ -194,7 +226,11 @@ public final class Connection {
     if (id == 0 && kind == Wire.FAILURE) {
       throw Wire.failure(body);
     }
-    if (id != TimedSocket.UNAWAITED_ID) {
+    if (kind == SharingWire.PLACED) {
+      receivePlaced(calls.get(id), body);
+    } else if (id == SharedMemory.REQUEST_ID) {
+      shared.takeReply(kind, body);
+    } else if (id != TimedSocket.UNAWAITED_ID) {
       end(calls.remove(id), kind, body);
     }
   }
@@ -215,6 +251,33 @@ public final class Connection {
     receivedBytes += length;
     if (length >= Wire.MIN_LEASE_BYTES && (welcome.features & Wire.FEATURE_LEASES) != 0) {
       socket.write(Wire.received(TimedSocket.UNAWAITED_ID, receivedBytes));
+    }
+    if (length >= SharingWire.MIN_PLACED_BYTES) {
+      shared.ask();
+    }
+  }
+
+  private void receivePlaced(Call call, ByteBuffer body) throws CacheException {
+    if (call == null || call.transfer == null || body.remaining() < SharingWire.PLACED_BYTES) {
+      throw new CacheException(Cause.PROTOCOL, "the server placed bytes that answer no Read");
+    }
+    int range = body.getInt();
+    long offset = body.getLong();
+    int source = body.get();
+    boolean inArena = body.get() != 0;
+    long position = body.getLong();
+    int length = body.getInt();
+    if (length <= 0) {
+      throw new CacheException(Cause.PROTOCOL, "the server placed no bytes");
+    }
+    shared.copy(inArena, position, call.transfer.spaceFor(range, offset, length));
+    call.transfer.arrived(offset, length, source);
+  }
+
+  private void acknowledge(int minBytes) throws CacheException, InterruptedIOException {
+    ByteBuffer acknowledgement = shared.acknowledgement(minBytes);
+    if (acknowledgement != null) {
+      socket.write(acknowledgement);
     }
   }
 
@@ -258,6 +321,9 @@ public final class Connection {
       while (receive && !closed && input.isReady()) {
         receiveFrame();
       }
+      if (receive && !closed) {
+        acknowledge(1);
+      }
       intact = true;
     } catch (CacheException | InterruptedIOException e) {
       Log.LOG.fine(() -> "Dropping a ringcache connection: " + e.getMessage());
@@ -294,6 +360,18 @@ public final class Connection {
       calls.clear();
     }
     lock.unlock();
+    unmapIfClosed();
+  }
+
+  /** Whoever closes the connection and whoever last held its lock both try, so one of them does. */
+  private void unmapIfClosed() {
+    if (closed && !lock.isHeldByCurrentThread() && lock.tryLock()) {
+      try {
+        shared.release();
+      } finally {
+        lock.unlock();
+      }
+    }
   }
 
   /** Marks the connection as used, and says whether it had been before. */
@@ -310,5 +388,6 @@ public final class Connection {
   public void close() {
     closed = true;
     socket.close();
+    unmapIfClosed();
   }
 }

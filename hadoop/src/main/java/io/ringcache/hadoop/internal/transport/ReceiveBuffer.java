@@ -1,6 +1,7 @@
 package io.ringcache.hadoop.internal.transport;
 
 import io.ringcache.hadoop.internal.common.CacheException;
+import io.ringcache.hadoop.internal.protocol.Wire;
 import java.io.InterruptedIOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -25,6 +26,11 @@ final class ReceiveBuffer {
   ReceiveBuffer(TimedSocket socket) {
     this.socket = socket;
     buffer.limit(0);
+  }
+
+  /** Whether the next header can be had with no system call. */
+  boolean hasBuffered() {
+    return buffer.remaining() >= Wire.HEADER_BYTES;
   }
 
   /** Whether any byte can be had without waiting. */

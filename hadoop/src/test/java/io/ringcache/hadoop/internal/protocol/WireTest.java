@@ -60,7 +60,7 @@ public class WireTest {
   }
 
   @Test
-  public void requestsMatchTheGoldenFrames() throws IOException {
+  public void requestsMatchTheGoldenFrames() throws IOException, CacheException {
     assertThat(Wire.hello(ID, "test", 0, new byte[0])).isEqualTo(golden("hello"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_ONLY_IF_CACHED, null)).isEqualTo(golden("open"));
     assertThat(Wire.open(ID, TARGET, Wire.OPEN_FRESH, VERSION)).isEqualTo(golden("open-version"));
@@ -71,6 +71,10 @@ public class WireTest {
         .isEqualTo(golden("open-context"));
     assertThat(Wire.cancel(ID, 7)).isEqualTo(golden("cancel"));
     assertThat(Wire.close(ID, 7)).isEqualTo(golden("close"));
+    assertThat(SharingWire.share(ID)).isEqualTo(golden("share"));
+    assertThat(SharingWire.attach(ID, "no")).isEqualTo(golden("attach"));
+    assertThat(SharingWire.offer(body("offer", SharingWire.OFFER)).window).isEqualTo("/w");
+    assertThat(SharingWire.copied(ID, 5_000_000_000L)).isEqualTo(golden("copied"));
     assertThat(Wire.received(ID, 5_000_000_000L)).isEqualTo(golden("received"));
     assertThat(Wire.report(ID, Map.of(Cause.TIMEOUT, 3L))).isEqualTo(golden("report"));
   }
