@@ -28,6 +28,7 @@ class Row(NamedTuple):
 NODE = [prepare.big_file, prepare.warm_node]
 COLD = [prepare.big_file, prepare.java_classes]
 JAVA = [*COLD, prepare.hdfs_file]
+TRACES = [*JAVA, java_rows.write_trace_files]
 ROWS = {
     "engine": Row(
         speed_rows.engine_row,
@@ -37,7 +38,10 @@ ROWS = {
     "latency": Row(latency_rows.latency_row, NODE),
     "memory": Row(speed_rows.memory_row, [prepare.drivers, *NODE, prepare.hot_file]),
     "java": Row(java_rows.disk_row, [*JAVA, java_rows.warm_disk_caches]),
-    "traces": Row(java_rows.traces_row, [*JAVA, java_rows.write_trace_files]),
+    "traces": Row(java_rows.traces_row, TRACES),
+    "arena": Row(java_rows.arena_row, TRACES),
+    "splits": Row(java_rows.splits_row, TRACES),
+    "secured": Row(java_rows.secured_row, TRACES),
     "cold": Row(cold_rows.loopback_row, COLD),
     "kerberos": Row(cold_rows.kerberos_row, COLD),
     "delayed": Row(cold_rows.delayed_row, [*COLD, cold_rows.build_relay]),
@@ -73,9 +77,10 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_intermixed_args()
     if unknown := [row for row in args.rows if row not in ROWS]:
         parser.error(f"no row is called {unknown[0]!r}: use {', '.join(ROWS)}")
-    if "traces" in args.rows and not args.traces:
-        parser.error("the row traces needs --traces")
-    args.rows = args.rows or [row for row in ROWS if args.traces or row != "traces"]
+    possible = [row for row in ROWS if args.traces or ROWS[row].needs is not TRACES]
+    if impossible := [row for row in args.rows if row not in possible]:
+        parser.error(f"the row {impossible[0]} needs --traces")
+    args.rows = args.rows or possible
     return args
 
 

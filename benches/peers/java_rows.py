@@ -1,6 +1,7 @@
 """Through the Hadoop API against a real HDFS: our jar, Alluxio's cache, and neither."""
 
 import csv
+import getpass
 import lzma
 import shutil
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from .bench import DATA_BYTES, GIB, SECONDS, Bench, Failure
 from .figures import Line, Run, interleave, throughput
 from .jvm import JavaRun
 from .node import SMALL_MEMORY_BYTES, Node, require_source, serve
-from .system import drop_from_page_cache, settled
+from .system import drop_from_page_cache, output, settled
 
 THREADS = 16
 WARM_UP_ROUNDS = 3
@@ -109,7 +110,7 @@ def disk_row(bench: Bench) -> Iterator[Line]:
         ours, theirs = interleave(bench, ringcache, alluxio)
     drop_from_page_cache(pages)
     name = f"Java from disk, {THREADS} threads, 1 MiB"
-    yield throughput(name, "Alluxio", ours, theirs, 1.3)
+    yield throughput(name, "Alluxio", ours, theirs, 2)
 
 
 def _unpack_trace(bench: Bench, engine: str) -> Path:
@@ -135,17 +136,47 @@ def write_trace_files(bench: Bench) -> None:
 
 
 def traces_row(bench: Bench) -> Iterator[Line]:
+    yield from _traces(bench, "replay", "", 0.8)
+
+
+def arena_row(bench: Bench) -> Iterator[Line]:
+    yield from _traces(bench, "replay", ", arena mapped", 0.55, "--share-arena")
+
+
+def splits_row(bench: Bench) -> Iterator[Line]:
+    yield from _traces(bench, "splits", ", an open for each split", None)
+
+
+def secured_row(bench: Bench) -> Iterator[Line]:
+    with TemporaryDirectory(dir=bench.work) as folder:
+        credentials, token = Path(folder, "credentials.toml"), Path(folder, "token")
+        issue = [bench.binary, "token", getpass.getuser(), "--credentials", credentials]
+        token.write_text(output(issue))
+        name = ", a user's token"
+        yield from _traces(
+            bench, "replay", name, None, "--credentials", credentials, token=token
+        )
+
+
+def _traces(
+    bench: Bench,
+    workload: str,
+    variant: str,
+    target: float | None,
+    *flags: object,
+    token: Path | None = None,
+) -> Iterator[Line]:
     with (
-        empty_node(bench) as node,
+        empty_node(bench, *flags) as node,
         TemporaryDirectory(dir=bench.work) as pages,
         jvm.plain(bench) as direct,
-        jvm.through(node) as client,
+        jvm.through(node, token) as client,
         jvm.alluxio(bench, Path(pages), "8KB") as peer,
     ):
 
         def ringcache(*request: object) -> JavaRun:
             with _without_hdfs(bench), served_from(node, "memory"):
-                return client.ask(*request)
+                return client.ask(*request, reader=node.process)
 
         def alluxio(*request: object) -> JavaRun:
             with _without_hdfs(bench):
@@ -154,7 +185,7 @@ def traces_row(bench: Bench) -> Iterator[Line]:
         for path, length in _trace_files(bench).items():
             client.ask("scan", path, length)
         for engine, style in TRACES.items():
-            request = "replay", _unpack_trace(bench, engine), "/traces", style
+            request = workload, _unpack_trace(bench, engine), "/traces", style
             for side in [client, peer, direct] * TRACE_WARM_UP_ROUNDS:
                 side.ask(*request)
             sides = interleave(
@@ -165,5 +196,12 @@ def traces_row(bench: Bench) -> Iterator[Line]:
             )
             require_same_bytes(*sides)
             plain, ours, theirs = ([run.seconds for run in side] for side in sides)
-            yield Line(f"{engine} trace", "HDFS", "s", ours, plain, "≤", 0.5)
-            yield Line(f"{engine} trace", "Alluxio", "s", ours, theirs, "≤", None)
+            name = f"{engine} trace{variant}"
+            if not variant:
+                yield Line(name, "HDFS", "s", ours, plain, "≤", 0.5)
+            yield Line(name, "Alluxio", "s", ours, theirs, "≤", target)
+            if target:
+                ours, theirs = (
+                    [it.cpu_seconds_per_gb for it in side] for side in sides[1:]
+                )
+                yield Line(f"{name}, CPU", "Alluxio", "s/GB", ours, theirs, "≤", None)

@@ -12,7 +12,7 @@ from . import hdfs
 from .bench import ROOT, Bench, Failure
 from .figures import Run
 from .node import Node
-from .system import Process, device_bytes, running
+from .system import Process, cpu_seconds, device_bytes, running
 
 ALLUXIO_VERSION = "2.9.3"
 
@@ -32,13 +32,15 @@ class Jvm:
         """`reader` is the process that reads the disk, if not this one."""
         assert self.process.stdin and self.process.stdout
         pid = (reader or self.process).pid
-        before = device_bytes(pid)
+        pids = {pid, self.process.pid}
+        before, cpu_before = device_bytes(pid), cpu_seconds(*pids)
         print(*words, sep="\t", file=self.process.stdin, flush=True)
         reply = self.process.stdout.readline()
         if not reply:
             raise Failure(f"the Java driver ended: see {self.log}")
         device = device_bytes(pid) - before
-        return JavaRun(**json.loads(reply), device_bytes=device)
+        cpu = cpu_seconds(*pids) - cpu_before
+        return JavaRun(**json.loads(reply), cpu_seconds=cpu, device_bytes=device)
 
 
 def libraries(bench: Bench) -> str:
@@ -68,11 +70,13 @@ def plain(bench: Bench, settings: Mapping[str, object] | None = None) -> Iterato
         yield Jvm(process, path)
 
 
-def through(node: Node) -> AbstractContextManager[Jvm]:
+def through(node: Node, token: Path | None = None) -> AbstractContextManager[Jvm]:
     settings = {
         "fs.hdfs.impl": "io.ringcache.hadoop.CachingFileSystem",
         "fs.ringcache.servers": node.address,
     }
+    if token:
+        settings["fs.ringcache.token.file"] = str(token)
     return plain(node.bench, settings)
 
 

@@ -85,10 +85,11 @@ def stalled_row(bench: Bench) -> Iterator[Line]:
 
         def beside_stalls() -> list[Run]:
             with ExitStack() as stack:
+                # Last of all, or the misses would be fetched, and be hits in the next round.
+                stack.callback(os.kill, cluster, signal.SIGCONT)
                 connect = partial(_open, stack, node)
                 waiting = [connect("/big") for _ in range(WAITING_REQUESTS // 4)]
                 os.kill(cluster, signal.SIGSTOP)
-                stack.callback(os.kill, cluster, signal.SIGCONT)
                 for number, (client, handle) in enumerate(waiting * 4):
                     cold = read_frame(handle, [(number * 4 * MIB, 4 * MIB)])
                     client.socket.sendall(cold)

@@ -33,8 +33,7 @@ def engine_row(bench: Bench) -> Iterator[Line]:
             contenders.append(partial(foyer, bench, MIB, block))
         device, ours, peer, *large_entries = interleave(bench, *contenders)
         name = f"Engine, {size_name(block)}"
-        target = 0.90 if block == 128 * KIB else 0.95
-        yield throughput(name, "fio", ours, device, target)
+        yield throughput(name, "fio", ours, device, 0.95)
         yield throughput(name, "foyer", ours, peer, None)
         mine, other = ([run.cpu_seconds_per_gb for run in it] for it in (ours, peer))
         yield Line(f"{name}, CPU", "foyer", "s/GB", mine, other, "≤", 0.5)

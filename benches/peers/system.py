@@ -62,6 +62,12 @@ def device_bytes(*pids: int) -> int:
     return sum(_proc_number(pid, "io", "read_bytes") for pid in pids)
 
 
+def cpu_seconds(*pids: int) -> float:
+    """Of these processes together, so far."""
+    # The id that clock_getcpuclockid gives on Linux.
+    return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)
+
+
 def peak_resident_bytes(pid: int) -> int:
     return _proc_number(pid, "status", "VmHWM") * 1024
 

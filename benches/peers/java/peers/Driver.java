@@ -45,7 +45,8 @@ public final class Driver {
       case "scan" -> workloads.scan(new Path(words[1]), Long.parseLong(words[2]));
       case "shuffled" -> workloads.shuffled(
           new Path(words[1]), Integer.parseInt(words[2]), Double.parseDouble(words[3]));
-      case "replay" -> workloads.replay(words[1], words[2], words[3].equals("positioned"));
+      case "replay" -> workloads.replay(words[1], words[2], words[3].equals("positioned"), false);
+      case "splits" -> workloads.replay(words[1], words[2], words[3].equals("positioned"), true);
       default -> throw new IllegalArgumentException("no workload is called " + words[0]);
     };
   }

@@ -30,7 +30,7 @@ final class Workloads {
   private final Map<String, List<Read>> traces = new HashMap<>();
   private byte[] buffer = new byte[BLOCK];
 
-  private record Read(String file, long offset, int length) {
+  private record Read(String file, long offset, int length, boolean endsFile) {
   }
 
   Workloads(FileSystem fs) {
@@ -91,8 +91,12 @@ final class Workloads {
     return total;
   }
 
-  /** Plays a trace on one thread, with one stream for each of its files. */
-  Measurement replay(String trace, String folder, boolean positioned) throws IOException {
+  /**
+   * Plays a trace on one thread, with one stream for each of its files. With {@code reopens}, a
+   * file is opened anew whenever its last bytes are read, as each split does with the footer.
+   */
+  Measurement replay(String trace, String folder, boolean positioned, boolean reopens)
+      throws IOException {
     if (!traces.containsKey(trace)) {
       traces.put(trace, parse(trace));
     }
@@ -100,6 +104,10 @@ final class Workloads {
     Measurement total = new Measurement();
     for (Read read : traces.get(trace)) {
       FSDataInputStream in = streams.get(read.file);
+      if (in != null && reopens && read.endsFile) {
+        in.close();
+        in = null;
+      }
       if (in == null) {
         in = fs.open(new Path(folder, read.file));
         streams.put(read.file, in);
@@ -129,7 +137,8 @@ final class Workloads {
         buffer = new byte[length];
       }
       if (length > 0) {
-        reads.add(new Read(cells[0].intern(), offset, length));
+        boolean endsFile = offset + length == Long.parseLong(cells[1]);
+        reads.add(new Read(cells[0].intern(), offset, length, endsFile));
       }
     }
     return reads;
