@@ -1,6 +1,6 @@
 //! How messages name a file and its bytes.
 
-use crate::wire::{newtypes, records};
+use crate::wire::{newtypes, numbered, records};
 
 newtypes! {
     /// An open file, bound to one version and to its connection.
@@ -20,5 +20,27 @@ records! {
     pub struct ByteRange {
         pub offset: u64,
         pub length: u64,
+    }
+}
+
+numbered! {
+    pub enum Source: u8 else Origin {
+        Memory = 1,
+        Disk = 2,
+        L2 = 3,
+        Origin = 4,
+    }
+}
+
+impl Source {
+    pub const ALL: [Self; 4] = [Self::Memory, Self::Disk, Self::L2, Self::Origin];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Disk => "disk",
+            Self::L2 => "l2",
+            Self::Origin => "origin",
+        }
     }
 }

@@ -18,11 +18,11 @@ mod watch;
 mod wire;
 
 pub use failure::{Code, Failure};
-pub use file::{ByteRange, Handle, Target, VersionId};
+pub use file::{ByteRange, Handle, Source, Target, VersionId};
 pub use frame::{HEADER_BYTES, Header, RequestId};
 pub use reply::{
     DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply,
-    ServerInfo, Source, Warmed, Welcome,
+    ServerInfo, Warmed, Welcome,
 };
 pub use request::{Fallbacks, Hello, List, Open, Read, Report, Request};
 pub use rules::{Advise, Bypass, FEATURE_RULES, GetPrefixes, Prefixes};

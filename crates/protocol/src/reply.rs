@@ -1,8 +1,8 @@
 use bytes::{Bytes, BytesMut};
 
 use crate::frame::messages;
-use crate::wire::{Wire, numbered, records};
-use crate::{DecodeError, Failure, Handle, Header, RequestId, VersionId};
+use crate::wire::{Wire, records};
+use crate::{DecodeError, Failure, Handle, Header, RequestId, Source, VersionId};
 
 messages! {
     /// Each of these ends its request. The frames before a read's end are [`DataHead`]s.
@@ -26,15 +26,6 @@ messages! {
         Load(body: crate::cluster::Load) = 161,
         Member(body: crate::cluster::Member) = 162,
         DrainProgress(body: crate::cluster::DrainProgress) = 163,
-    }
-}
-
-numbered! {
-    pub enum Source: u8 else Origin {
-        Memory = 1,
-        Disk = 2,
-        L2 = 3,
-        Origin = 4,
     }
 }
 
@@ -141,19 +132,6 @@ impl std::fmt::Display for OriginInfo {
         match &self.backends[..] {
             [] => out.write_str(&self.uri),
             backends => write!(out, "{} ({})", self.uri, backends.join(", ")),
-        }
-    }
-}
-
-impl Source {
-    pub const ALL: [Self; 4] = [Self::Memory, Self::Disk, Self::L2, Self::Origin];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Disk => "disk",
-            Self::L2 => "l2",
-            Self::Origin => "origin",
         }
     }
 }
