@@ -28,12 +28,12 @@ pub fn benchmarks(criterion: &mut Criterion) {
     let mut pick = |pages| files[random.usize(..files.len())].key(random.u32(pages));
     criterion.bench_function("index/hit and release", |bencher| {
         bencher.iter(|| {
-            let lease = partition.lookup(pick(0..PAGES_PER_FILE), true).expect("a hit");
+            let lease = partition.lookup(pick(0..PAGES_PER_FILE)).expect("a hit");
             partition.release(black_box(lease), true);
         });
     });
     criterion.bench_function("index/miss", |bencher| {
-        bencher.iter(|| assert!(partition.lookup(pick(PAGES_PER_FILE..u32::MAX), true).is_none()));
+        bencher.iter(|| assert!(partition.lookup(pick(PAGES_PER_FILE..u32::MAX)).is_none()));
     });
     drop(partition);
 

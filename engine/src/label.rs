@@ -71,11 +71,25 @@ impl Label {
     }
 }
 
+/// Files that are expected to be read alike, such as a table's. The policy learns for each apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Group(pub(crate) u32);
+
+impl Group {
+    pub(crate) const BITS: u32 = 18;
+
+    /// From a well-mixed hash of its name. The default stands for no group, and no hash gives it.
+    pub fn of(hash: u64) -> Self {
+        Self(((hash >> (u64::BITS - Self::BITS)) as u32).max(1))
+    }
+}
+
 /// A version under the name that it was opened by.
 #[derive(Clone, Debug)]
 pub struct File {
     pub id: FileId,
     pub label: Label,
+    pub group: Group,
     /// How many purges the store had begun when it was opened.
     pub(crate) purges_before: u64,
 }
@@ -83,7 +97,7 @@ pub struct File {
 impl File {
     /// For a partition on its own. A store's files come from [`Store::open`](crate::Store::open).
     pub fn new(id: FileId, label: Label) -> Self {
-        Self { id, label, purges_before: 0 }
+        Self { id, label, group: Group::default(), purges_before: 0 }
     }
 
     pub fn key(&self, page: u32) -> PageKey {

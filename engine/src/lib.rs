@@ -10,16 +10,15 @@
 //! | `engine`, `verify` | The threads; checking a stopped volume |
 //! | `store` | Reads, fills and purges, and each disk's background tasks |
 //! | [`cache`] | Where each page is: the memory tier and the catalog, without I/O |
-//! | [`admission`] | Whether a missed page is kept, without I/O |
 //! | `volume` | One disk's verified reads, writes, scheduling and health |
 //! | [`log`] | One partition's log of pages, as a state machine without I/O |
+//! | `policy` | Which pages are worth their room, without I/O |
 //! | [`io`] | io_uring, and the thread pool that stands in for it |
 //! | [`memory`] | The segment allocator, its arena, pages |
 //! | [`format`](mod@format) | The bytes of a volume |
 //!
 //! The public modules are there for simulators, fuzzers and benchmarks.
 
-pub mod admission;
 pub mod cache;
 mod checksum;
 mod config;
@@ -31,20 +30,21 @@ mod key;
 mod label;
 pub mod log;
 pub mod memory;
+mod policy;
 mod size;
 mod store;
 mod verify;
 mod volume;
 
-pub use admission::{Keep, MiniSimulations, Miss, Refusals};
 pub use cache::{Model, Tally};
 pub use config::{Config, DiskConfig};
 pub use engine::Engine;
 pub use error::Error;
 pub use io::IoMode;
 pub use key::{FileId, PageKey};
-pub use label::{File, Folder, Folders, Label, MAX_FOLDER_BYTES, Prefix};
+pub use label::{File, Folder, Folders, Group, Label, MAX_FOLDER_BYTES, Prefix};
 pub use memory::{Page, Slice};
+pub use policy::{Keep, Miss, PageRead, Passes, Refusals};
 pub use size::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 pub use store::{
     BootParams, Core, DiskStats, Evicted, Lookup, Purged, Reservation, Scope, Stats, Store, Tier,

@@ -17,6 +17,7 @@ use crate::api::rpc::RpcPort;
 use crate::api::s3::S3Port;
 use crate::background::Background;
 use crate::config::Config;
+use crate::jobs::checkpoint::Checkpoints;
 use crate::jobs::drain::Drainer;
 use crate::membership::{self, Membership, settle_node_id};
 use crate::metadata::MetadataCache;
@@ -59,6 +60,7 @@ struct Running {
     tasks: JoinSet<()>,
     service: Arc<Service>,
     l2: Option<Arc<L2>>,
+    checkpoints: Arc<Checkpoints>,
     connections: Arc<ConnectionManager>,
     runtime: Runtime,
 }
@@ -99,6 +101,9 @@ impl Node {
 
         let (address, s3) = (rpc_port.address, s3_port.as_ref().map(|port| port.address));
         let rules = Rules::new(initial_rules, config, engine.store(), &background);
+        let (store, deadline) = (engine.store().clone(), config.engine().disk_deadline);
+        let checkpoints = Checkpoints::new(store, rules.usage.clone(), &config.cache, deadline);
+        runtime.block_on(checkpoints.restore());
         let metadata = MetadataCache::new(config, &origins, background.clone());
         let stats = engine.store().stats();
         let node_id = settle_node_id(config, &stats);
@@ -136,6 +141,7 @@ impl Node {
         if let Some(port) = s3_port {
             tasks.spawn(port.serve(connections.clone(), service.clone()));
         }
+        tasks.spawn(checkpoints.clone().run());
         spawn_jobs(&mut tasks, config, &service)?;
         if let Some((drainer, queue)) = drainer.zip(replication_tasks) {
             let joining = drainer.membership.clone();
@@ -147,14 +153,15 @@ impl Node {
         }
         tasks.spawn(admin::serve(http_listener, service.clone()));
         drop(context);
-        let running = Some(Running { tasks, service, l2, connections, runtime });
+        let running = Some(Running { tasks, service, l2, checkpoints, connections, runtime });
         Ok(Self { address, http, s3, running })
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        let Some(Running { mut tasks, service, l2, connections, runtime }) = self.running.take()
+        let Some(Running { mut tasks, service, l2, checkpoints, connections, runtime }) =
+            self.running.take()
         else {
             return;
         };
@@ -162,6 +169,8 @@ impl Drop for Node {
             tasks.shutdown().await;
             let _ = timeout(GRACE, connections.drain()).await;
             let _ = timeout(GRACE, service.fetcher.keeper.settle()).await;
+            let _ = timeout(GRACE, service.store.flush()).await;
+            checkpoints.save().await;
             if let Some(l2) = &l2 {
                 let _ = timeout(GRACE, l2.uploads.drain()).await;
             }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ringcache_client::Client;
 use ringcache_testkit::Outcome;
 
 use crate::site::{MIB, Site, assert_same, ringcache};
@@ -54,4 +55,60 @@ fn a_write_budget_stops_fills_but_not_reads_or_warms() {
     assert_eq!(server.origin_bytes(), 0);
     assert_same(&server.cat("/read"), &read);
     assert_eq!(server.origin_bytes(), 4 * MIB as u64);
+}
+
+#[tokio::test]
+async fn the_rest_of_a_use_that_missed_is_no_hit_and_saves_nothing() {
+    let site = Site::new();
+    site.file("/w/l.db/t/f", 600_000);
+    let server = site.serve().start();
+    let client = Client::connect(&server.address).await.unwrap();
+    for earlier_uses in [0, 1] {
+        let file = client.open("/w/l.db/t/f").await.unwrap();
+        for (offset, length) in [(599_992, 8), (594_000, 5992), (0, 594_000)] {
+            file.read_at(offset, length).await.unwrap();
+        }
+        let status = server.status();
+        let (table, hit) = (&status["tables"][0], earlier_uses * 600_000);
+        assert_eq!(
+            [&table["hit_bytes"], &table["miss_bytes"], &table["saved_bytes"]],
+            [hit, 600_000, hit]
+        );
+        assert_eq!(server.read_bytes("origin"), 600_000);
+        let predicted = status["shadow"]["predictions"][2]["byte_hit_rate"].as_f64().unwrap();
+        assert!((predicted - f64::from(earlier_uses) / 2.0).abs() < 1e-9, "{predicted}");
+    }
+}
+
+#[tokio::test]
+async fn a_node_hits_as_replay_says() {
+    let site = Site::new();
+    let trace = ringcache(&["workload", "--capacity", "96MiB", "--days", "6"]).text();
+    let server = site.serve().set("--cache", site.cache("cache", "96MiB")).set("--memory", "36MiB");
+    let server = server.start();
+    let client = Client::connect(&server.address).await.unwrap();
+    let rows: Vec<Vec<_>> = trace.lines().skip(1).map(|row| row.split(',').collect()).collect();
+    let number = |text: &str| text.parse::<u64>().unwrap();
+    for row in rows.iter().filter(|row| !site.local(row[0]).exists()) {
+        site.write(row[0], &[]);
+        fs::File::create(site.local(row[0])).unwrap().set_len(number(row[1])).unwrap();
+    }
+    let mut open = None;
+    for row in &rows {
+        let (offset, length) = (number(row[2]), number(row[3]));
+        // Each open begins with the footer.
+        if offset + length == number(row[1]) {
+            open = Some(client.open(row[0]).await.unwrap());
+        }
+        open.as_ref().unwrap().read_at(offset, length).await.unwrap();
+    }
+    let [memory, disk, origin] =
+        ["memory", "disk", "origin"].map(|it| server.read_bytes(it) as f64);
+    let tier = server.status()["memory"]["arena_bytes"].as_u64().unwrap() / 4 * 3;
+    let (path, capacity) = (site.path("trace.csv").display().to_string(), tier + 96 * MIB as u64);
+    fs::write(&path, &trace).unwrap();
+    let sizes = [format!("--capacity={capacity}"), format!("--memory={tier}")];
+    let report = ringcache(&["replay", &path, &sizes[0], &sizes[1], "--json"]).json();
+    let (real, replayed) = ((memory + disk) / (memory + disk + origin), &report["byte_hit_rate"]);
+    assert!((real - replayed.as_f64().unwrap()).abs() < 0.02, "{real} {replayed}");
 }

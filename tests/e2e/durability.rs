@@ -128,11 +128,11 @@ fn warm_says_when_the_data_cannot_fit() {
     server.run(&["warm", "/far-too-large"]).assert_fails(1, &["does not fit", "--cache"]);
     assert_eq!(server.origin_bytes(), 0);
 
-    // These pass the first look: only the two blocks that each small file takes tip them over.
+    // Only the two blocks that each small file takes tip them over.
     let capacity = server.status()["disks"][0]["capacity_bytes"].as_u64().unwrap();
     let small_files = ((64 << 20) - capacity) / 8192;
     (0..small_files).for_each(|number| site.write(&format!("/tight/{number}"), b"x"));
     sparse("/tight/large", capacity - small_files).unwrap();
     server.run(&["warm", "/tight"]).assert_fails(1, &["does not fit"]);
-    assert!(server.origin_bytes() >= capacity);
+    assert_eq!(server.origin_bytes(), 0);
 }

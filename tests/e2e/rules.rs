@@ -157,15 +157,16 @@ fn a_quota_bounds_a_table_and_its_oldest_files_make_room() {
 #[test]
 fn a_pinned_table_outlasts_three_fills_of_the_cache() {
     let site = Site::new();
-    ["/pinned/f", "/loose/f"].into_iter().for_each(|path| drop(site.file(path, 2 * MIB)));
+    ["/pinned/f", "/loose/f"].into_iter().for_each(|path| drop(site.file(path, 4 * MIB)));
     let serve = serve_with(&site, json!({"allow": ["/", {"prefix": "/pinned", "pin": true}]}));
     let server = serve.set("--cache", site.cache("cache", "64MiB")).start();
-    server.warm("/");
+    // Apart, since reclaim would rather leave a page than copy the pinned ones beside it.
+    ["/pinned", "/loose"].into_iter().for_each(|path| drop(server.warm(path)));
     for round in 0..16 {
         site.file(&format!("/scan/{round}"), 12 * MIB);
         server.warm(&format!("/scan/{round}"));
     }
-    assert_eq!(["/pinned", "/loose"].map(|it| table(&server, it, "disk_bytes")), [2 << 20, 0]);
+    assert_eq!(["/pinned", "/loose"].map(|it| table(&server, it, "disk_bytes")), [4 << 20, 0]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use ringcache_engine::cache::{Model, Tally};
-use ringcache_engine::{Config, DiskConfig, File, FileId};
+use ringcache_engine::{Config, DiskConfig, File, FileId, Passes};
 
 const MIB: u64 = 1 << 20;
 const FILE_BYTES: u64 = 1 << 50;
@@ -14,6 +14,7 @@ const CAPACITY: u64 = 500;
 struct Cache {
     model: Model,
     file: File,
+    passes: Passes,
 }
 
 impl Cache {
@@ -27,7 +28,11 @@ impl Cache {
         let mut config = Config::new(vec![disk]);
         (config.memory_bytes, config.write_budget_bytes_per_day) = (memory_bytes, bytes_per_day);
         let model = Model::new(&config).unwrap();
-        Self { file: model.open(FileId([1; 16]), "/file"), model }
+        Self {
+            file: model.open(FileId([1; 16]), "/file"),
+            model,
+            passes: Passes::new(MIB as usize),
+        }
     }
 
     /// Full of pages that were read once.
@@ -38,7 +43,7 @@ impl Cache {
     }
 
     fn read(&mut self, range: Range<u64>) {
-        self.model.read(&self.file, FILE_BYTES, range);
+        self.model.read(&mut self.passes, &self.file, FILE_BYTES, range);
     }
 
     /// Returns the share of these pages that hit.
@@ -99,12 +104,11 @@ fn a_loop_larger_than_the_cache_keeps_a_steady_part() {
 #[test]
 fn a_scan_in_small_reads_writes_nothing_and_evicts_nothing() {
     let mut cache = Cache::full();
-    assert_eq!(cache.play((1 << 20) + 100..(1 << 20) + 400), 1.0);
     let before = cache.tally().disk_written_bytes;
     for piece in 0..4 * CAPACITY * 16 {
         cache.read(piece * MIB / 16..(piece + 1) * MIB / 16);
     }
-    // The ghost cache mistakes about one page in 2,000 for another.
+    // The history mistakes about one page in 8,000 for another.
     assert!(cache.tally().disk_written_bytes - before < 5 * MIB);
     assert_eq!(cache.play((1 << 20) + 100..(1 << 20) + 400), 1.0);
 }
@@ -136,8 +140,8 @@ fn pages_read_only_twice_are_admitted_at_once_until_that_stops_paying() {
     let mut pairs = |pages: Range<u64>| cache.play(pages.flat_map(|page| [page + 100, page]));
     pairs(0..2000);
     let rate = pairs(2000..4000);
-    // Refusing first reads would hit nothing. LRU hits half: see the limits in docs/internals/admission.md.
-    assert!(rate > 0.35, "{rate}");
+    // Refusing first reads would hit nothing, and LRU hits half.
+    assert!(rate >= 0.5, "{rate}");
 
     cache.play(10_000..10_000 + 20 * CAPACITY);
     let before = cache.tally().disk_written_bytes;
@@ -151,7 +155,8 @@ fn a_shifting_working_set_is_followed() {
         |phase| zipf(phase, 2 * CAPACITY, 4000).into_iter().map(move |it| it + phase * 9000);
     let pages: Vec<_> = (0..6).flat_map(phase).collect();
     let (ours, lru) = (Cache::new(CAPACITY).play(pages.clone()), lru(&pages, CAPACITY));
-    assert!(ours > lru - 0.04, "{ours} against {lru}");
+    // Recency is all there is to know here, and this LRU has no headers or spare regions.
+    assert!(ours > lru - 0.02, "{ours} against {lru}");
 }
 
 #[test]
@@ -161,4 +166,44 @@ fn the_write_budget_covers_copies_and_summaries() {
     let Tally { disk_written_bytes, copied_bytes, .. } = cache.tally();
     assert!(copied_bytes > 20 * MIB && cache.model.refusals().write_budget > 0);
     assert!((995..1010).contains(&(disk_written_bytes / MIB)), "{disk_written_bytes}");
+}
+
+#[test]
+fn a_loop_over_small_files_is_admitted_to_a_cache_full_of_large_ones() {
+    const BYTES: u64 = 8 << 10;
+    let mut cache = Cache::full();
+    let files = CAPACITY * MIB * 2 / 5 / (BYTES + 4096);
+    let mut pass = || {
+        let before = cache.tally().hit_bytes();
+        for number in 0..files {
+            let id = FileId(u128::from(number).to_le_bytes());
+            let file = cache.model.open(id, &format!("/small/{number}"));
+            cache.model.read(&mut Passes::new(MIB as usize), &file, BYTES, 0..BYTES);
+        }
+        (cache.tally().hit_bytes() - before) as f64 / (files * BYTES) as f64
+    };
+    let rates = [(); 4].map(|()| pass());
+    assert!(rates[3] > 0.95, "{rates:?}");
+}
+
+#[test]
+fn hot_pages_outlast_new_ones_after_a_restart_even_with_a_small_checkpoint() {
+    for checkpoint_bytes in [1 << 20, 16 << 10] {
+        let mut cache = Cache::new(CAPACITY);
+        for round in 0..12 {
+            cache.play((0..100).chain(1000 + round * 100..1100 + round * 100));
+        }
+        cache.model.restart(Some(checkpoint_bytes));
+        cache.play((0..2).flat_map(|_| 5000..5200));
+        assert_eq!(cache.play(0..100), 1.0, "{checkpoint_bytes}");
+    }
+}
+
+#[test]
+fn without_a_checkpoint_the_old_pages_hit_and_new_ones_get_in() {
+    let mut cache = Cache::full();
+    cache.model.restart(None);
+    assert_eq!(cache.play((1 << 20) + 100..(1 << 20) + 400), 1.0);
+    cache.play((0..2).flat_map(|_| 0..100));
+    assert_eq!(cache.play(0..100), 1.0);
 }

@@ -26,7 +26,6 @@ pub(crate) fn removed(defence: &str) -> bool {
 }
 """
 OPTIMISED = """@
-ringcache-engine.opt-level = 1
 ringcache-simulator.opt-level = 1
 """
 

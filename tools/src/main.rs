@@ -60,6 +60,8 @@ enum Command {
     Token(commands::token::Args),
     /// Play a trace through the cache's policy, with no disk and no origin
     Replay(commands::replay::Args),
+    /// Write a made-up trace of a data lake's reads
+    Workload(commands::workload::Args),
     /// Check every page of a stopped cache directory, and report what is in it
     Verify(commands::verify::Args),
     /// Measure a disk or a running node
@@ -96,6 +98,7 @@ fn main() -> ExitCode {
         Command::Watch(args) => commands::watch::run(args),
         Command::Token(args) => commands::token::run(args),
         Command::Replay(args) => commands::replay::run(args),
+        Command::Workload(args) => commands::workload::run(args),
         Command::Verify(args) => commands::verify::run(args),
         Command::Bench(command) => commands::bench::run(command),
         Command::Completions(args) => commands::completions::run(args, Command::command()),

@@ -186,10 +186,13 @@ pub struct Prediction {
 #[serde(default)]
 pub struct Table {
     pub location: String,
+    /// Of pages that an earlier use had fetched.
     pub hit_bytes: u64,
     pub miss_bytes: u64,
     /// Read without the cache, because of the rules.
     pub passed_bytes: u64,
+    /// Hit and missed, less all that the cache fetched. Negative if it fetched more than was read.
+    pub saved_bytes: i64,
     pub disk_bytes: u64,
     pub shadow: Shadow,
 }

@@ -3,6 +3,9 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
 use crate::InputError;
 use crate::input::{Column, Sheet};
 
@@ -27,6 +30,64 @@ impl TraceRead<'_> {
     pub fn range(&self) -> Range<u64> {
         let end = self.offset.saturating_add(self.length).min(self.file_length);
         self.offset.min(end)..end
+    }
+
+    /// Absolute, or a URI.
+    pub fn path(&self) -> String {
+        let is_whole = self.file.starts_with('/') || self.file.contains("://");
+        format!("{}{}", if is_whole { "" } else { "/" }, self.file)
+    }
+
+    /// A new length under the same name is a new version of the file.
+    pub fn version(&self) -> u128 {
+        xxh3_128_with_seed(self.file.as_bytes(), self.file_length)
+    }
+}
+
+/// Tells which rows are of one open file, which a trace does not say. `T` is kept for each.
+pub struct Readers<T> {
+    open: HashMap<u128, Reader<T>>,
+    rows: u64,
+}
+
+struct Reader<T> {
+    state: T,
+    last_row: u64,
+    last_end: u64,
+    has_read_the_end: bool,
+}
+
+impl<T> Default for Readers<T> {
+    fn default() -> Self {
+        Self { open: HashMap::new(), rows: 0 }
+    }
+}
+
+impl<T> Readers<T> {
+    /// A reader that is silent for so many rows has closed, unless it goes on where it stopped.
+    const IDLE_ROWS: u64 = 256;
+    /// After so many it has closed either way.
+    const MAX_IDLE_ROWS: u64 = 32 << 10;
+
+    /// Call it for each row, in order. A second read of a file's footer opens it anew.
+    pub fn of(&mut self, read: &TraceRead<'_>, open: impl FnOnce() -> T) -> &mut T {
+        self.rows += 1;
+        if self.rows.is_multiple_of(Self::MAX_IDLE_ROWS) {
+            self.open.retain(|_, reader| self.rows - reader.last_row < Self::MAX_IDLE_ROWS);
+        }
+        let (version, range) = (read.version(), read.range());
+        let reads_the_end = range.end == read.file_length;
+        let goes_on = |reader: &Reader<T>| {
+            let is_near = self.rows - reader.last_row <= Self::IDLE_ROWS;
+            range.start == reader.last_end || is_near && !(reader.has_read_the_end && reads_the_end)
+        };
+        let (state, had_read_the_end) = match self.open.remove(&version).filter(goes_on) {
+            Some(reader) => (reader.state, reader.has_read_the_end),
+            None => (open(), false),
+        };
+        let has_read_the_end = had_read_the_end || reads_the_end;
+        let reader = Reader { state, last_row: self.rows, last_end: range.end, has_read_the_end };
+        &mut self.open.entry(version).insert(reader).into_mut().state
     }
 }
 

@@ -2,7 +2,6 @@
 //! held across I/O. `P` is a page in memory, and `F` what a disk write needs.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -11,14 +10,11 @@ use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::tier::{MemoryTier, Queue, Resident};
-use crate::admission::{Access, Admission, Keep, Miss, Passes, PolicySelector, Refusals};
 use crate::format::{EntryAddress, Superblock};
-use crate::log::{Command, GhostCache, Partition, ReadHandle};
+use crate::log::{Command, Partition, ReadHandle};
+use crate::policy::{Displaced, Keep, Miss, PageRead, Policy, Refusals, Visit};
 use crate::{BLOCK_BYTES, Config, File, FileId, Label, PageKey};
 
-/// For all partitions together: 256 KiB to 16 MiB.
-const MIN_GHOST_SLOTS: usize = 64 << 10;
-const MAX_GHOST_SLOTS: usize = 4 << 20;
 /// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
 const WAITING_DIVISOR: u64 = 50;
 /// The memory tier is indexed by page, so a search for a file's label covers this many at each end.
@@ -63,11 +59,11 @@ impl<F> DiskLog<F> {
 }
 
 pub enum Located<P> {
-    /// If it `earns_disk`, and the catalog [`admits_reused`](Catalog::admits_reused) pages, the
-    /// caller should [`enqueue`](Catalog::enqueue) it.
+    /// A new use of a page that no disk has comes as `unwritten`. If the catalog
+    /// [admits](Catalog::admit) that, the caller should [`enqueue`](Catalog::enqueue) it.
     Memory {
         page: P,
-        earns_disk: bool,
+        unwritten: Option<Miss>,
     },
     /// The caller must release the handle. `miss` applies if the read fails.
     Disk {
@@ -81,96 +77,100 @@ pub enum Located<P> {
 pub struct Catalog<P, F> {
     pub disks: Vec<Arc<DiskLog<F>>>,
     tiers: Vec<Mutex<MemoryTier<P>>>,
-    passes: Passes,
-    admission: Admission,
+    pub(crate) policy: Arc<Policy>,
 }
 
 impl<P: Resident, F> Catalog<P, F> {
     /// The memory tier has a shard for each of `tier_bytes`.
     pub fn new(config: &Config, tier_bytes: &[usize], disks: Vec<Arc<DiskLog<F>>>) -> Self {
         let capacity: u64 = disks.iter().map(|disk| disk.capacity_bytes()).sum();
-        let slots = (capacity as usize / config.page_bytes * GhostCache::SLOTS_PER_PAGE)
-            .clamp(MIN_GHOST_SLOTS, MAX_GHOST_SLOTS);
-        for disk in &disks {
-            let bytes = disk.capacity_bytes() / disk.partitions.len() as u64;
-            let share = (slots as f64 * bytes as f64 / capacity as f64) as usize;
-            for partition in &disk.partitions {
-                partition.lock().ghost = GhostCache::new(bytes, share);
-            }
-        }
         let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
         let tiers: Vec<MemoryTier<P>> =
             tier_bytes.iter().map(|&bytes| MemoryTier::new(bytes, waiting_bytes)).collect();
         let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
-        let selector = PolicySelector::new(capacity, waiting_bytes, config.page_bytes);
-        Self {
-            disks,
-            tiers: tiers.into_iter().map(Mutex::new).collect(),
-            passes: Passes::new(config.page_bytes),
-            admission: Admission::new(selector, config.write_budget_bytes_per_day),
-        }
+        let policy = Policy::new(capacity, waiting_bytes, config.write_budget_bytes_per_day);
+        let tiers = tiers.into_iter().map(Mutex::new).collect();
+        let catalog = Self { disks, tiers, policy: Arc::new(policy) };
+        catalog.partitions().for_each(|mut it| it.join(catalog.policy.clone(), &[]));
+        catalog
     }
 
-    /// Finds the page for a read of `range` within it, and counts the use.
-    pub fn locate(&self, file: &File, page: u32, range: &Range<usize>) -> Located<P> {
+    /// Finds the page for a read within it, and counts the use.
+    pub fn locate(&self, file: &File, page: u32, read: &PageRead) -> Located<P> {
         let key = file.key(page);
-        let miss = self.access(key, range);
-        let new_use = miss.access == Access::NewUse;
-        let held = self.tier(key).get(key, new_use).map(|held| {
-            if held.label != file.label {
-                held.label = file.label.clone();
-            }
-            held.page.clone()
-        });
-        let digest = miss.key_digest;
-        let note_hit = |bytes: usize| {
-            if new_use {
-                self.admission.selector.note_hit(digest, bytes);
-            }
-        };
+        let digest = key.digest();
+        let held =
+            self.tiers[self.shard_of_digest(digest)].lock().get(key, read.is_new_use).map(|held| {
+                if held.label != file.label {
+                    held.label = file.label.clone();
+                }
+                held.page.clone()
+            });
+        let visit = Visit { digest, group: file.group, read };
+        let note = |before| self.policy.note(&visit, Some(before));
         if let Some(page) = held {
-            note_hit(page.bytes());
-            let on_disk = || self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key));
-            return Located::Memory { page, earns_disk: new_use && !on_disk() };
+            let on_disk =
+                || self.online(digest).any(|(_, it)| it.partition(digest).touch(key, note));
+            let unwritten = (read.is_news() && !on_disk())
+                .then(|| Miss::new(digest, self.policy.note_absent(&visit, true), read));
+            let is_queued =
+                || self.online(digest).any(|(_, it)| it.partition(digest).is_queued(key));
+            let unwritten = unwritten.filter(|_| read.is_new_use && !is_queued());
+            return Located::Memory { page, unwritten };
         }
         let found = self.online(digest).find_map(|(number, disk)| {
-            Some((number, disk.partition(digest).lookup(key, new_use)?))
+            Some((number, disk.partition(digest).lookup_and_note(key, note)?))
         });
-        let Some((disk, handle)) = found else { return Located::Nowhere(miss) };
-        note_hit(handle.address.bytes as usize);
-        Located::Disk { disk, handle, miss }
-    }
-
-    /// `page_bytes` is this page's own length.
-    pub fn admit(&self, miss: &Miss, page_bytes: usize, now: Duration) -> Keep {
-        let digest = miss.key_digest;
-        let Some((_, own)) = self.online(digest).next() else {
-            return miss.short_of_disk(page_bytes);
-        };
-        let mut age = None;
-        if miss.access == Access::NewUse {
-            age = own.partition(digest).ghost.note_miss(digest, page_bytes as u64);
-            self.admission.selector.note_miss(digest, page_bytes);
+        match found {
+            Some((disk, handle)) => {
+                Located::Disk { disk, miss: Miss::new(digest, handle.used, read), handle }
+            }
+            None => Located::Nowhere(self.note_miss(file, page, read)),
         }
-        let has_room = self.online(digest).any(|(_, disk)| disk.partition(digest).has_room());
-        self.admission.admit(miss, page_bytes, age, has_room, now)
     }
 
-    /// Whether the write budget has room for a page that has earned a place on disk.
-    pub fn admits_reused(&self, now: Duration) -> bool {
-        self.admission.admits_reused(now)
+    /// Counts the use of a page that is not here.
+    pub fn note_miss(&self, file: &File, page: u32, read: &PageRead) -> Miss {
+        let digest = file.key(page).digest();
+        let used = self.policy.note_absent(&Visit { digest, group: file.group, read }, false);
+        self.learn();
+        Miss::new(digest, used, read)
+    }
+
+    pub fn admit(&self, miss: &Miss, now: Duration) -> Keep {
+        let place = self.place_for(miss.key_digest);
+        let displaced = place.map_or(Displaced::Pages(f32::INFINITY), |(_, displaced)| displaced);
+        self.policy.admit(miss, displaced, now)
+    }
+
+    /// See [`Store::begin_warm`](crate::Store::begin_warm).
+    pub fn begin_warm(&self) {
+        self.policy.begin_warm();
+    }
+
+    /// See [`Store::hold`](crate::Store::hold).
+    pub fn hold(&self, file: &File, page: u32, bytes: usize) {
+        let (key, digest) = (file.key(page), file.key(page).digest());
+        let hold = |before| self.policy.hold(digest, file.group, bytes, Some(before));
+        let on_disk = || self.online(digest).any(|(_, it)| it.partition(digest).touch(key, hold));
+        if !on_disk() {
+            self.policy.hold_absent(digest, file.group, bytes);
+            // Its write may have begun in between.
+            on_disk();
+        }
+        self.learn();
     }
 
     /// Counts a partition's command against the write budget.
     pub fn charge(&self, command: &Command<F>, now: Duration) {
         // A fill was charged when it was queued, or a long queue could overdraw the budget.
         if !matches!(command, Command::Write { .. }) {
-            self.admission.spend(command.written_bytes(), now);
+            self.policy.spend(command.written_bytes(), now);
         }
     }
 
     pub fn refusals(&self) -> Refusals {
-        self.admission.refusals()
+        self.policy.refusals()
     }
 
     pub fn in_memory(&self, key: PageKey) -> Option<P> {
@@ -215,6 +215,12 @@ impl<P: Resident, F> Catalog<P, F> {
         })
     }
 
+    /// Counts no use. The caller must release the handle.
+    pub fn lookup(&self, key: PageKey) -> Option<(usize, ReadHandle)> {
+        let digest = key.digest();
+        self.online(digest).find_map(|(at, disk)| Some((at, disk.partition(digest).lookup(key)?)))
+    }
+
     pub fn on_disk(&self, key: PageKey) -> bool {
         let digest = key.digest();
         self.online(digest).any(|(_, disk)| disk.partition(digest).contains(key))
@@ -247,14 +253,14 @@ impl<P: Resident, F> Catalog<P, F> {
         if self.on_disk(file.key(page)) {
             return None;
         }
-        let roomy = self.online(digest).find(|(_, disk)| disk.partition(digest).has_room());
-        let (number, disk) = roomy.or_else(|| self.online(digest).next())?;
+        let number = self.place_for(digest)?.0;
+        let disk = &self.disks[number];
         let mut partition = disk.partition(digest);
         // Checked under the lock, or the fill could slip in after the queue was abandoned.
         if !(disk.is_online() && partition.insert(file, page, bytes as u32, fill)) {
             return None;
         }
-        self.admission
+        self.policy
             .spend(u64::from(EntryAddress::blocks_for(bytes as u32)) * BLOCK_BYTES as u64, now);
         Some((number, disk.superblock.geometry.partition_of(digest)))
     }
@@ -269,11 +275,13 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     pub fn shard_of(&self, key: PageKey) -> usize {
-        (key.digest() >> 16) as u16 as usize % self.tiers.len()
+        self.shard_of_digest(key.digest())
     }
 
-    pub fn memory_index_bytes(&self) -> usize {
-        self.tiers.iter().map(|tier| tier.lock().index_bytes()).sum()
+    /// The memory tier's index, and all that the policy keeps beside the entries.
+    pub fn heap_bytes(&self) -> usize {
+        let tiers: usize = self.tiers.iter().map(|tier| tier.lock().index_bytes()).sum();
+        tiers + self.policy.heap_bytes()
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -292,7 +300,7 @@ impl<P: Resident, F> Catalog<P, F> {
             return Some(Queue::Probation);
         }
         let sampled = sampled();
-        let promote = handle.hits >= 2 && {
+        let promote = handle.used.repeats() >= 2 && {
             let tier = self.tier(handle.address.key);
             tier.is_enabled() && (sampled || tier.main_has_room(handle.address.bytes as usize))
         };
@@ -317,11 +325,20 @@ impl<P: Resident, F> Catalog<P, F> {
         self.tiers.iter().map(evict).sum()
     }
 
-    /// Notes a read in its pass over the page.
-    pub fn access(&self, key: PageKey, range: &Range<usize>) -> Miss {
-        let key_digest = key.digest();
-        let access = self.passes.access(key_digest, range);
-        Miss { key_digest, access, wanted_bytes: range.len(), damaged: false }
+    fn learn(&self) {
+        self.policy.learn(|| self.partitions().map(|partition| partition.page_count()).sum());
+    }
+
+    /// The disk that a page would go to: the first with room, or else its own.
+    fn place_for(&self, digest: u64) -> Option<(usize, Displaced)> {
+        let mut places = self.online(digest).map(|(at, it)| (at, it.partition(digest).displaced()));
+        let own = places.next()?;
+        let has_room = |place: &(usize, Displaced)| place.1 == Displaced::Nothing;
+        Some(own).filter(has_room).or_else(|| places.find(has_room)).or(Some(own))
+    }
+
+    fn shard_of_digest(&self, digest: u64) -> usize {
+        (digest >> 16) as u16 as usize % self.tiers.len()
     }
 
     fn tier(&self, key: PageKey) -> MutexGuard<'_, MemoryTier<P>> {

@@ -1,6 +1,7 @@
 //! Where each page is. It needs no I/O and no real bytes, so a trace can run through it.
 
 mod catalog;
+mod checkpoint;
 mod model;
 mod tier;
 

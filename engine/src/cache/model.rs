@@ -1,13 +1,16 @@
 //! The real catalog and partitions, with pages that have no bytes and a disk that takes no time.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Catalog, DiskLog, Located, Queue, Resident};
 use crate::format::{Geometry, Superblock, VolumeId};
 use crate::log::{Command, Partition};
 use crate::volume::{UserShare, Verified};
-use crate::{BLOCK_BYTES, Config, Error, File, FileId, Folders, Keep, Refusals};
+use crate::{
+    BLOCK_BYTES, Config, DiskConfig, Error, File, FileId, Folders, Keep, PageRead, Passes, Refusals,
+};
 
 /// Traces have no times, and summaries and the write budget need some: a byte takes a nanosecond.
 const CLOCK: fn(u64) -> Duration = Duration::from_nanos;
@@ -16,6 +19,7 @@ const CLOCK: fn(u64) -> Duration = Duration::from_nanos;
 #[non_exhaustive]
 pub struct Tally {
     pub requested_bytes: u64,
+    /// Of pages that an earlier use had fetched.
     pub memory_hit_bytes: u64,
     pub disk_hit_bytes: u64,
     /// Whole pages, unless the policy fetched only what was asked for.
@@ -59,6 +63,7 @@ pub struct Model {
     catalog: Catalog<Blank, ()>,
     folders: Folders,
     user: UserShare,
+    config: Config,
     page_bytes: u64,
     tally: Tally,
 }
@@ -70,24 +75,41 @@ impl Model {
         let mut checked = config.clone();
         checked.memory_bytes = config.memory_bytes.max(crate::config::MIN_MEMORY_BYTES);
         checked.validate()?;
-        let disks = (0..).zip(&config.disks).map(|(number, disk)| {
-            let geometry = Geometry::plan(disk.volume_bytes(), config.page_bytes as u32)
-                .ok_or_else(|| {
-                    Error::Config("the cache size does not suit the page size".into())
-                })?;
+        let plan =
+            |disk: &DiskConfig| Geometry::plan(disk.volume_bytes(), config.page_bytes as u32);
+        let geometries = config.disks.iter().map(plan).collect::<Option<Vec<_>>>();
+        let unfit = || Error::Config("the cache size does not suit the page size".into());
+        Ok(Self::of(config, geometries.ok_or_else(unfit)?))
+    }
+
+    /// A cache that holds so many whole pages of `config.page_bytes`, beside its overhead.
+    pub fn holding(config: &Config, pages: u32) -> Self {
+        Self::of(config, vec![Geometry::holding(pages, config.page_bytes as u32)])
+    }
+
+    fn of(config: &Config, geometries: Vec<Geometry>) -> Self {
+        let disks = (0..).zip(geometries).map(|(number, geometry)| {
             let superblock = Superblock { id: VolumeId(number), epoch: 1, geometry };
             let partitions = (0..geometry.partitions).map(|it| Partition::empty(superblock, it));
-            Ok(DiskLog::new(superblock, partitions.collect()))
+            DiskLog::new(superblock, partitions.collect())
         });
-        let disks = disks.collect::<Result<_, Error>>()?;
-        let tier_bytes = if config.memory_tier { config.memory_bytes as usize } else { 0 };
-        Ok(Self {
-            catalog: Catalog::new(config, &[tier_bytes], disks),
+        Self {
+            catalog: catalog_of(config, disks.collect()),
             folders: Folders::default(),
             user: UserShare::new(0, 0),
+            config: config.clone(),
             page_bytes: config.page_bytes as u64,
             tally: Tally::default(),
-        })
+        }
+    }
+
+    /// Forgets all but the pages on disk, and what checkpoints of so many bytes hold.
+    pub fn restart(&mut self, checkpoint_bytes: Option<usize>) {
+        let disks = 0..self.catalog.disks.len();
+        let save = |disk| Some(self.catalog.checkpoint(disk, checkpoint_bytes?));
+        let checkpoints: Vec<_> = disks.filter_map(save).collect();
+        self.catalog = catalog_of(&self.config, std::mem::take(&mut self.catalog.disks));
+        self.catalog.restore(&checkpoints.iter().map(Vec::as_slice).collect::<Vec<_>>());
     }
 
     pub fn tally(&self) -> Tally {
@@ -111,14 +133,23 @@ impl Model {
     }
 
     /// `range` lies within the file, which is at most [`max_file_bytes`](Self::max_file_bytes).
-    pub fn read(&mut self, file: &File, file_bytes: u64, mut range: Range<u64>) {
+    pub fn read(
+        &mut self,
+        passes: &mut Passes,
+        file: &File,
+        file_bytes: u64,
+        mut range: Range<u64>,
+    ) {
         assert!(range.end <= file_bytes && file_bytes <= self.max_file_bytes());
         while !range.is_empty() {
             let page = range.start / self.page_bytes;
             let start = page * self.page_bytes;
             let end = (start + self.page_bytes).min(file_bytes);
             let within = (range.start - start) as usize..(range.end.min(end) - start) as usize;
-            self.read_page(file, page as u32, (end - start) as usize, within);
+            let read = passes.read(page as u32, (end - start) as usize, within);
+            if !self.read_page(file, page as u32, &read) {
+                passes.note_miss(page as u32);
+            }
             range.start = end;
         }
     }
@@ -129,19 +160,21 @@ impl Model {
         self.tally.origin_bytes += bytes;
     }
 
-    fn read_page(&mut self, file: &File, page: u32, bytes: usize, range: Range<usize>) {
-        let wanted = range.len() as u64;
+    /// Returns whether it was a hit.
+    pub fn read_page(&mut self, file: &File, page: u32, read: &PageRead) -> bool {
+        let (bytes, wanted) = (read.page_bytes, read.range.len() as u64);
+        let hit = if read.has_missed { 0 } else { wanted };
         self.tally.requested_bytes += wanted;
-        match self.catalog.locate(file, page, &range) {
-            Located::Memory { earns_disk, .. } => {
-                self.tally.memory_hit_bytes += wanted;
-                if earns_disk && self.catalog.admits_reused(self.now()) {
+        match self.catalog.locate(file, page, read) {
+            Located::Memory { unwritten, .. } => {
+                self.tally.memory_hit_bytes += hit;
+                if unwritten.is_some_and(|it| self.catalog.admit(&it, self.now()) == Keep::Disk) {
                     self.write(file, page, bytes);
                 }
             }
             Located::Disk { disk, handle, .. } => {
-                self.tally.disk_hit_bytes += wanted;
-                let whole = Verified::span_of(&range, bytes).len() == bytes;
+                self.tally.disk_hit_bytes += hit;
+                let whole = Verified::span_of(&read.range, bytes).len() == bytes;
                 let queue = self.catalog.queue_after_read(&handle, whole, || self.user.sample());
                 self.catalog.disks[disk]
                     .partition(handle.address.key.digest())
@@ -151,18 +184,19 @@ impl Model {
                 }
             }
             Located::Nowhere(miss) => {
-                let keep = self.catalog.admit(&miss, bytes, self.now());
-                let Some(queue) = Queue::of(keep) else {
-                    self.tally.origin_bytes += wanted;
-                    return;
-                };
-                self.tally.origin_bytes += bytes as u64;
-                self.insert_in_memory(file, page, bytes, queue);
+                let keep = self.catalog.admit(&miss, self.now());
+                self.tally.origin_bytes +=
+                    if keep == Keep::Nothing { wanted } else { bytes as u64 };
+                if let Some(queue) = Queue::of(keep) {
+                    self.insert_in_memory(file, page, bytes, queue);
+                }
                 if keep == Keep::Disk {
                     self.write(file, page, bytes);
                 }
+                return false;
             }
         }
+        !read.has_missed
     }
 
     fn insert_in_memory(&self, file: &File, page: u32, bytes: usize, queue: Queue) {
@@ -186,4 +220,9 @@ impl Model {
     fn now(&self) -> Duration {
         CLOCK(self.tally.requested_bytes)
     }
+}
+
+fn catalog_of(config: &Config, disks: Vec<Arc<DiskLog<()>>>) -> Catalog<Blank, ()> {
+    let tier_bytes = if config.memory_tier { config.memory_bytes as usize } else { 0 };
+    Catalog::new(config, &[tier_bytes], disks)
 }

@@ -50,6 +50,16 @@ impl Geometry {
         geometry.is_sound().then_some(geometry)
     }
 
+    /// One partition with room for about so many full pages, for a simulation.
+    pub fn holding(pages: u32, page_bytes: u32) -> Self {
+        let per_region = (pages / WANTED_REGIONS as u32).max(MIN_PAGES_PER_REGION as u32);
+        let region_bytes =
+            per_region * (page_bytes + BLOCK as u32) + Self::SUMMARY_ALLOWANCE_BYTES as u32;
+        let regions = (pages / per_region).max(1) + 2;
+        let volume_bytes = FIRST_REGION + u64::from(regions) * u64::from(region_bytes) + BLOCK;
+        Self { volume_bytes, page_bytes, partitions: 1, regions, region_bytes }
+    }
+
     pub fn is_sound(&self) -> bool {
         let (page_bytes, region_bytes) = (u64::from(self.page_bytes), u64::from(self.region_bytes));
         let smallest_region = page_bytes + BLOCK + Self::SUMMARY_ALLOWANCE_BYTES as u64;

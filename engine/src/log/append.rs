@@ -1,6 +1,5 @@
 //! Placing copies and fills at the head of the log.
 
-use super::ghost::GhostCache;
 use super::index::Index;
 use super::region::{EntryId, Region};
 use crate::BLOCK_BYTES;
@@ -41,12 +40,7 @@ impl Appender {
     }
 
     /// Takes room in the open region for an entry and its line of the summary.
-    pub fn reserve(
-        &mut self,
-        index: &mut Index,
-        ghost: &mut GhostCache,
-        record: Record,
-    ) -> Option<EntryId> {
+    pub fn reserve(&mut self, index: &mut Index, record: Record) -> Option<EntryId> {
         let open = self.open.as_mut()?;
         let region = &mut index.regions[open.number as usize];
         let new_summary_block = region.summary_starts.is_empty()
@@ -65,7 +59,6 @@ impl Appender {
         let entry = region.push(open.number, record.page, record.bytes, region.end_block as u16);
         region.end_block = end_block;
         region.writers += 1;
-        ghost.advance_log(record.bytes.into());
         open.last_summary.push(record);
         Some(entry)
     }

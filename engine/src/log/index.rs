@@ -130,10 +130,10 @@ impl Index {
 
     /// Makes the unindexed entry `to` the live copy of `from`.
     pub fn relocate(&mut self, from: EntryId, to: EntryId) {
-        let (Record { file, cached_at, .. }, hits) = (self.record(from), self.entry(from).hits);
+        let (Record { file, cached_at, .. }, used) = (self.record(from), self.entry(from).used);
         self.kill(from);
         self.add(to, &file, cached_at);
-        self.entry_mut(to).hits = hits;
+        self.entry_mut(to).used = used;
         self.publish(to);
     }
 

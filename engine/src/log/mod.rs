@@ -8,20 +8,20 @@
 mod append;
 mod command;
 mod fills;
-mod ghost;
 mod index;
 mod partition;
 mod reclaim;
 mod recover;
 mod region;
+mod saved;
 mod scrub;
 mod summaries;
+mod survey;
 
 pub use command::{Command, Ticket};
-pub(crate) use ghost::{Age, GhostCache, TICKS_PER_LAP};
 pub use partition::{Partition, ReadHandle, Usage};
-pub use reclaim::Pinned;
 pub use recover::RegionScan;
-pub(crate) use region::MAX_HITS;
+pub(crate) use saved::SavedRegion;
 pub use scrub::ScrubId;
 pub use summaries::FlushId;
+pub use survey::Pinned;

@@ -1,24 +1,27 @@
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::append::Appender;
 use super::command::{Command, Task, Ticket};
 use super::fills::FillQueue;
-use super::ghost::GhostCache;
 use super::index::Index;
-use super::reclaim::{Pinned, Reclaimer};
+use super::reclaim::Reclaimer;
 use super::recover::RegionScan;
-use super::region::{EntryId, MAX_HITS, State};
+use super::region::{EntryId, State};
+use super::saved::{self, SavedRegion};
 use super::scrub::{ScrubId, Scrubber};
 use super::summaries::{FlushId, Summaries};
+use super::survey::Pinned;
 use crate::format::{EntryAddress, Record, Stamp, Superblock};
+use crate::policy::{Displaced, Policy, Use};
 use crate::{File, FileId, Label, PageKey};
 
 /// Keeps a page's region from being reused, until [`Partition::release`].
 #[must_use]
 pub struct ReadHandle {
     pub address: EntryAddress,
-    pub hits: u8,
+    pub(crate) used: Use,
     entry: EntryId,
 }
 
@@ -38,8 +41,8 @@ pub struct Partition<F> {
     reclaimer: Reclaimer,
     summaries: Summaries,
     scrubber: Scrubber,
-    /// Kept here because its clocks run with this log.
-    pub(crate) ghost: GhostCache,
+    /// Its own, until it joins a catalog.
+    policy: Arc<Policy>,
 }
 
 impl<F> Partition<F> {
@@ -52,7 +55,7 @@ impl<F> Partition<F> {
     /// Takes one finished scan for each region.
     pub fn recover(volume: Superblock, number: u32, mut scans: Vec<RegionScan>) -> Self {
         let mut index = Index::new(volume, number);
-        let (mut reclaimer, mut ghost) = (Reclaimer::default(), GhostCache::default());
+        let mut reclaimer = Reclaimer::default();
         let mut next_stamp = Stamp::first_of(volume.epoch);
         // Oldest first, so that a later copy, label or version wins.
         scans.sort_by_cached_key(|scan| (scan.stamp(), scan.region));
@@ -66,7 +69,7 @@ impl<F> Partition<F> {
                 None if scan.used => {
                     let region = &mut index.regions[scan.region as usize];
                     region.summary_starts = vec![0; RegionScan::FIRST_READ_BLOCKS];
-                    reclaimer.erase(&mut index, &mut ghost, scan.region);
+                    reclaimer.erase(&mut index, scan.region);
                 }
                 None => reclaimer.free.push(scan.region),
             }
@@ -75,15 +78,25 @@ impl<F> Partition<F> {
         index.shrink_to_fit();
         let (fills, appender) = (FillQueue::new(), Appender::new(next_stamp));
         let (summaries, scrubber) = Default::default();
-        Self { index, fills, appender, reclaimer, summaries, scrubber, ghost }
+        let policy = Arc::new(Policy::new(volume.geometry.capacity_bytes(), 0, None));
+        Self { index, fills, appender, reclaimer, summaries, scrubber, policy }
     }
 
-    /// `new_use` counts a hit.
-    pub fn lookup(&mut self, key: PageKey, new_use: bool) -> Option<ReadHandle> {
+    /// Counts no use.
+    pub fn lookup(&mut self, key: PageKey) -> Option<ReadHandle> {
+        self.lookup_and_note(key, |used| used)
+    }
+
+    /// `note` gets the page's last use, and gives the new one.
+    pub(crate) fn lookup_and_note(
+        &mut self,
+        key: PageKey,
+        note: impl FnOnce(Use) -> Use,
+    ) -> Option<ReadHandle> {
         let entry = self.live(key)?;
-        let hits = self.count_hit(entry, new_use);
+        let used = self.note(entry, note);
         self.index.regions[entry.region() as usize].readers += 1;
-        Some(ReadHandle { address: self.index.address(entry, key), hits, entry })
+        Some(ReadHandle { address: self.index.address(entry, key), used, entry })
     }
 
     /// A page that was not `intact` is forgotten.
@@ -94,10 +107,13 @@ impl<F> Partition<F> {
         self.index.regions[handle.entry.region() as usize].readers -= 1;
     }
 
-    /// Counts a use that memory served. False if the page is neither here nor on its way.
-    pub fn touch(&mut self, key: PageKey) -> bool {
-        let entry = self.index.find(key).map(|entry| self.count_hit(entry, true));
-        entry.is_some() || self.fills.contains(key)
+    /// The same without a read, also of a page that is being written. False if it is not here.
+    pub(crate) fn touch(&mut self, key: PageKey, note: impl FnOnce(Use) -> Use) -> bool {
+        self.index.find(key).map(|entry| self.note(entry, note)).is_some()
+    }
+
+    pub(crate) fn is_queued(&self, key: PageKey) -> bool {
+        self.fills.contains(key)
     }
 
     pub fn contains(&self, key: PageKey) -> bool {
@@ -110,10 +126,24 @@ impl<F> Partition<F> {
             .is_some_and(|entry| self.index.address(entry, address.key) == *address)
     }
 
-    /// Whether a write would take space that no live page needs.
-    pub fn has_room(&self) -> bool {
-        self.reclaimer.free.len() > 1
-            || self.index.dead_blocks >= 2 * u64::from(self.index.volume.geometry.region_blocks())
+    /// What a write would cost the room of.
+    pub(crate) fn displaced(&mut self) -> Displaced {
+        self.reclaimer.displaced(&self.index, &self.policy)
+    }
+
+    pub(crate) fn page_count(&self) -> u64 {
+        self.index.live_pages
+    }
+
+    /// The last uses of one entry in `stride`.
+    pub(crate) fn save_uses(&self, stride: usize) -> Vec<SavedRegion> {
+        saved::save(&self.index, stride)
+    }
+
+    /// Puts it under a policy, to whose clock the `saved` uses belong.
+    pub(crate) fn join(&mut self, policy: Arc<Policy>, saved: &[SavedRegion]) {
+        saved::restore(&mut self.index, saved, policy.unknown());
+        self.policy = policy;
     }
 
     /// False, and the fill is dropped, if the page is here or on its way.
@@ -177,7 +207,7 @@ impl<F> Partition<F> {
     }
 
     pub fn set_pinned(&mut self, pinned: Option<Pinned>) {
-        self.reclaimer.pinned = pinned;
+        self.reclaimer.set_pinned(pinned);
     }
 
     /// Asks that every insert and change so far be on disk. See [`flushed`](Self::flushed).
@@ -267,22 +297,22 @@ impl<F> Partition<F> {
 
     /// Copies go first: their room is the region that was opened when their reclaim began.
     fn next_append(&mut self, now: Duration) -> Option<(Task, Command<F>)> {
-        let Self { index, fills, appender, reclaimer, scrubber, ghost, .. } = self;
+        let Self { index, fills, appender, reclaimer, scrubber, policy, .. } = self;
         loop {
             if appender.region().is_some_and(|open| scrubber.region() == Some(open)) {
                 return None;
             }
             if appender.region().is_some() || fills.front().is_some() {
-                reclaimer.start_if_needed(index, ghost);
+                reclaimer.start_if_needed(index, policy);
             }
-            if let Some(copy) = reclaimer.next_copy(index, ghost, appender) {
+            if let Some(copy) = reclaimer.next_copy(index, policy, appender) {
                 return Some(copy);
             }
             let next = fills.front()?;
             let cached_at = now.as_secs() as u32;
             let (file, page, bytes) = (next.file.clone(), next.page, next.bytes);
             let record = Record { file, cached_at, page, bytes, block: 0 };
-            let Some(entry) = appender.reserve(index, ghost, record) else {
+            let Some(entry) = appender.reserve(index, record) else {
                 let number = reclaimer.free.pop_if(|next| scrubber.region() != Some(*next))?;
                 reclaimer.sealed.extend(appender.open(index, number));
                 continue;
@@ -290,6 +320,7 @@ impl<F> Partition<F> {
             let next = fills.start()?;
             index.add(entry, &next.file, cached_at);
             let to = index.address(entry, next.file.key(page));
+            index.entry_mut(entry).used = policy.take(to.key.digest());
             let task = Task::Write { entry, fill_number: next.number };
             return Some((task, Command::Write { to, fill: next.fill }));
         }
@@ -299,12 +330,9 @@ impl<F> Partition<F> {
         self.index.find(key).filter(|&entry| self.index.entry(entry).state == State::Live)
     }
 
-    fn count_hit(&mut self, entry: EntryId, new_use: bool) -> u8 {
-        if new_use {
-            self.ghost.count_use(self.index.entry(entry).bytes.into());
-        }
-        let hits = &mut self.index.entry_mut(entry).hits;
-        *hits = (*hits + u8::from(new_use)).min(MAX_HITS);
-        *hits
+    fn note(&mut self, entry: EntryId, note: impl FnOnce(Use) -> Use) -> Use {
+        let used = &mut self.index.entry_mut(entry).used;
+        *used = note(*used);
+        *used
     }
 }

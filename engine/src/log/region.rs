@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use crate::format::Stamp;
+use crate::policy::Use;
 
-pub(crate) const MAX_HITS: u8 = 3;
 /// A 64 MiB region holds at most 8,192 entries.
 const POSITION_BITS: u32 = 13;
 
@@ -41,8 +41,7 @@ pub(super) struct Entry {
     pub page: u32,
     pub bytes: u32,
     pub block: u16,
-    /// Uses that have not yet been spent on surviving a reclaim.
-    pub hits: u8,
+    pub used: Use,
     pub state: State,
 }
 
@@ -66,7 +65,8 @@ pub(super) struct Region {
 
 impl Region {
     pub fn push(&mut self, region: u32, page: u32, bytes: u32, block: u16) -> EntryId {
-        self.entries.push(Entry { file: 0, page, bytes, block, hits: 0, state: State::Unindexed });
+        let (used, state) = (Use::default(), State::Unindexed);
+        self.entries.push(Entry { file: 0, page, bytes, block, used, state });
         EntryId::new(region, self.entries.len() - 1)
     }
 

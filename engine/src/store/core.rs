@@ -15,7 +15,7 @@ use crate::io::Backend;
 use crate::log::ReadHandle;
 use crate::memory::Slice;
 use crate::volume::{ReadFailure, Verified};
-use crate::{Error, File, Miss, UserShare};
+use crate::{Error, File, Keep, Miss, PageKey, PageRead, UserShare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
@@ -98,21 +98,22 @@ impl Core {
         &*self.0.backend
     }
 
-    /// Reads `range` of a page, cut at the page's end. From disk it moves only the 4 KiB blocks
+    /// Reads a range of a page, cut at the page's end. From disk it moves only the 4 KiB blocks
     /// that it needs.
     pub async fn read(
         &self,
         user: &Arc<UserShare>,
         file: &File,
         page: u32,
-        range: Range<usize>,
+        read: impl Into<PageRead>,
     ) -> Lookup {
-        let store = self.store();
-        let (disk, handle, miss) = match store.catalog.locate(file, page, &range) {
+        let (store, read) = (self.store(), read.into());
+        let (located, range) = (store.catalog.locate(file, page, &read), read.range);
+        let (disk, handle, miss) = match located {
             Located::Nowhere(miss) => return Lookup::Miss(miss),
             Located::Disk { disk, handle, miss } => (disk, handle, miss),
-            Located::Memory { page: held, earns_disk } => {
-                if earns_disk && store.catalog.admits_reused(store.now()) {
+            Located::Memory { page: held, unwritten } => {
+                if unwritten.is_some_and(|miss| store.admit(&miss) == Keep::Disk) {
                     store.persist_if_room(file, page, &held);
                 }
                 return Lookup::Hit(held.slice(range), Tier::Memory);
@@ -139,6 +140,15 @@ impl Core {
             }
             Err(ReadFailure::Late) => Lookup::Miss(miss),
             Err(_) => Lookup::Miss(miss.after_damage()),
+        }
+    }
+
+    /// Reads the page from its disk, if it is on one, and forgets it if it is lost. Counts no use.
+    pub async fn verify(&self, user: &UserShare, key: PageKey) {
+        let store = self.store();
+        if let Some((disk, handle)) = store.catalog.lookup(key) {
+            let span = 0..handle.address.bytes as usize;
+            let _ = self.read_entry(user, HandleGuard::new(store, disk, handle), span).await;
         }
     }
 
@@ -192,7 +202,7 @@ impl Core {
         let (core, user, file) = (self.clone(), user.clone(), file.clone());
         tokio::task::spawn_local(async move {
             let (store, key) = (core.store(), file.key(page));
-            let handle = store.catalog.disks[disk].partition(key.digest()).lookup(key, false)?;
+            let handle = store.catalog.disks[disk].partition(key.digest()).lookup(key)?;
             let span = 0..handle.address.bytes as usize;
             let verified =
                 core.read_entry(&user, HandleGuard::new(store, disk, handle), span).await.ok()?;

@@ -14,7 +14,6 @@ mod writer;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -36,7 +35,10 @@ use crate::cache::{Catalog, Queue, Resident};
 use crate::format::Purges;
 use crate::log::Pinned;
 use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
-use crate::{File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, Prefix, UserShare};
+use crate::{
+    DiskConfig, File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, PageRead, Prefix,
+    UserShare,
+};
 
 /// More than a purge table holds. A disk that missed so many drops everything.
 const MAX_LISTED_VERSIONS: usize = 1000;
@@ -79,7 +81,7 @@ impl Store {
 
     /// As [`open`](Self::open).
     pub fn open_as(&self, id: FileId, label: Label) -> File {
-        let file = File { id, label, purges_before: self.recent_purges.count() };
+        let file = File { purges_before: self.recent_purges.count(), ..File::new(id, label) };
         self.catalog.claim(&file);
         file
     }
@@ -101,20 +103,40 @@ impl Store {
         ))
     }
 
-    /// `page_bytes` is the missed page's own length.
-    pub fn admit(&self, miss: &Miss, page_bytes: usize) -> Keep {
-        self.catalog.admit(miss, page_bytes, self.now())
+    pub fn admit(&self, miss: &Miss) -> Keep {
+        self.catalog.admit(miss, self.now())
     }
 
-    /// Notes a read of `range` that does not go through [`Core::read`], as its page is not here.
-    /// An empty range stands for the read that a sequential reader is about to make.
-    pub fn note_miss(&self, key: PageKey, range: &Range<usize>) -> Miss {
-        self.catalog.access(key, range)
+    /// Notes a read that does not go through [`Core::read`], as its page is not here.
+    pub fn note_miss(&self, file: &File, page: u32, read: &PageRead) -> Miss {
+        self.catalog.note_miss(file, page, read)
     }
 
-    /// Whether a page that was admitted to memory alone has earned the disk by this further miss.
-    pub fn admits_reuse(&self, miss: &Miss) -> bool {
-        miss.is_new_use() && self.catalog.admits_reused(self.now())
+    /// The pages that are [held](Self::hold) from now on may take the whole cache.
+    pub fn begin_warm(&self) {
+        self.catalog.begin_warm();
+    }
+
+    /// Has reclaim spare a page of `bytes` until it is read, for a time. It may be still to come.
+    pub fn hold(&self, file: &File, page: u32, bytes: usize) {
+        self.catalog.hold(file, page, bytes);
+    }
+
+    /// What the policy has learnt, to be kept with this disk. `None` if that is offline.
+    pub fn checkpoint(&self, disk: &DiskConfig, max_bytes: usize) -> Option<Vec<u8>> {
+        let name = disk.directory.display().to_string();
+        let is_it = |it: &Disk| it.volume.device.name == name && it.log.is_online();
+        Some(self.catalog.checkpoint(self.disks.iter().position(is_it)?, max_bytes))
+    }
+
+    /// The policy's clock.
+    pub fn missed_bytes(&self) -> u64 {
+        self.catalog.policy.missed_bytes()
+    }
+
+    /// Takes the disks' checkpoints, before the first read.
+    pub fn restore(&self, checkpoints: &[&[u8]]) {
+        self.catalog.restore(checkpoints);
     }
 
     /// Counts no use.
@@ -278,7 +300,7 @@ impl Store {
             buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
             memory_tier_bytes: self.catalog.memory_bytes() as u64,
             fill_room_bytes: self.fill_room.available_permits() as u64,
-            index_bytes: (self.folders.heap_bytes() + self.catalog.memory_index_bytes()) as u64,
+            index_bytes: (self.folders.heap_bytes() + self.catalog.heap_bytes()) as u64,
             disks: Vec::new(),
         };
         self.disks.iter().for_each(|disk| disk.add_to(&mut stats));

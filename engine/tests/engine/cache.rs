@@ -41,15 +41,18 @@ fn reclaim_keeps_hit_pages_and_drops_the_rest() {
     let directory = tempdir().unwrap();
     Engine::open(&config(&[directory.path()])).unwrap().block_on(async |core| {
         let (old, churn) = (open(&core, 1, "/old"), open(&core, 2, "/churn"));
-        put_pages(&core, &old, 0..40).await;
-        for page in (0..40).step_by(4) {
-            get(&core, &old, page).await.unwrap();
+        // With hit pages in every region, room can only be made by copying.
+        for (file, pages) in [(&old, 40), (&churn, 280)] {
+            for first in (0..pages).step_by(4) {
+                put_pages(&core, file, first..first + 1).await;
+                get(&core, file, first).await.unwrap();
+                put_pages(&core, file, first + 1..first + 4).await;
+            }
         }
-        put_pages(&core, &churn, 0..280).await;
         let left: Vec<_> = (0..40).filter(|&page| core.store().on_disk(old.key(page))).collect();
         assert!(left.iter().copied().eq((0..40).step_by(4)), "{left:?}");
         assert_eq!(hits(&core, &old, 0..40).await, 10);
-        assert_eq!(core.store().stats().copied_bytes, 10 * PAGE as u64);
+        assert!(core.store().stats().copied_bytes >= 10 * PAGE as u64);
     });
 }
 

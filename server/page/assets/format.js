@@ -1,12 +1,12 @@
 // Numbers as people read them.
 
 /** About three digits. @param {number} value */
-const short = (value) => String(Number(value.toFixed(value >= 100 ? 0 : value >= 10 ? 1 : 2)));
+const short = (value) => String(Number(value.toFixed(Math.abs(value) >= 100 ? 0 : Math.abs(value) >= 10 ? 1 : 2)));
 
 /** @param {number} bytes */
 export function size(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-  const power = Math.floor(Math.log2(Math.max(bytes, 1)) / 10);
+  const power = Math.floor(Math.log2(Math.max(Math.abs(bytes), 1)) / 10);
   return `${short(bytes / 1024 ** power)} ${units[power]}`;
 }
 

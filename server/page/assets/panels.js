@@ -10,12 +10,12 @@ const SMALLEST_TIER_BYTES = 128 * 1024;
 /** @param {Status} status */
 function tables({ tables }) {
   if (tables.length === 0) return [empty("Tables appear here as they are read.")];
-  const rows = tables.map(({ location, hit_bytes, miss_bytes, passed_bytes, disk_bytes, shadow }) => {
+  const rows = tables.map(({ location, hit_bytes, miss_bytes, passed_bytes, saved_bytes, disk_bytes, shadow }) => {
     const read = hit_bytes + miss_bytes + passed_bytes;
-    const sizes = [passed_bytes, disk_bytes, shadow.working_set_bytes].map(size);
+    const sizes = [saved_bytes, passed_bytes, disk_bytes, shadow.working_set_bytes].map(size);
     return [name(location), size(read), bar(hit_bytes / read, "memory"), ...sizes];
   });
-  return [table(["Location", "Read", "Hit rate", "Passed through", "On disk", "Working set"], rows)];
+  return [table(["Location", "Read", "Hit rate", "Kept off the origin", "Passed through", "On disk", "Working set"], rows)];
 }
 
 /** @param {Status} status */

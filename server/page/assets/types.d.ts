@@ -50,6 +50,7 @@ interface Status {
     hit_bytes: number;
     miss_bytes: number;
     passed_bytes: number;
+    saved_bytes: number;
     disk_bytes: number;
     shadow: Shadow;
   }[];

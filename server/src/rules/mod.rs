@@ -6,7 +6,7 @@
 //! | `reloader`, `last_good`, `sweep` | Loading rule sets, and evicting what they no longer allow |
 //! | `queries`, `report` | Replies to clients; this part of the status |
 //! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
-//! | `usage`, `shadow_model`, `trace` | The shadow cache and the trace |
+//! | `usage`, `trace` | The shadow cache and the trace |
 //! | `partitions` | The newest partitions of each table |
 //! | `active`, `compiled`, `names` | The rule set, in this node's names |
 
@@ -22,7 +22,6 @@ mod queries;
 mod quota;
 mod reloader;
 mod report;
-mod shadow_model;
 mod sweep;
 mod trace;
 mod usage;
@@ -46,9 +45,8 @@ use self::queries::Queries;
 pub use self::queries::explain_path;
 use self::reloader::Reloader;
 pub(crate) use self::report::{MAX_TABLES, OTHER_TABLES};
-pub use self::shadow_model::new_shadow;
 use self::trace::TraceRecorder;
-pub(crate) use self::usage::Usage;
+pub(crate) use self::usage::{Saved as SavedUsage, Usage};
 use crate::Error;
 use crate::background::Background;
 use crate::config::Config;

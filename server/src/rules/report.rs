@@ -36,6 +36,7 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
             hit_bytes: table.traffic.hit_bytes,
             miss_bytes: table.traffic.miss_bytes,
             passed_bytes: table.traffic.passed_bytes,
+            saved_bytes: table.traffic.saved_bytes(),
             disk_bytes: on_disk.remove(&*table.location).unwrap_or(0),
             shadow: shadow(&table.prediction),
         })
@@ -56,6 +57,7 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
         hit_bytes: sum.hit_bytes.saturating_add(table.hit_bytes),
         miss_bytes: sum.miss_bytes.saturating_add(table.miss_bytes),
         passed_bytes: sum.passed_bytes.saturating_add(table.passed_bytes),
+        saved_bytes: sum.saved_bytes.saturating_add(table.saved_bytes),
         disk_bytes: sum.disk_bytes + table.disk_bytes,
         shadow: Shadow::default(),
     }));

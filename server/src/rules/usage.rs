@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use ringcache_engine::Store;
+use ringcache_engine::{Group, Store};
 use ringcache_protocol::ByteRange;
+use ringcache_rules::Groups;
 use ringcache_rules::advisor::Advice;
 use ringcache_rules::partition::folder_of;
 use ringcache_rules::rules::{Mode, RuleSet};
 use ringcache_rules::shadow::{self, Feed, Served, Shadow, Tap};
+use serde::{Deserialize, Serialize};
 
 use super::partitions::Partitions;
-use super::shadow_model::new_shadow;
 use super::trace::TraceRecorder;
 
 const DRAIN_EVERY: Duration = Duration::from_millis(100);
@@ -24,12 +25,29 @@ pub(crate) struct Usage {
     pub(super) config: shadow::Config,
     feed: Feed,
     shadow: Mutex<Shadow>,
+    groups: Mutex<Groups>,
     trace: Option<TraceRecorder>,
-    started: Instant,
+    /// For its clock.
+    store: Arc<Store>,
+}
+
+/// What outlasts a restart.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Saved {
+    groups: Groups,
+    shadow: shadow::Saved,
+}
+
+impl Saved {
+    /// Forgets some of it. False if it is as small as it gets.
+    pub fn shrink(&mut self) -> bool {
+        self.shadow.shrink()
+    }
 }
 
 /// What one file's reads are recorded under.
 pub(crate) struct FileUsage {
+    pub group: Group,
     tap: Option<Arc<Tap>>,
     /// The file's name, while a trace is recorded.
     traced: Option<Arc<str>>,
@@ -37,14 +55,14 @@ pub(crate) struct FileUsage {
 }
 
 impl Usage {
-    pub(super) fn new(store: &Store, window: Duration, trace: Option<TraceRecorder>) -> Self {
+    pub(super) fn new(store: &Arc<Store>, window: Duration, trace: Option<TraceRecorder>) -> Self {
         let config = shadow::Config {
             capacity_bytes: store.stats().disks.iter().map(|disk| disk.capacity_bytes).sum(),
             page_bytes: store.page_bytes() as u32,
             window,
         };
-        let (feed, shadow) = (Feed::new(config), Mutex::new(new_shadow(config)));
-        Self { config, feed, shadow, trace, started: Instant::now() }
+        let (feed, shadow) = (Feed::new(config), Mutex::new(Shadow::new(config)));
+        Self { config, feed, shadow, groups: Mutex::default(), trace, store: store.clone() }
     }
 
     /// `name` is what rules call the file, and `read_as` what its reader does.
@@ -55,20 +73,39 @@ impl Usage {
         length: u64,
         version: u32,
     ) -> FileUsage {
-        let tap = (rules.mode() != Mode::Off).then(|| {
-            let location = rules.locate(folder_of(name));
-            Tap::new(shadow::File { path: name, location, length, version, user })
-        });
-        FileUsage { tap, traced: self.trace.as_ref().map(|_| read_as.into()), length }
+        let location = rules.locate(folder_of(name));
+        let file = shadow::File { path: name, location, length, version, user };
+        let tap = (rules.mode() != Mode::Off).then(|| Tap::new(file));
+        let group = self.groups.lock().of(location);
+        FileUsage { group, tap, traced: self.trace.as_ref().map(|_| read_as.into()), length }
     }
 
     pub fn record(&self, file: &FileUsage, range: Range<u64>, served: Served) {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
         self.add_to_trace(file, &range);
         if let Some(tap) = &file.tap {
-            self.feed.read(THREAD.with(|number| *number), tap, range, served);
+            self.feed.read(thread_number(), tap, range, served);
         }
+    }
+
+    /// Counts bytes that the origin sent for the cache's sake.
+    pub fn record_fetch(&self, file: &FileUsage, bytes: u64) {
+        file.tap.iter().for_each(|tap| self.feed.fetched(thread_number(), tap, bytes));
+    }
+
+    /// All reads since the start.
+    pub fn traffic(&self) -> shadow::Traffic {
+        self.shadow().traffic()
+    }
+
+    pub fn save(&self) -> Saved {
+        let groups = self.groups.lock().clone();
+        Saved { groups, shadow: self.shadow().save() }
+    }
+
+    /// Before the first read.
+    pub fn restore(&self, Saved { groups, shadow }: Saved) {
+        *self.groups.lock() = groups;
+        self.shadow.lock().restore(shadow);
     }
 
     /// Takes reads that clients made around the cache, up to `pages_left` in all. Blocks.
@@ -89,7 +126,7 @@ impl Usage {
     /// With every read so far in it.
     pub(super) fn shadow(&self) -> MutexGuard<'_, Shadow> {
         let mut shadow = self.shadow.lock();
-        shadow.advance(self.started.elapsed());
+        shadow.advance(self.store.now());
         self.feed.drain(&mut shadow);
         shadow
     }
@@ -127,4 +164,10 @@ impl Usage {
             trace.record(name, file.length, range.clone());
         }
     }
+}
+
+fn thread_number() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+    THREAD.with(|number| *number)
 }

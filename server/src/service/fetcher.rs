@@ -16,6 +16,7 @@ use super::fetch::{Fetch, FetchTable, Outcome};
 use super::keeper::Keeper;
 use super::open_file::OpenFile;
 use crate::metrics::Metrics;
+use crate::rules::Usage;
 
 /// Long enough for a spinning disk to stream, and short enough that a window holds several.
 pub(super) const MAX_RUN_BYTES: usize = 8 << 20;
@@ -27,6 +28,7 @@ pub(crate) struct Fetcher {
     pub keeper: Arc<Keeper>,
     pub(super) table: Arc<FetchTable>,
     pub(super) metrics: Arc<Metrics>,
+    pub(super) usage: Arc<Usage>,
     pub(super) deadline: Duration,
     pub(super) kept_readers: Arc<Semaphore>,
 }
@@ -118,6 +120,9 @@ impl Run {
                 let (slot, mut page) = self.reserve(&fetch).await?;
                 run.read(&mut page).await.map_err(failed)?;
                 fetcher.metrics.origin_bytes.fetch_add(page.len() as u64, Relaxed);
+                if open.policy.cached {
+                    fetcher.usage.record_fetch(&open.policy.usage, page.len() as u64);
+                }
                 fetcher.keeper.arrived(&open, &fetch, page.seal(), Some(&reader)).await;
                 drop(slot);
                 self.fetches.pop();

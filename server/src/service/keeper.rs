@@ -114,7 +114,7 @@ impl Keeper {
             return;
         }
         if let keep @ Keep::Memory = &mut *fetch.keep.lock()
-            && self.store.admits_reuse(miss)
+            && self.store.admit(miss) == Keep::Disk
         {
             *keep = Keep::Disk;
         }

@@ -120,6 +120,7 @@ impl Service {
             keeper,
             table: Default::default(),
             metrics: metrics.clone(),
+            usage: rules.usage.clone(),
             deadline: config.origin_deadline,
             kept_readers: Arc::new(Semaphore::new(MAX_KEPT_READERS)),
         });
@@ -127,7 +128,6 @@ impl Service {
             authorizer: Authorizer::new(authenticator.clone(), origins.clone(), store.clone()),
             reader: PageReader {
                 fetcher: fetcher.clone(),
-                usage: rules.usage.clone(),
                 membership: membership.clone(),
                 replication: replication.clone(),
             },
@@ -244,12 +244,13 @@ impl Service {
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
         }
-        let file = self.rules.labeler.open(&uri, &version);
+        let mut file = self.rules.labeler.open(&uri, &version);
         if request.version.is_some_and(|demanded| demanded.0 != version.id) {
             let message = format!("{uri:?} has changed since it was first opened");
             return Err(Failure::new(Code::FileChanged, message));
         }
         let policy = self.rules.policy_for(&uri, &user.name, &version, &file).await;
+        file.group = policy.usage.group;
         let cached = policy.cached && version.uncacheable.is_none();
         if !cached && request.flags & Open::ONLY_IF_CACHED != 0 {
             return Err(Failure::new(Code::NotCached, format!("{uri:?} is not cached")));

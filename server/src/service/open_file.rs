@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use ringcache_origin::{FileVersion, OriginPath, Reader};
-use ringcache_protocol::ByteRange;
+use ringcache_protocol::{ByteRange, Source};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::time::Instant;
 
@@ -44,6 +44,8 @@ pub(super) struct Fetching {
     pub plain_id_misses: AtomicU32,
     /// When a reader last took bytes that were fetched for it.
     last_miss: Mutex<Instant>,
+    /// Where they came from.
+    pub last_source: Mutex<Source>,
 }
 
 /// The part of one range that lies in one page.
@@ -136,6 +138,7 @@ impl OpenFile {
                 checking: Default::default(),
                 plain_id_misses: Default::default(),
                 last_miss: Instant::now().into(),
+                last_source: Source::Origin.into(),
             })
         })
     }

@@ -6,7 +6,7 @@ use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ringcache_engine::{Keep, Miss};
+use ringcache_engine::{Keep, Miss, PageRead};
 use ringcache_protocol::ByteRange;
 
 use super::fetch::{Claim, Fetch, Ticket};
@@ -23,12 +23,14 @@ const BATCH_BYTES: usize = 2 * MAX_RUN_BYTES;
 /// A piece, and its fetch if one was begun or found for it.
 pub(crate) struct Planned {
     pub piece: Piece,
+    pub(super) read: PageRead,
     pub(super) pin: Option<Arc<Pin>>,
 }
 
+/// For bytes that were read once already, and let go before they were sent.
 impl From<Piece> for Planned {
     fn from(piece: Piece) -> Self {
-        Self { piece, pin: None }
+        Self { read: PageRead::from(piece.within.clone()).again(), piece, pin: None }
     }
 }
 
@@ -57,9 +59,9 @@ impl Plan {
         let (pieces, bytes) = (queued.len() + BATCH_PIECES, *queued_bytes + most);
         while let Some(piece) = rest.next_if(|_| queued.len() < pieces && *queued_bytes < bytes) {
             let before = queued.back().filter(|it| it.piece.page == piece.page);
-            let pin = planner.plan(&piece, before.and_then(|it| it.pin.as_ref()));
             *queued_bytes += piece.within.len();
-            queued.push_back(Planned { piece, pin });
+            let planned = planner.plan(piece, before.and_then(|it| it.pin.as_ref()));
+            queued.push_back(planned);
         }
     }
 }
@@ -94,11 +96,14 @@ impl<'a> Planner<'a> {
         Self { fetcher, stream, window: stream.window.lock(), new: Vec::new(), has_pinned: false }
     }
 
-    /// The piece's page, if it was fetched ahead.
-    pub fn take(&mut self, piece: &Piece) -> Option<Arc<Pin>> {
-        let pin = self.window.take(piece, self.stream.page_length(piece.page))?;
-        self.note_miss(piece.page, &piece.within);
-        Some(pin)
+    /// Gives the piece its place in the reader's pass, and its page if that was fetched ahead.
+    pub fn take(&mut self, piece: Piece) -> Planned {
+        let page_length = self.stream.page_length(piece.page);
+        let read = self.window.passes.read(piece.page, page_length, piece.within.clone());
+        let pin = self.window.take(&piece, page_length);
+        let mut planned = Planned { piece, read, pin: None };
+        pin.into_iter().for_each(|pin| self.share(&mut planned, pin));
+        planned
     }
 
     /// Fetches up to `bytes` from `from` on, but not past `limit`, in runs that are worth starting.
@@ -117,7 +122,7 @@ impl<'a> Planner<'a> {
         for page in first..end {
             if !self.window.holds(page) && !self.is_cached(page) {
                 let whole = stream.page_range(page);
-                let Some(pin) = self.pin(page, &(0..0), whole) else { return };
+                let Some(pin) = self.pin(page, None, whole) else { return };
                 self.window.hold(page, pin);
             }
             self.window.next_page = page + 1;
@@ -125,22 +130,25 @@ impl<'a> Planner<'a> {
     }
 
     /// `before` is the pin of the last piece, if that lies in the same page.
-    pub fn plan(&mut self, piece: &Piece, before: Option<&Arc<Pin>>) -> Option<Arc<Pin>> {
-        let whole = self.stream.page_range(piece.page);
-        if let Some(pin) = self.take(piece) {
-            return Some(pin);
-        }
+    pub fn plan(&mut self, piece: Piece, before: Option<&Arc<Pin>>) -> Planned {
+        let (whole, mut planned) = (self.stream.page_range(piece.page), self.take(piece));
+        let Planned { piece, read, pin: None } = &planned else { return planned };
         if let Some(pin) = before.filter(|it| it.ticket().is_some_and(|it| it.fetch.range == whole))
         {
-            self.note_miss(piece.page, &piece.within);
-            return Some(pin.clone());
+            self.share(&mut planned, pin.clone());
+        } else if !self.is_cached(piece.page)
+            && let Some(pin) = self.pin(piece.page, Some(read), piece.range())
+        {
+            self.hold_rest(piece, &pin);
+            (planned.read, planned.pin) = (read.again(), Some(pin));
         }
-        if self.is_cached(piece.page) {
-            return None;
-        }
-        let pin = self.pin(piece.page, &piece.within, piece.range())?;
-        self.hold_rest(piece, &pin);
-        Some(pin)
+        planned
+    }
+
+    /// Serves the piece from a fetch that the stream has already.
+    fn share(&mut self, planned: &mut Planned, pin: Arc<Pin>) {
+        self.note_miss(planned.piece.page, &planned.read);
+        (planned.read, planned.pin) = (planned.read.again(), Some(pin));
     }
 
     /// For a piece that was found missing only when its turn had come. It needs no room in the window.
@@ -167,11 +175,14 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// `None` if the window has no room. `wanted` is what to fetch if the page is not kept.
-    fn pin(&mut self, page: u32, within: &Range<usize>, wanted: Range<u64>) -> Option<Arc<Pin>> {
+    /// `None` if the window has no room. `read` is `None` ahead of the reader, and `wanted` is what to
+    /// fetch if the page is not kept.
+    fn pin(&mut self, page: u32, read: Option<&PageRead>, wanted: Range<u64>) -> Option<Arc<Pin>> {
         let page_length = self.stream.page_length(page);
-        let (room, miss) =
-            (self.window.budget.try_acquire(page_length)?, self.note_miss(page, within));
+        let room = self.window.budget.try_acquire(page_length)?;
+        let read =
+            read.cloned().unwrap_or_else(|| self.window.passes.read(page, page_length, 0..0));
+        let (miss, within) = (self.note_miss(page, &read), &read.range);
         let (ticket, is_miss) = self.claim(page, miss, wanted, is_early(miss, within, page_length));
         self.has_pinned = true;
         Some(self.window.pin(ticket, room, is_miss))
@@ -200,6 +211,8 @@ impl<'a> Planner<'a> {
                 let has_arrived = ticket.has_arrived();
                 if has_arrived {
                     keeper.note_reuse(&ticket.fetch, &miss);
+                } else {
+                    self.window.passes.note_miss(page);
                 }
                 return (ticket, !has_arrived);
             }
@@ -208,6 +221,7 @@ impl<'a> Planner<'a> {
             _ => Ticket::private(key, wanted),
         };
         self.new.push(ticket.fetch.clone());
+        self.window.passes.note_miss(page);
         (ticket, true)
     }
 
@@ -215,9 +229,9 @@ impl<'a> Planner<'a> {
         self.stream.cached && self.fetcher.keeper.store.holds(self.stream.file.key(page))
     }
 
-    pub fn note_miss(&self, page: u32, within: &Range<usize>) -> Option<Miss> {
+    pub fn note_miss(&self, page: u32, read: &PageRead) -> Option<Miss> {
         let (store, stream) = (&self.fetcher.keeper.store, self.stream);
-        stream.cached.then(|| store.note_miss(stream.file.key(page), within))
+        stream.cached.then(|| store.note_miss(&stream.file, page, read))
     }
 }
 
@@ -247,7 +261,7 @@ fn admit(
         return None;
     }
     let bytes = open.page_length(page);
-    let earned = match keeper.store.admit(miss, bytes) {
+    let earned = match keeper.store.admit(miss) {
         Keep::Memory if !worth_memory => Keep::Nothing,
         earned => earned,
     };

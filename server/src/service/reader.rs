@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ringcache_engine::{Core, Lookup, Miss, Slice, Tier};
+use ringcache_engine::{Core, Lookup, Miss, PageRead, Slice, Tier};
 use ringcache_protocol::{ByteRange, Code, Failure, Source};
 use ringcache_rules::shadow::Served;
 use tokio::time::{Instant, timeout_at};
@@ -18,14 +18,12 @@ use super::replication::Replication;
 use super::stream::Stream;
 use super::window::MAX_AHEAD_BYTES;
 use crate::membership::Membership;
-use crate::rules::Usage;
 
 /// The origin's own failure says more than a missed deadline, so it gets this long to come first.
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct PageReader {
     pub(super) fetcher: Arc<Fetcher>,
-    pub(super) usage: Arc<Usage>,
     pub(super) membership: Option<Arc<Membership>>,
     pub(super) replication: Option<Arc<Replication>>,
 }
@@ -60,8 +58,7 @@ impl PageReader {
         let work = match (pieces.next(), pieces.next()) {
             (Some(piece), None) => {
                 // A lone piece is looked up by its read, and so only once.
-                let pin = if ahead > 0 { planner.plan(&piece, None) } else { planner.take(&piece) };
-                Work::One(Planned { piece, pin })
+                Work::One(if ahead > 0 { planner.plan(piece, None) } else { planner.take(piece) })
             }
             _ => {
                 drop(planner);
@@ -88,16 +85,16 @@ impl PageReader {
         &self,
         core: &Core,
         open: &OpenFile,
-        Planned { piece, pin }: &Planned,
+        Planned { piece, read, pin }: &Planned,
     ) -> Result<(Slice, Source), NotHere> {
         if !open.cached || pin.as_ref().is_some_and(|it| it.ticket().is_some()) {
             return Err(NotHere(None));
         }
         open.policy.expire();
-        match core.read(&open.user.share, &open.file, piece.page, piece.within.clone()).await {
+        match core.read(&open.user.share, &open.file, piece.page, read.clone()).await {
             Lookup::Miss(miss) => Err(NotHere(Some(miss))),
-            Lookup::Hit(slice, Tier::Memory) => Ok((slice, Source::Memory)),
-            Lookup::Hit(slice, Tier::Disk) => Ok((slice, Source::Disk)),
+            Lookup::Hit(slice, Tier::Memory) => Ok((slice, credit(open, read, Source::Memory))),
+            Lookup::Hit(slice, Tier::Disk) => Ok((slice, credit(open, read, Source::Disk))),
         }
     }
 
@@ -105,11 +102,11 @@ impl PageReader {
     pub async fn read_from_origin(
         &self,
         stream: &Arc<Stream>,
-        Planned { piece, pin }: &Planned,
+        Planned { piece, read, pin }: &Planned,
         NotHere(miss): NotHere,
         since: Instant,
     ) -> Result<(Slice, Source), Failure> {
-        let read = async {
+        let fetch = async {
             // What failed before it was waited for may well work now.
             let pinned = pin.as_ref().and_then(|pin| Some((pin.ticket()?, pin.is_miss)));
             let mut pinned = pinned.filter(|(ticket, _)| !ticket.has_failed());
@@ -117,20 +114,23 @@ impl PageReader {
             for may_share in [true, true, false] {
                 let (ticket, is_miss) = pinned.take().unwrap_or_else(|| {
                     let mut planner = Planner::new(&self.fetcher, stream);
-                    let miss = miss.or_else(|| planner.note_miss(piece.page, &piece.within));
+                    let miss = miss.or_else(|| planner.note_miss(piece.page, &read.again()));
                     planner.claim_now(piece, miss.filter(|_| may_share))
                 });
                 let is_own = !ticket.is_joined;
                 match wait_for(ticket, piece).await {
-                    Ok((slice, source)) if is_miss => return Ok((slice, source)),
-                    Ok((slice, _)) => return Ok((slice, Source::Memory)),
+                    Ok((slice, source)) if is_miss => {
+                        *stream.fetching().last_source.lock() = source;
+                        return Ok((slice, source));
+                    }
+                    Ok((slice, _)) => return Ok((slice, credit(stream, read, Source::Memory))),
                     Err(Some(failure)) if is_own => return Err(failure),
                     Err(_) => {}
                 }
             }
             Err(Failure::new(Code::Internal, "a fetch ended abruptly"))
         };
-        let outcome = timeout_at(since + self.fetcher.deadline + GRACE, read).await;
+        let outcome = timeout_at(since + self.fetcher.deadline + GRACE, fetch).await;
         stream.note_miss();
         outcome.unwrap_or_else(|_| Err(self.fetcher.too_slow(stream)))
     }
@@ -158,10 +158,15 @@ impl PageReader {
             _ if open.policy.cached => Served::Miss,
             _ => Served::Passed,
         };
-        self.usage.record(&open.policy.usage, piece.range(), served);
+        self.fetcher.usage.record(&open.policy.usage, piece.range(), served);
         let bytes = piece.within.len() as u64;
         self.fetcher.metrics.read_bytes[source as usize - 1].fetch_add(bytes, Relaxed);
     }
+}
+
+/// Bytes are a hit only if an earlier use paid for their fetch.
+fn credit(open: &OpenFile, read: &PageRead, found_in: Source) -> Source {
+    if read.has_missed { *open.fetching().last_source.lock() } else { found_in }
 }
 
 /// The error is `None` if the fetch was skipped.

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use ringcache_engine::Passes;
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 
@@ -20,7 +21,8 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub(super) fn new(open: OpenFile) -> Arc<Self> {
-        let window = Mutex::new(Window::new(open.upstream.windows.budget(MAX_WINDOW_BYTES)));
+        let budget = open.upstream.windows.budget(MAX_WINDOW_BYTES);
+        let window = Mutex::new(Window::new(budget, Passes::new(open.page_bytes as usize)));
         Arc::new(Self { open: Arc::new(open), window, idle_watch: OnceLock::new() })
     }
 

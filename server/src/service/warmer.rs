@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ringcache_engine::{Keep, Page};
+use ringcache_engine::{Core, Keep, Page};
 use ringcache_protocol::{ByteRange, Code, Failure, Source, Warmed};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -21,9 +21,7 @@ const BATCHES_AT_ONCE: usize = 2;
 const MIN_SHARE_DIVISOR: usize = 4;
 /// Batches may hold this fraction of the arena.
 const ARENA_DIVISOR: usize = 8;
-/// Making room may evict a page that was found on disk a moment earlier. Where every older page
-/// has been hit, it evicts the newest, until three laps have spent those hits.
-const ROUNDS: usize = 6;
+const VERIFIES_AT_ONCE: usize = 4;
 const L2_CHECKS_AT_ONCE: usize = 16;
 /// A disk that is offline for one stall is soon back.
 const DISK_WAIT: Duration = Duration::from_secs(10);
@@ -46,6 +44,17 @@ impl Warmer {
         Self { fetcher, replication, batch_pages, room }
     }
 
+    /// Reads back what the disks have under `ranges`, so that they forget what they have lost.
+    pub async fn verify(&self, core: &Core, open: &OpenFile, ranges: &[ByteRange]) {
+        let ranges = whole_pages(open, ranges);
+        // More than that is refused.
+        if ranges.iter().map(|it| it.length).sum::<u64>() <= core.store().capacity_in_service() {
+            let keys = stream::iter(open.pieces(&ranges).map(|piece| open.file.key(piece.page)));
+            keys.for_each_concurrent(VERIFIES_AT_ONCE, |key| core.verify(&open.user.share, key))
+                .await;
+        }
+    }
+
     /// Returns once the pages under `ranges` are on disk and would survive `kill -9`.
     pub async fn warm(&self, stream: &Stream, ranges: &[ByteRange]) -> Result<Warmed, Failure> {
         let (open, store) = (&stream.open, &self.fetcher.keeper.store);
@@ -64,32 +73,34 @@ impl Warmer {
         let bytes: u64 = ranges.iter().map(|range| range.length).sum();
         let pages = open.pieces(&ranges).map(|piece| piece.page);
         let is_missing = |&page: &u32| !store.on_disk(open.file.key(page));
-        let mut loaded_bytes = 0;
-        for _ in 0..ROUNDS {
-            if !open.policy.may_keep() {
-                let message = format!("{:?} was purged or denied after it was opened", uri());
-                return Err(Failure::new(Code::NotCached, message));
-            }
-            self.wait_for_room(bytes).await.map_err(|cause| {
-                Failure::new(Code::DiskUnavailable, format!("cannot warm {:?}: {cause}", uri()))
-            })?;
-            let batches = stream::iter(pages.clone().filter(is_missing)).chunks(self.batch_pages);
-            let loads =
-                batches.map(|pages| self.load(open, pages)).buffer_unordered(BATCHES_AT_ONCE);
-            loaded_bytes += loads.try_fold(0, async |sum, bytes| Ok(sum + bytes)).await?;
-            store.flush().await;
-            if !pages.clone().any(|page| is_missing(&page)) {
-                self.warm_l2(open, pages).await;
-                self.replication.iter().for_each(|it| it.offer(open, &ranges));
-                let loaded_bytes = loaded_bytes.min(bytes);
-                return Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes });
-            }
+        let may_keep = || {
+            let message = || format!("{:?} was purged or denied after it was opened", uri());
+            open.policy
+                .may_keep()
+                .then_some(())
+                .ok_or_else(|| Failure::new(Code::NotCached, message()))
+        };
+        let unavailable = |cause| {
+            Failure::new(Code::DiskUnavailable, format!("cannot warm {:?}: {cause}", uri()))
+        };
+        may_keep()?;
+        self.wait_for_room(bytes).await.map_err(unavailable)?;
+        // All before the first is loaded, or making room for one could evict another.
+        let present = pages.clone().filter(|page| !is_missing(page));
+        present.for_each(|page| store.hold(&open.file, page, open.page_length(page)));
+        let batches = stream::iter(pages.clone().filter(is_missing)).chunks(self.batch_pages);
+        let loads = batches.map(|pages| self.load(open, pages)).buffer_unordered(BATCHES_AT_ONCE);
+        let loaded_bytes = loads.try_fold(0, async |sum, bytes| Ok(sum + bytes)).await?;
+        store.flush().await;
+        may_keep()?;
+        if pages.clone().any(|page| is_missing(&page)) {
+            let cause =
+                "it does not fit beside what is pinned or being warmed, or a disk is failing";
+            return Err(unavailable(cause.into()));
         }
-        let message = format!(
-            "{:?} does not fit beside what else is being cached, or the disk is too slow",
-            uri()
-        );
-        Err(Failure::new(Code::DiskUnavailable, message))
+        self.warm_l2(open, pages).await;
+        self.replication.iter().for_each(|it| it.offer(open, &ranges));
+        Ok(Warmed { loaded_bytes, already_on_disk_bytes: bytes - loaded_bytes })
     }
 
     async fn wait_for_room(&self, bytes: u64) -> Result<(), String> {
@@ -116,6 +127,7 @@ impl Warmer {
         for (ticket, page, source) in self.fetch(open, fitting).await? {
             let number = ticket.fetch.key.page;
             if open.policy.may_keep() {
+                keeper.store.hold(&open.file, number, open.page_length(number));
                 keeper.store.persist(&open.file, number, &page).await;
             }
             if source == Source::Origin {
@@ -131,33 +143,41 @@ impl Warmer {
         Ok(bytes)
     }
 
-    /// The pages, confirmed. One that another's fetch fails to bring is left for the next round.
+    /// The pages, confirmed.
     async fn fetch(
         &self,
         open: &Arc<OpenFile>,
         numbers: &[u32],
     ) -> Result<Vec<(Ticket, Page, Source)>, Failure> {
-        let (Fetcher { table, keeper, .. }, mut new) = (&*self.fetcher, Vec::new());
-        let claim = |&number: &u32| {
-            let (key, range) = (open.file.key(number), open.page_range(number));
-            if let Some(page) = keeper.store.in_memory(key) {
-                return Some(Ticket::ready(key, range, page));
-            }
-            // Readers may join it, and it is kept here.
-            match table.claim(key, range, || Some(Keep::Nothing)) {
-                Claim::New(ticket) => Some(ticket).inspect(|it| new.push(it.fetch.clone())),
-                Claim::Joined(ticket) => Some(ticket),
-                Claim::Declined => None,
-            }
-        };
-        let tickets: Vec<_> = numbers.iter().filter_map(claim).collect();
-        self.fetcher.start(open, &std::mem::take(&mut new));
-        let mut pages = Vec::new();
-        for mut ticket in tickets {
-            match ticket.outcome().await {
-                Outcome::Arrived(page, source) => pages.push((ticket, page, source)),
-                Outcome::Failed(failure) if !ticket.is_joined => return Err(failure),
-                _ => {}
+        let Fetcher { table, keeper, .. } = &*self.fetcher;
+        let (mut wanted, mut pages) = (numbers.to_vec(), Vec::new());
+        // Another's fetch may fail for them alone, so the last try is one that nobody shares.
+        for may_share in [true, false] {
+            let mut new = Vec::new();
+            let claim = |number: u32| {
+                let (key, range) = (open.file.key(number), open.page_range(number));
+                if let Some(page) = keeper.store.in_memory(key) {
+                    return Ticket::ready(key, range, page);
+                }
+                // Readers may join it, and it is kept here.
+                let ticket = match may_share
+                    .then(|| table.claim(key, range.clone(), || Some(Keep::Nothing)))
+                {
+                    Some(Claim::Joined(ticket)) => return ticket,
+                    Some(Claim::New(ticket)) => ticket,
+                    _ => Ticket::private(key, range),
+                };
+                new.push(ticket.fetch.clone());
+                ticket
+            };
+            let tickets: Vec<_> = wanted.drain(..).map(claim).collect();
+            self.fetcher.start(open, &std::mem::take(&mut new));
+            for mut ticket in tickets {
+                match ticket.outcome().await {
+                    Outcome::Arrived(page, source) => pages.push((ticket, page, source)),
+                    Outcome::Failed(failure) if !ticket.is_joined => return Err(failure),
+                    _ => wanted.push(ticket.fetch.key.page),
+                }
             }
         }
         if pages.iter().any(|(.., source)| *source == Source::Origin) {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use ringcache_engine::Passes;
 
 use super::fetch::Ticket;
 use super::open_file::Piece;
@@ -33,6 +34,8 @@ impl Pin {
 
 pub(super) struct Window {
     pub budget: Budget,
+    /// Kept here, as they too follow the reads in order.
+    pub passes: Passes,
     /// What the reader has asked for without a jump.
     read: Range<u64>,
     /// Pages before this one need no further look.
@@ -44,8 +47,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, read: 0..0, next_page: 0, ahead: VecDeque::new(), pins: Vec::new() }
+    pub fn new(budget: Budget, passes: Passes) -> Self {
+        Self { budget, passes, read: 0..0, next_page: 0, ahead: VecDeque::new(), pins: Vec::new() }
     }
 
     /// Takes the next read, and says how far to fetch ahead of it.

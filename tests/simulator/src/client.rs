@@ -169,7 +169,7 @@ impl Client {
                 }
                 Lookup::Hit(..) => {}
                 Lookup::Miss(miss) => {
-                    let keep = keep.unwrap_or_else(|| self.core.store().admit(&miss, page_bytes));
+                    let keep = keep.unwrap_or_else(|| self.core.store().admit(&miss));
                     if keep != Keep::Nothing {
                         self.insert(version, file, page, keep).await;
                     }

@@ -10,7 +10,7 @@ use ringcache_protocol::status::Prediction;
 use ringcache_rules::advisor::{Advice, AuditLog, QueryCounts, TableAdvice, Verdict};
 use ringcache_rules::partition::is_hidden;
 use ringcache_rules::rules::{Document, RuleSet};
-use ringcache_rules::shadow::{Config, Report};
+use ringcache_rules::shadow::{Config, Report, Shadow};
 use ringcache_server::RulesSource;
 use serde_json::Value;
 
@@ -113,7 +113,7 @@ async fn from_servers(client: &Client, capacity: Option<u64>) -> Result<Value> {
 
 fn from_trace(trace: &Path, capacity_bytes: u64) -> Result<Value> {
     let config = Config { capacity_bytes, page_bytes: 1 << 20, window: Duration::MAX };
-    let (mut shadow, operator) = (ringcache_server::new_shadow(config), RuleSet::default());
+    let (mut shadow, operator) = (Shadow::new(config), RuleSet::default());
     shadow.play(open(trace)?)?;
     let Report { capacities, overall, .. } = shadow.report();
     ensure!(overall.read_bytes > 0, "it has no reads");

@@ -21,3 +21,4 @@ pub mod top;
 pub mod verify;
 pub mod warm;
 pub mod watch;
+pub mod workload;

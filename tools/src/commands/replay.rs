@@ -5,17 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use ringcache_engine::{Config, DiskConfig, File, FileId};
-use ringcache_engine::{Model, Tally};
+use ringcache_engine::Tally;
+use ringcache_rules::replay::Replay;
 use ringcache_rules::trace::TraceReader;
-use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::exit::usage;
 use crate::output::{print_fields, print_json, size};
 use crate::progress;
 
-/// Memory is this fraction of the capacity.
-const MEMORY_DIVISOR: u64 = 50;
 const MIN_CAPACITY: ByteSize = ByteSize::mib(33);
 const MAX_CAPACITY: ByteSize = ByteSize::tib(128);
 /// Every page of a read is played, so a mistyped length would otherwise take hours.
@@ -25,9 +22,12 @@ const MAX_READ: ByteSize = ByteSize::tib(16);
 pub struct Args {
     /// CSV with the columns file, file_length, offset and length, plain or gzip; - is standard input
     trace: PathBuf,
-    /// Memory and disk together, 2% of it memory
+    /// Memory and disk together
     #[arg(long, value_name = "SIZE")]
     capacity: ByteSize,
+    /// The part of the capacity that is pages in memory [default: 2%]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
     /// 128KiB, 256KiB, 512KiB, 1MiB or 2MiB
     #[arg(long, value_name = "SIZE", default_value = "1MiB")]
     page_size: ByteSize,
@@ -37,49 +37,42 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut model = args.model()?;
+    let mut replay = args.replay()?;
     let reads = progress::open(&args.trace)
         .map_err(Into::into)
-        .and_then(|input| play(input, &mut model))
+        .and_then(|input| play(input, &mut replay))
         .with_context(|| format!("cannot replay {}", args.trace.display()))?;
-    report(&args, reads, model.tally())
+    report(&args, reads, replay.model.tally())
 }
 
 impl Args {
-    fn model(&self) -> Result<Model> {
+    fn replay(&self) -> Result<Replay> {
         if !(MIN_CAPACITY..=MAX_CAPACITY).contains(&self.capacity) {
             let capacity = self.capacity;
             return Err(usage(format!(
                 "--capacity is {capacity}: use {MIN_CAPACITY} to {MAX_CAPACITY}"
             )));
         }
-        let memory_bytes = self.capacity.0 / MEMORY_DIVISOR;
-        let disk = DiskConfig { directory: PathBuf::new(), bytes: self.capacity.0 - memory_bytes };
-        let mut config = Config::new(vec![disk]);
-        (config.memory_bytes, config.page_bytes) = (memory_bytes, self.page_size.0 as usize);
-        Model::new(&config).map_err(usage)
+        let mut config = Replay::config(self.capacity.0, self.memory.map(|it| it.0));
+        config.page_bytes = self.page_size.0 as usize;
+        Replay::new(&config).map_err(usage)
     }
 }
 
 /// Returns the number of reads.
-fn play(input: impl Read + Send, model: &mut Model) -> Result<u64> {
+fn play(input: impl Read + Send, replay: &mut Replay) -> Result<u64> {
     let mut trace = TraceReader::new(input)?;
-    let mut last: Option<File> = None;
     let mut reads = 0;
     while let Some(read) = trace.next_read()? {
         let range = read.range();
-        if read.file_length > model.max_file_bytes() {
-            let most = size(model.max_file_bytes());
+        if read.file_length > replay.model.max_file_bytes() {
+            let most = size(replay.model.max_file_bytes());
             return Err(trace.refuse(format!("file_length is over the limit of {most}")).into());
         }
         if range.end - range.start > MAX_READ.0 {
             return Err(trace.refuse(format!("length is over the limit of {MAX_READ}")).into());
         }
-        // A new length under the same name is a new version of the file.
-        let id = FileId(xxh3_128_with_seed(read.file.as_bytes(), read.file_length).to_le_bytes());
-        let file = last.filter(|file| file.id == id).unwrap_or_else(|| model.open(id, read.file));
-        model.read(&file, read.file_length, range);
-        last = Some(file);
+        replay.read(&read);
         reads += 1;
     }
     Ok(reads)

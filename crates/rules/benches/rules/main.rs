@@ -1,7 +1,10 @@
-//! The figures of `docs/rules.md` and `docs/advisor.md`: `cargo bench -p ringcache-rules -- NAME …`
+//! The figures of the rules, the advisor and the policy: `cargo bench -p ringcache-rules -- NAME …`
 
 mod audit_log;
 mod decisions;
+mod policy;
+#[path = "../../tests/rules/reference.rs"]
+mod reference;
 mod replay;
 mod shadow;
 mod warehouse;
@@ -12,7 +15,8 @@ type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 const MIB: u64 = 1 << 20;
 const USAGE: &str = "give one of: decisions | shadow-cost | audit-log FILE | \
-                     shadow RINGCACHE TRACES_FOLDER | warehouse RINGCACHE";
+                     shadow RINGCACHE TRACES_FOLDER | warehouse RINGCACHE | lake CAPACITY_MIB | \
+                     traces TRACES_FOLDER";
 
 fn main() -> Outcome {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -22,6 +26,8 @@ fn main() -> Outcome {
         ["audit-log", file] => audit_log::write(Path::new(file)),
         ["shadow", program, traces] => shadow::against_replay(program, Path::new(traces)),
         ["warehouse", program] => warehouse::run(program),
+        ["lake", capacity_mib] => policy::lake(capacity_mib.parse()?),
+        ["traces", folder] => policy::traces(Path::new(folder)),
         _ => Err(USAGE.into()),
     }
 }

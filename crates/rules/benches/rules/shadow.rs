@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ringcache_rules::partition::{Location, folder_of};
-use ringcache_rules::shadow::{Config, Feed, File, Model, SIZES, Served, Shadow, Tap};
+use ringcache_rules::shadow::{Config, Feed, File, SIZES, Served, Shadow, Tap};
 
 use crate::replay::{advise, replay};
 use crate::{MIB, Outcome};
 
-const ROWS: [(&str, u64); 6] = [
+pub const ROWS: [(&str, u64); 6] = [
     ("arc-oltp", 2000),
     ("arc-oltp", 10_000),
     ("arc-p3", 32_768),
@@ -20,19 +20,10 @@ const ROWS: [(&str, u64); 6] = [
     ("facebook-2010", 50_000),
 ];
 
-/// Stands in for the engine's simulations, which this crate does not know.
-struct NoCache;
-
-impl Model for NoCache {
-    fn access(&mut self, _page: u64, _bytes: u64) -> bool {
-        false
-    }
-}
-
 fn new(capacity_bytes: u64) -> (Feed, Shadow) {
     let config =
         Config { capacity_bytes, page_bytes: MIB as u32, window: Duration::from_hours(24) };
-    (Feed::new(config), Shadow::new(config, |_| Box::new(NoCache)))
+    (Feed::new(config), Shadow::new(config))
 }
 
 fn open(path: &str, length: u64) -> Arc<Tap> {

@@ -5,6 +5,7 @@
 //! a million small files cost no more memory than a few large ones.
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::place::TableId;
 
@@ -36,6 +37,7 @@ pub(super) enum Sighting {
     Changed,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Entry {
     table: TableId,
     partition: Option<u32>,
@@ -46,6 +48,7 @@ struct Entry {
     doublings: u8,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Ledger {
     entries: HashMap<u64, Entry>,
     max_entries: usize,
@@ -90,7 +93,13 @@ impl Ledger {
             }
             Some(_) => Sighting::Changed,
         };
-        while self.entries.len() >= self.max_entries && self.unit() < u64::MAX {
+        self.thin(self.max_entries - 1);
+        sighting
+    }
+
+    /// Makes the sample coarser until it has at most so many entries.
+    pub(super) fn thin(&mut self, entries: usize) {
+        while self.entries.len() > entries && self.unit() < u64::MAX {
             self.doublings += 1;
             let (unit, doublings) = (self.unit(), self.doublings);
             self.entries.retain(|hash, entry| {
@@ -98,7 +107,18 @@ impl Ledger {
                 is_sampled(*hash, entry.size, unit)
             });
         }
-        sighting
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The longest unused first.
+    pub(super) fn items(&self) -> Vec<(TableId, Item)> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_unstable_by_key(|(hash, entry)| (entry.last_step, **hash));
+        let item = |hash, it: &Entry| Item { hash, size: it.size, version: it.version };
+        entries.into_iter().map(|(hash, entry)| (entry.table, item(*hash, entry))).collect()
     }
 
     pub(super) fn forget(&mut self, hash: u64) {

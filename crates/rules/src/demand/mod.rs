@@ -4,20 +4,24 @@
 //! Amounts are bytes for the shadow cache and files for an audit log. Reads are counted exactly.
 //! What was read for the first time, and the room, are estimated from a [`Ledger`].
 
+mod groups;
 mod ledger;
 mod place;
 mod table;
 
 use std::collections::HashMap;
 
+pub use groups::Groups;
+pub(crate) use groups::group_of;
 pub use ledger::UNKNOWN_VERSION;
 pub(crate) use ledger::{Item, is_sampled, weight};
 use ledger::{Ledger, Sighting};
 pub(crate) use place::{Place, TableId};
+use serde::{Deserialize, Serialize};
 pub(crate) use table::{PartitionKey, RANKS, Table, Tally, slot_of};
 pub use table::{SIZES, Traffic};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bounds {
     pub tables: usize,
     pub partitions: usize,
@@ -26,6 +30,7 @@ pub(crate) struct Bounds {
     pub steps: usize,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Demand {
     bounds: Bounds,
     tables: HashMap<TableId, Table>,
@@ -55,6 +60,27 @@ impl Demand {
 
     pub(crate) fn current_step(&self) -> usize {
         (self.step % self.bounds.steps as u64) as usize
+    }
+
+    pub(crate) fn bounds(&self) -> Bounds {
+        self.bounds
+    }
+
+    /// What the sample holds, the longest unused first.
+    pub(crate) fn sampled(&self) -> Vec<(TableId, Item)> {
+        self.ledger.items()
+    }
+
+    /// Forgets about half of its sample, and once that is small, its quietest tables. False if
+    /// there is nothing left to forget.
+    pub(crate) fn shrink(&mut self) -> bool {
+        let before = (self.ledger.len(), self.tables.len());
+        if before.0 > 16 * before.1 {
+            self.ledger.thin(before.0 / 2);
+        } else {
+            self.forget_quiet_tables();
+        }
+        before != (self.ledger.len(), self.tables.len())
     }
 
     /// Notes that the table and partition exist. Gives the table, and the slot of the partition.

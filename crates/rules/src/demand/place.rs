@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::table::PartitionKey;
@@ -7,8 +8,14 @@ use crate::partition::Location;
 const OTHER: &str = "(other)";
 const MAX_LOCATION_BYTES: usize = 512;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct TableId(pub(super) u64);
+
+impl TableId {
+    pub(super) fn of(location: &str) -> Self {
+        Self(xxh3_64(location.as_bytes()))
+    }
+}
 
 /// A [`Location`], prepared once for many look-ups.
 #[derive(Clone, Debug)]
@@ -23,6 +30,6 @@ impl Place {
         let (table, partition) =
             if table.len() > MAX_LOCATION_BYTES { (OTHER, "") } else { (table, partition) };
         let partition = (!partition.is_empty()).then(|| PartitionKey::new(partition));
-        Self { table: TableId(xxh3_64(table.as_bytes())), location: table.into(), partition }
+        Self { table: TableId::of(table), location: table.into(), partition }
     }
 }

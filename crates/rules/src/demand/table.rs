@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::partition::sort_key;
@@ -14,6 +15,16 @@ pub struct Traffic {
     pub miss_bytes: u64,
     /// Turned away by the rules, at the server or in a client.
     pub passed_bytes: u64,
+    /// From the origin, for the cache: whole pages, reading ahead and warm-ups.
+    pub fetched_bytes: u64,
+}
+
+impl Traffic {
+    /// What the cache has kept off the origin.
+    pub fn saved_bytes(&self) -> i64 {
+        let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
+        signed(self.hit_bytes.saturating_add(self.miss_bytes)) - signed(self.fetched_bytes)
+    }
 }
 
 /// Partitions are tallied in slots by rank, the newest being 1. These are each slot's last rank,
@@ -63,7 +74,7 @@ pub(crate) fn slot_of(rank: usize) -> usize {
 }
 
 /// The start of a partition's sort key, and a hash to tell apart those that begin alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct PartitionKey([u8; 28], u32);
 
 impl PartitionKey {
@@ -78,7 +89,7 @@ impl PartitionKey {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Slot {
     pub read: f64,
     /// What had not been read before within the window, and so would miss in any cache.
@@ -86,7 +97,7 @@ pub(crate) struct Slot {
 }
 
 /// One step of the window.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub slots: Vec<Slot>,
     pub changed: f64,
@@ -109,10 +120,12 @@ impl Tally {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Table {
     pub location: Box<str>,
     pub steps: Box<[Tally]>,
-    /// Since the table was first seen.
+    /// Since the start, or since the table was first seen.
+    #[serde(skip)]
     pub traffic: Traffic,
     /// Someone who has read it, and so may be able to list it.
     pub reader: Box<str>,

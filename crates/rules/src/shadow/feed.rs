@@ -1,12 +1,14 @@
 //! The read path's side of the shadow cache. A read adds to its own open file's counters and
 //! hashes its pages. Only a sampled page takes a lock, which is its core's, and nothing allocates.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
+use ringcache_engine::Passes;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::simulations::mix;
@@ -19,7 +21,7 @@ const SHARDS: usize = 8;
 const MAX_USES_A_SHARD: usize = 2048;
 const MAX_TAPS_A_SHARD: usize = 2048;
 /// A query reads several columns of a file side by side.
-const RECENT_PAGES: usize = 4;
+const RECENT_PAGES: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct File<'a> {
@@ -49,8 +51,15 @@ pub struct Tap {
     unwatched: AtomicU64,
     /// Whether a shard lists this tap as having counts to collect.
     listed: AtomicBool,
-    /// Further reads of these pages belong to the same pass, and are no new use.
-    recent: [AtomicU64; RECENT_PAGES],
+    fetched: AtomicU64,
+    /// Only the drain uses it.
+    sampled: Mutex<Option<Box<Sampled>>>,
+}
+
+/// A reader's passes over its sampled pages, and at which sizes the latest ones have missed.
+struct Sampled {
+    passes: Passes,
+    missed: VecDeque<(u32, [bool; SIZES.len()])>,
 }
 
 impl Tap {
@@ -64,7 +73,8 @@ impl Tap {
             served: Default::default(),
             unwatched: AtomicU64::new(0),
             listed: AtomicBool::new(false),
-            recent: [u64::MAX; RECENT_PAGES].map(AtomicU64::new),
+            fetched: AtomicU64::new(0),
+            sampled: Mutex::default(),
         })
     }
 }
@@ -72,7 +82,26 @@ impl Tap {
 struct Use {
     tap: Arc<Tap>,
     page: Item,
-    read_bytes: u32,
+    number: u32,
+    within: Range<usize>,
+}
+
+impl Use {
+    fn play(self, shadow: &mut Shadow) {
+        let Self { tap, page, number, within } = self;
+        let mut sampled = tap.sampled.lock();
+        let passes = || Passes::new(shadow.config.page_bytes as usize);
+        let Sampled { passes, missed } = &mut **sampled
+            .get_or_insert_with(|| Sampled { passes: passes(), missed: VecDeque::new() }.into());
+        let read = passes.read(number, page.size as usize, within);
+        let before = missed.iter().position(|it| it.0 == number).and_then(|at| missed.remove(at));
+        let mut has_missed = before.filter(|_| !read.is_new_use).unwrap_or_default().1;
+        shadow.touch(&tap.place, page, read, &mut has_missed);
+        if has_missed.contains(&true) {
+            missed.truncate(RECENT_PAGES - 1);
+            missed.push_front((number, has_missed));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -119,6 +148,16 @@ impl Feed {
         if watched_to < end {
             tap.unwatched.fetch_add(end - watched_to, SeqCst);
         }
+        Self::list(shard, tap);
+    }
+
+    /// Counts bytes that came from the origin for this file's sake.
+    pub fn fetched(&self, core: usize, tap: &Arc<Tap>, bytes: u64) {
+        tap.fetched.fetch_add(bytes, SeqCst);
+        Self::list(&self.shards[core % SHARDS], tap);
+    }
+
+    fn list(shard: &Shard, tap: &Arc<Tap>) {
         if !tap.listed.load(SeqCst) {
             let mut batch = shard.batch.lock();
             if batch.taps.len() < MAX_TAPS_A_SHARD {
@@ -134,11 +173,6 @@ impl Feed {
     /// Returns how far it came before the shard filled.
     fn sample(&self, shard: &Shard, tap: &Arc<Tap>, start: u64, end: u64) -> u64 {
         for number in start / self.page_bytes..=(end - 1) / self.page_bytes {
-            let recent = &tap.recent[number as usize % RECENT_PAGES];
-            if recent.load(Relaxed) == number {
-                continue;
-            }
-            recent.store(number, Relaxed);
             let page_start = number * self.page_bytes;
             let size = (tap.length - page_start).min(self.page_bytes);
             let hash = mix(tap.path_hash.wrapping_add(mix(number)));
@@ -146,11 +180,21 @@ impl Feed {
                 let read = start.max(page_start)..end.min(page_start + size);
                 let page = Item { hash, size: size as u32, version: tap.version };
                 let mut batch = shard.batch.lock();
-                batch.uses.push(Use {
-                    tap: tap.clone(),
-                    page,
-                    read_bytes: (read.end - read.start) as u32,
-                });
+                let within = (read.start - page_start) as usize..(read.end - page_start) as usize;
+                let goes_on = |last: &&mut Use| {
+                    Arc::ptr_eq(&last.tap, tap)
+                        && last.page.hash == hash
+                        && last.within.end == within.start
+                };
+                match batch.uses.last_mut().filter(goes_on) {
+                    Some(last) => last.within.end = within.end,
+                    None => batch.uses.push(Use {
+                        tap: tap.clone(),
+                        page,
+                        number: number as u32,
+                        within,
+                    }),
+                }
                 if batch.uses.len() >= MAX_USES_A_SHARD {
                     shard.full.store(true, Relaxed);
                     return read.end;
@@ -188,16 +232,15 @@ impl Feed {
                 let watched =
                     served.into_iter().fold(0, u64::saturating_add).saturating_sub(unwatched);
                 let [hit_bytes, miss_bytes, passed_bytes] = served;
+                let fetched_bytes = tap.fetched.swap(0, SeqCst);
                 shadow.count(
                     &tap.place,
                     &tap.user,
-                    Traffic { hit_bytes, miss_bytes, passed_bytes },
+                    Traffic { hit_bytes, miss_bytes, passed_bytes, fetched_bytes },
                     watched,
                 );
             }
-            for Use { tap, page, read_bytes } in batch.uses.drain(..) {
-                shadow.touch(&tap.place, page, read_bytes);
-            }
+            batch.uses.drain(..).for_each(|it| it.play(shadow));
         }
     }
 }

@@ -8,11 +8,14 @@
 //! Readers call [`Feed::read`]. One thread moves what they left into the [`Shadow`].
 
 mod feed;
+mod model;
 mod play;
 mod simulations;
 
 pub use self::feed::{Feed, File, Served, Tap};
+pub(crate) use self::model::MEMORY_DIVISOR;
+pub use self::model::Model;
 pub use self::simulations::{
-    Config, Model, Prediction, Report, SIMULATED_PAGES, Shadow, TableReport,
+    Config, Prediction, Report, SIMULATED_PAGES, Saved, Shadow, TableReport,
 };
 pub use crate::demand::{SIZES, Traffic, UNKNOWN_VERSION};

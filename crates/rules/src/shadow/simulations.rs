@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use crate::demand::{Bounds, Demand, Item, Place, SIZES, Tally, Traffic, is_sampled, weight};
+use ringcache_engine::{Group, PageRead};
+use serde::{Deserialize, Serialize};
+
+use super::model::{Miniature, Model};
+use crate::demand::{
+    Bounds, Demand, Item, Place, SIZES, Tally, Traffic, group_of, is_sampled, weight,
+};
 
 pub const SIMULATED_PAGES: u64 = 4096;
 const BOUNDS: Bounds = Bounds { tables: 2048, partitions: 65_536, samples: 57_000, steps: 8 };
 
-/// A cache that keeps no data.
-pub trait Model: Send {
-    /// One use of a page that takes `bytes` of the capacity. True for a hit.
-    fn access(&mut self, page: u64, bytes: u64) -> bool;
-}
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Config {
     pub capacity_bytes: u64,
     pub page_bytes: u32,
@@ -69,9 +69,33 @@ pub struct Shadow {
     steps_taken: u128,
 }
 
+/// The window's tallies, for a restart.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Saved {
+    /// Predictions for other sizes, and steps of another length, would mean nothing.
+    config: Config,
+    demand: Demand,
+    overall: [Tally; BOUNDS.steps],
+    steps_taken: u128,
+}
+
+impl Saved {
+    /// Forgets some of it. False if it is as small as it gets.
+    pub fn shrink(&mut self) -> bool {
+        self.demand.shrink()
+    }
+}
+
 impl Shadow {
+    pub fn new(config: Config) -> Self {
+        Self::with_model(config, |capacity| {
+            let largest = (capacity / SIMULATED_PAGES).max(config.page_bytes.into());
+            Box::new(Miniature::new(capacity, largest))
+        })
+    }
+
     /// `model` makes a simulated cache of a capacity in bytes.
-    pub fn new(config: Config, model: impl Fn(u64) -> Box<dyn Model>) -> Self {
+    pub fn with_model(config: Config, model: impl Fn(u64) -> Box<dyn Model>) -> Self {
         Self {
             config,
             simulations: SIZES.map(|size| model(config.capacity(size))),
@@ -82,7 +106,7 @@ impl Shadow {
         }
     }
 
-    /// Slides the window, an eighth at a time. `now` counts from when the shadow was made.
+    /// Slides the window, an eighth at a time. `now` counts from the Unix epoch.
     pub fn advance(&mut self, now: Duration) {
         let due = now.as_nanos() * BOUNDS.steps as u128 / self.config.window.as_nanos().max(1);
         for _ in 0..due.saturating_sub(self.steps_taken).min(BOUNDS.steps as u128) {
@@ -90,6 +114,10 @@ impl Shadow {
             self.overall[self.demand.current_step()] = Tally::default();
         }
         self.steps_taken = self.steps_taken.max(due);
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.traffic
     }
 
     pub(crate) fn read_bytes(&self) -> f64 {
@@ -107,30 +135,73 @@ impl Shadow {
             total.hit_bytes = total.hit_bytes.saturating_add(traffic.hit_bytes);
             total.miss_bytes = total.miss_bytes.saturating_add(traffic.miss_bytes);
             total.passed_bytes = total.passed_bytes.saturating_add(traffic.passed_bytes);
+            total.fetched_bytes = total.fetched_bytes.saturating_add(traffic.fetched_bytes);
         }
     }
 
-    pub(super) fn touch(&mut self, place: &Place, page: Item, read_bytes: u32) {
-        self.demand.sample(place, page);
-        let key = mix(page.hash ^ u64::from(page.version));
-        let (mut missed, mut samples) = ([0.0; SIZES.len()], 0);
-        for ((size, simulation), missed) in SIZES.iter().zip(&mut self.simulations).zip(&mut missed)
-        {
-            let unit = self.config.unit(*size);
-            if !is_sampled(page.hash, page.size, unit) {
-                break;
-            }
-            samples += u64::from(*size == 1.0);
-            if !simulation.access(key, unit.max(page.size.into())) {
-                *missed = f64::from(read_bytes) * weight(page.size, unit);
-            }
+    /// `has_missed` tells, for each size, whether this pass over the page has missed.
+    pub(super) fn touch(
+        &mut self,
+        place: &Place,
+        page: Item,
+        read: PageRead,
+        has_missed: &mut [bool; SIZES.len()],
+    ) {
+        if read.is_new_use {
+            self.demand.sample(place, page);
         }
+        let group = group_of(place.table, self.demand.visit(place).1);
+        let missed = self.simulate(page, group, read.clone(), has_missed);
+        let samples =
+            u64::from(read.is_new_use && is_sampled(page.hash, page.size, self.config.unit(1.0)));
         let step = self.demand.current_step();
         let of_table = self.demand.known(place.table).map(|table| &mut table.steps[step]);
         for tally in of_table.into_iter().chain([&mut self.overall[step]]) {
             tally.samples += samples;
             tally.missed.iter_mut().zip(missed).for_each(|(total, bytes)| *total += bytes);
         }
+    }
+
+    /// Returns the bytes that the read stands for, at each size where it misses.
+    fn simulate(
+        &mut self,
+        page: Item,
+        group: Group,
+        mut read: PageRead,
+        has_missed: &mut [bool; SIZES.len()],
+    ) -> [f64; SIZES.len()] {
+        let key = mix(page.hash ^ u64::from(page.version));
+        std::array::from_fn(|at| {
+            let unit = self.config.unit(SIZES[at]);
+            read.has_missed = has_missed[at];
+            let is_miss = is_sampled(page.hash, page.size, unit)
+                && !self.simulations[at].read(key, unit.max(page.size.into()), group, &read);
+            has_missed[at] |= is_miss;
+            if has_missed[at] { read.range.len() as f64 * weight(page.size, unit) } else { 0.0 }
+        })
+    }
+
+    pub fn save(&self) -> Saved {
+        let Self { config, demand, overall, steps_taken, .. } = self;
+        Saved {
+            config: *config,
+            demand: demand.clone(),
+            overall: overall.clone(),
+            steps_taken: *steps_taken,
+        }
+    }
+
+    /// Before the first read.
+    pub fn restore(&mut self, Saved { config, demand, overall, steps_taken }: Saved) {
+        if config != self.config || demand.bounds() != BOUNDS {
+            return;
+        }
+        // Or the simulations would start cold, and their misses count as predictions.
+        for (table, page) in demand.sampled() {
+            let whole = (0..page.size as usize).into();
+            self.simulate(page, group_of(table, 0), whole, &mut Default::default());
+        }
+        (self.demand, self.overall, self.steps_taken) = (demand, overall, steps_taken);
     }
 
     pub fn report(&self) -> Report {

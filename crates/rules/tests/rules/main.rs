@@ -1,5 +1,7 @@
 mod advisor;
+mod lake;
 mod partitions;
+mod reference;
 mod rules;
 mod shadow;
 mod trace;

@@ -2,6 +2,7 @@ use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use ringcache_engine::{Group, PageRead};
 use ringcache_rules::partition::{Location, folder_of};
 use ringcache_rules::shadow::{Config, Feed, File, Model, Report, SIZES, Served, Shadow, Tap};
 
@@ -18,9 +19,7 @@ impl Fifo {
     fn new(capacity: u64) -> Self {
         Self { held: HashSet::new(), order: VecDeque::new(), room: capacity as i64 }
     }
-}
 
-impl Model for Fifo {
     fn access(&mut self, page: u64, bytes: u64) -> bool {
         if !self.held.insert(page) {
             return true;
@@ -35,6 +34,12 @@ impl Model for Fifo {
     }
 }
 
+impl Model for Fifo {
+    fn read(&mut self, page: u64, bytes: u64, _: Group, _: &PageRead) -> bool {
+        self.access(page, bytes)
+    }
+}
+
 pub struct Observed {
     pub shadow: Shadow,
     feed: Feed,
@@ -44,7 +49,7 @@ impl Observed {
     pub fn new(capacity_bytes: u64) -> Self {
         let config =
             Config { capacity_bytes, page_bytes: 1 << 20, window: Duration::from_hours(8) };
-        let shadow = Shadow::new(config, |capacity| Box::new(Fifo::new(capacity)));
+        let shadow = Shadow::with_model(config, |capacity| Box::new(Fifo::new(capacity)));
         Self { shadow, feed: Feed::new(config) }
     }
 

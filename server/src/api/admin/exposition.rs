@@ -101,6 +101,8 @@ fn tables(out: &mut Exposition, status: &Status) {
             .map(|(result, bytes)| ([("table", &*it.location), ("result", result)], bytes as f64))
     });
     out.family("table_read_bytes_total", "Bytes read of the most read tables", reads);
+    let saved = tables.clone().map(|it| ([("table", &*it.location)], it.saved_bytes as f64));
+    out.family("table_saved_bytes", "A table's bytes read, less those fetched for it", saved);
     let mut family = |name, help, value: fn(&Table) -> u64| {
         out.family(
             name,

@@ -82,6 +82,8 @@ pub(super) struct Session {
     draining: RefCell<Vec<Weak<OpenHandle>>>,
     last_handle: Cell<u64>,
     offered: Cell<Option<Offered>>,
+    /// All that one connection warms counts as one warm-up.
+    has_warmed: Cell<bool>,
     requests: Budget,
 }
 
@@ -105,6 +107,7 @@ impl Session {
             draining: RefCell::default(),
             last_handle: Cell::new(0),
             offered: Cell::new(None),
+            has_warmed: Cell::new(false),
             requests,
         }
     }
@@ -215,9 +218,13 @@ impl Session {
             Request::Warm(read) => {
                 let handle = self.opened(&read);
                 call.permit.grow(PLAN_BYTES);
+                if !self.has_warmed.replace(true) {
+                    self.service().store.begin_warm();
+                }
                 self.run(call, async move {
-                    let warmer = &session.service().warmer;
-                    warmer.warm(&handle?.stream, &read.ranges).await.map(Reply::Warmed)
+                    let (warmer, stream) = (&session.service().warmer, &handle?.stream);
+                    warmer.verify(&session.core, stream, &read.ranges).await;
+                    warmer.warm(stream, &read.ranges).await.map(Reply::Warmed)
                 });
             }
             Request::Open(open) => self.run(call, async move { session.open(open).await }),

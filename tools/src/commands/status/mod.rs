@@ -7,7 +7,7 @@ use ringcache_client::Status;
 use ringcache_protocol::status::{Disk, SharedMemory};
 
 use crate::connect::QueryArgs;
-use crate::output::{memory, print_fields, print_json, size};
+use crate::output::{memory, print_fields, print_json, signed_size, size};
 
 /// `--json` has more.
 const TABLES_SHOWN: usize = 10;
@@ -90,8 +90,8 @@ fn rules_and_tables(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'sta
         (
             "table",
             format!(
-                "{}: {hit} hit, {missed} missed, {passed} passed, {on_disk} on disk",
-                table.location
+                "{}: {hit} hit, {missed} missed, {passed} passed, {on_disk} on disk, {} kept off the origin",
+                table.location, signed_size(table.saved_bytes)
             ),
         )
     }));

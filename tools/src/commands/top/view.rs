@@ -13,7 +13,7 @@ use ringcache_protocol::status;
 use ringcache_protocol::status::{Latency, TailerLag};
 
 use super::readings::{Readings, served};
-use crate::output::{printable, size};
+use crate::output::{printable, signed_size, size};
 
 const GRAPH_ROWS: u16 = 6;
 const MAX_DISK_ROWS: usize = 12;
@@ -126,21 +126,22 @@ fn tables(readings: &Readings) -> Table<'static> {
     tables.sort_by(|(left, _), (right, _)| right.total_cmp(left));
     let rows = tables.into_iter().map(|(rate, table)| {
         let hits = percent(table.hit_bytes as f64, read(table) as f64);
-        row([per_second(rate), size(read(table)), hits, size(table.disk_bytes)], &table.location)
+        let (saved, on_disk) = (signed_size(table.saved_bytes), size(table.disk_bytes));
+        row([per_second(rate), size(read(table)), hits, saved, on_disk], &table.location)
     });
-    table(["now", "read", "hit rate", "on disk"], "table", rows)
+    table(["now", "read", "hit rate", "saved", "on disk"], "table", rows)
 }
 
-fn table(
-    figures: [&str; 4],
+fn table<const N: usize>(
+    figures: [&str; N],
     name: &str,
     rows: impl Iterator<Item = Row<'static>>,
 ) -> Table<'static> {
-    let widths = [Length(CELL_COLUMNS); 4].into_iter().chain([Fill(1)]);
+    let widths = [Length(CELL_COLUMNS); N].into_iter().chain([Fill(1)]);
     Table::new(rows, widths).header(row(figures.map(String::from), name).reversed())
 }
 
-fn row(figures: [String; 4], name: &str) -> Row<'static> {
+fn row<const N: usize>(figures: [String; N], name: &str) -> Row<'static> {
     let figures = figures.into_iter().map(|figure| Line::from(figure).right_aligned());
     Row::new(figures.chain([Line::from(format!(" {}", printable(name)))]))
 }

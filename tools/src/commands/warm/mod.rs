@@ -1,6 +1,7 @@
 //! Sizes a tree up before loading any of it, so that a hopeless request evicts nothing.
 
 mod rate_limiter;
+mod room;
 mod sources;
 
 use std::io::{self, Write};
@@ -17,6 +18,7 @@ use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
 
 use self::rate_limiter::RateLimiter;
+use self::room::Room;
 use crate::connect::{ClientArgs, about};
 use crate::exit::{complain, usage};
 use crate::nodes::ask_all;
@@ -67,9 +69,10 @@ pub fn run(args: Args) -> Result<()> {
         let serving = nodes.reached.iter().filter(|(node, _)| node.state != MemberState::Drained);
         let disks = serving.flat_map(|(_, status)| &status.disks);
         let capacity = disks.filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);
+        let room = Room::new(&capacity.collect::<Vec<_>>(), client.server().page_bytes);
         let mut job = Job {
             client,
-            capacity_bytes: capacity.sum(),
+            room: room.context("the server has no working disk: see `ringcache status`")?,
             files: Vec::new(),
             found_bytes: 0,
             failures: 0,
@@ -77,7 +80,6 @@ pub fn run(args: Args) -> Result<()> {
             ignores_missing: args.trace.is_some(),
             left_out: 0, being_written: 0, roots: Vec::new(),
         };
-        ensure!(job.capacity_bytes > 0, "the server has no working disk: see `ringcache status`");
         let what = match (&args.path, &rules, &args.trace) {
             (Some(path), ..) => job.find(path, |_| true).await.map(|()| path.as_str())?,
             (_, Some(loaded), _) => {
@@ -91,11 +93,14 @@ pub fn run(args: Args) -> Result<()> {
         };
 
         let warmed = job.load("loading").await?;
-        if job.may_have_evicted_itself(warmed) {
-            // The first check puts back what went. If that pushes more out, there is no room.
-            let fits = job.load("checking").await?.loaded_bytes == 0
-                || job.load("checking").await?.loaded_bytes == 0;
-            ensure!(fits, job.does_not_fit(what, &size(job.bytes())));
+        if warmed.loaded_bytes > 0 {
+            let lost = job.load("checking").await?.loaded_bytes;
+            ensure!(
+                lost == 0,
+                "{} of {what} did not stay on disk: it does not fit beside what is pinned or being \
+                 warmed, or a disk is failing",
+                size(lost)
+            );
         }
         let (loaded, present) = (size(warmed.loaded_bytes), size(warmed.already_on_disk_bytes));
         let count = job.files.len();
@@ -132,7 +137,7 @@ pub fn run(args: Args) -> Result<()> {
 
 struct Job {
     client: Client,
-    capacity_bytes: u64,
+    room: Room,
     files: Vec<FileRanges>,
     found_bytes: u64,
     failures: u64,
@@ -160,7 +165,7 @@ impl Job {
         while let Some(found) = walk.next().await {
             match found {
                 Ok(file) if wanted(&file.path) => {
-                    self.found_bytes = self.found_bytes.saturating_add(file.length);
+                    self.take_room(root, file.length)?;
                     bar.inc(file.length);
                     let ranges = std::iter::once(0..file.length).collect();
                     self.files.push(FileRanges { path: file.path, ranges, whole: true });
@@ -168,18 +173,15 @@ impl Job {
                 Ok(_) => {}
                 Err(error) => bar.suspend(|| self.skip(error))?,
             }
-            self.check_size(root, self.found_bytes, self.files.len())?;
         }
         Ok(())
     }
 
-    fn check_size(&self, what: &str, bytes: u64, files: usize) -> Result<()> {
-        ensure!(
-            bytes <= self.capacity_bytes,
-            self.does_not_fit(what, &format!("at least {}", size(bytes)))
-        );
-        ensure!(files <= MAX_FILES, "{what} has over {MAX_FILES} files: warm parts");
-        Ok(())
+    /// For the next range that is found.
+    fn take_room(&mut self, what: &str, bytes: u64) -> Result<()> {
+        self.found_bytes = self.found_bytes.saturating_add(bytes);
+        ensure!(self.room.take(bytes), self.does_not_fit(what, self.found_bytes));
+        check_count(what, self.files.len() + 1)
     }
 
     /// Loads every file, and forgets those that fail.
@@ -227,25 +229,22 @@ impl Job {
         Ok(())
     }
 
-    /// New pages push old ones out: those that this job found on disk, or its own if it is large.
-    fn may_have_evicted_itself(&self, warmed: Warmed) -> bool {
-        // A file also takes a header and padding.
-        let disk_bytes = self.bytes() + self.files.len() as u64 * (8 << 10);
-        warmed.loaded_bytes > 0
-            && (warmed.already_on_disk_bytes > 0 || disk_bytes > self.capacity_bytes / 4)
-    }
-
     fn bytes(&self) -> u64 {
         self.files.iter().flat_map(|file| &file.ranges).map(|range| range.end - range.start).sum()
     }
 
-    fn does_not_fit(&self, root: &str, amount: &str) -> String {
-        let capacity = size(self.capacity_bytes);
+    fn does_not_fit(&self, root: &str, bytes: u64) -> String {
+        let (amount, capacity) = (size(bytes), size(self.room.capacity_bytes));
         format!(
-            "{root} ({amount}) does not fit in the cache ({capacity}, and a small file takes \
+            "{root} (at least {amount}) does not fit in the cache ({capacity}, and a small file takes \
              8 KiB): warm a part of it, or give the server a larger --cache"
         )
     }
+}
+
+fn check_count(what: &str, files: usize) -> Result<()> {
+    ensure!(files <= MAX_FILES, "{what} has over {MAX_FILES} files: warm parts");
+    Ok(())
 }
 
 async fn load_file(

@@ -12,7 +12,7 @@ use ringcache_rules::rules::{Decision, Rule, RuleKind, RuleSet};
 use ringcache_rules::trace::TraceReader;
 use tokio::runtime::Handle;
 
-use super::{FileRanges, Job};
+use super::{FileRanges, Job, check_count};
 use crate::connect::about;
 
 impl Job {
@@ -75,10 +75,12 @@ impl Job {
             }
             let end = range.end.checked_next_multiple_of(page_bytes).unwrap_or(u64::MAX);
             let pages = range.start / page_bytes * page_bytes..end.min(read.file_length);
-            let absolute = read.file.starts_with('/') || read.file.contains("://");
-            let path = format!("{}{}", if absolute { "" } else { "/" }, read.file);
-            bytes = bytes.saturating_add(files.entry(path).or_default().add(pages));
-            self.check_size("the trace", bytes, files.len())?;
+            bytes = bytes.saturating_add(files.entry(read.path()).or_default().add(pages));
+            ensure!(bytes <= self.room.capacity_bytes, self.does_not_fit("the trace", bytes));
+            check_count("the trace", files.len())?;
+        }
+        for (start, end) in files.values().flat_map(|spans| &spans.0) {
+            self.take_room("the trace", end - start)?;
         }
         let wanted = |(path, spans): (String, Spans)| FileRanges {
             path,

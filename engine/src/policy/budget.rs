@@ -3,32 +3,40 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const BURST_SHARE: f64 = 0.1;
 
 pub(super) struct WriteBudget {
     bytes_per_day: f64,
+    pub balance: Balance,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Balance {
     /// Below zero after writes that could not be refused.
-    balance_bytes: f64,
-    updated: Duration,
+    bytes: f64,
+    pub updated: Duration,
 }
 
 impl WriteBudget {
     pub fn new(bytes_per_day: u64) -> Self {
         let bytes_per_day = bytes_per_day as f64;
-        Self { bytes_per_day, balance_bytes: bytes_per_day * BURST_SHARE, updated: Duration::ZERO }
+        let balance = Balance { bytes: bytes_per_day * BURST_SHARE, updated: Duration::ZERO };
+        Self { bytes_per_day, balance }
     }
 
     /// The bucket's lower half is kept for `reused` pages, so that a scan cannot starve them.
     pub fn allows(&mut self, reused: bool, now: Duration) -> bool {
         self.refill(now);
-        self.balance_bytes > if reused { 0.0 } else { self.bytes_per_day * BURST_SHARE / 2.0 }
+        self.balance.bytes > if reused { 0.0 } else { self.bytes_per_day * BURST_SHARE / 2.0 }
     }
 
     /// Debt stops at a day's gain, or one large warm could end admission for weeks.
     pub fn spend(&mut self, bytes: u64, now: Duration) {
         self.refill(now);
-        self.balance_bytes = (self.balance_bytes - bytes as f64).max(-self.daily_gain());
+        self.balance.bytes = (self.balance.bytes - bytes as f64).max(-self.daily_gain());
     }
 
     fn daily_gain(&self) -> f64 {
@@ -36,9 +44,12 @@ impl WriteBudget {
     }
 
     fn refill(&mut self, now: Duration) {
-        let gain = now.saturating_sub(self.updated).div_duration_f64(DAY) * self.daily_gain();
-        self.balance_bytes = (self.balance_bytes + gain).min(self.bytes_per_day * BURST_SHARE);
-        self.updated = self.updated.max(now);
+        let gain =
+            now.saturating_sub(self.balance.updated).div_duration_f64(DAY) * self.daily_gain();
+        // The balance may come from before a restart, with another budget.
+        let before = self.balance.bytes.max(-self.daily_gain());
+        self.balance.bytes = (before + gain).min(self.bytes_per_day * BURST_SHARE);
+        self.balance.updated = self.balance.updated.max(now);
     }
 }
 
