@@ -69,7 +69,7 @@ impl SideFile {
     }
 
     /// For a moment the old and the new are both there.
-    fn room(&self, disk: &DiskConfig) -> u64 {
+    pub fn room(&self, disk: &DiskConfig) -> u64 {
         (disk.spare_bytes().saturating_sub(SLACK_BYTES) / 2)
             .saturating_sub(self.first_line.len() as u64)
     }

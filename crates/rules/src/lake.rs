@@ -82,8 +82,8 @@ impl Lake {
     /// Gives the next day's reads, in order.
     pub fn day<E>(&mut self, mut each: impl FnMut(&TraceRead) -> Result<(), E>) -> Result<(), E> {
         let has = |shape| [shape, Shape::Mix].contains(&self.shape);
-        let plans: [(bool, fn(&mut Self)); 7] = [
-            (has(Shape::Daily) || has(Shape::Backfill), Self::daily),
+        let plans = [
+            (has(Shape::Daily) || has(Shape::Backfill), Self::daily as fn(&mut Self)),
             (has(Shape::Dimensions), Self::dimensions),
             (has(Shape::Columns), Self::columns),
             (has(Shape::SmallFiles), Self::small_files),

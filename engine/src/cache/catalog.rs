@@ -131,9 +131,13 @@ impl<P: Resident, F> Catalog<P, F> {
 
     /// Counts the use of a page that is not here.
     pub fn note_miss(&self, file: &File, page: u32, read: &PageRead) -> Miss {
-        let digest = file.key(page).digest();
-        let used = self.policy.note_absent(&Visit { digest, group: file.group, read }, false);
-        self.learn();
+        let (key, digest, mut used) = (file.key(page), file.key(page).digest(), None);
+        let visit = Visit { digest, group: file.group, read };
+        // One that its reader still has from a fetch may have reached a disk since.
+        let mut note = |before| *used.insert(self.policy.note(&visit, Some(before)));
+        self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key, &mut note));
+        let used = used.unwrap_or_else(|| self.policy.note_absent(&visit, false));
+        self.learn_if_quick();
         Miss::new(digest, used, read)
     }
 
@@ -141,11 +145,6 @@ impl<P: Resident, F> Catalog<P, F> {
         let place = self.place_for(miss.key_digest);
         let displaced = place.map_or(Displaced::Pages(f32::INFINITY), |(_, displaced)| displaced);
         self.policy.admit(miss, displaced, now)
-    }
-
-    /// See [`Store::begin_warm`](crate::Store::begin_warm).
-    pub fn begin_warm(&self) {
-        self.policy.begin_warm();
     }
 
     /// See [`Store::hold`](crate::Store::hold).
@@ -158,7 +157,7 @@ impl<P: Resident, F> Catalog<P, F> {
             // Its write may have begun in between.
             on_disk();
         }
-        self.learn();
+        self.learn_if_quick();
     }
 
     /// Counts a partition's command against the write budget.
@@ -325,16 +324,24 @@ impl<P: Resident, F> Catalog<P, F> {
         self.tiers.iter().map(evict).sum()
     }
 
-    fn learn(&self) {
+    /// A serving core leaves a long lesson to [`learn`](Self::learn)'s caller.
+    fn learn_if_quick(&self) {
+        if self.policy.is_quick_to_learn() {
+            self.learn();
+        }
+    }
+
+    pub fn learn(&self) {
         self.policy.learn(|| self.partitions().map(|partition| partition.page_count()).sum());
     }
 
-    /// The disk that a page would go to: the first with room, or else its own.
+    /// The disk that a page would go to: the first with room, or else the first with pages that may go.
     fn place_for(&self, digest: u64) -> Option<(usize, Displaced)> {
-        let mut places = self.online(digest).map(|(at, it)| (at, it.partition(digest).displaced()));
-        let own = places.next()?;
-        let has_room = |place: &(usize, Displaced)| place.1 == Displaced::Nothing;
-        Some(own).filter(has_room).or_else(|| places.find(has_room)).or(Some(own))
+        let places = self.online(digest).map(|(at, it)| (at, it.partition(digest).displaced()));
+        places.min_by_key(|(_, displaced)| match displaced {
+            Displaced::Nothing => 0,
+            Displaced::Pages(rank) => 1 + u8::from(rank.is_infinite()),
+        })
     }
 
     fn shard_of_digest(&self, digest: u64) -> usize {

@@ -184,6 +184,7 @@ impl Model {
                 }
             }
             Located::Nowhere(miss) => {
+                self.catalog.learn();
                 let keep = self.catalog.admit(&miss, self.now());
                 self.tally.origin_bytes +=
                     if keep == Keep::Nothing { wanted } else { bytes as u64 };

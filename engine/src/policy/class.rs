@@ -25,6 +25,10 @@ pub(super) enum Shape {
     Whole,
 }
 
+impl Shape {
+    pub const ALL: [Self; 4] = [Self::Glance, Self::Part, Self::WholeShort, Self::Whole];
+}
+
 /// What came before a use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Past {
@@ -44,6 +48,7 @@ pub(super) struct Class(u32);
 
 impl Class {
     const GROUP_SHIFT: u32 = 9;
+    const KIND_BITS: u32 = 0b1_1111_1100;
 
     pub fn new(group: Group, past: Past, repeats: u8, shape: Shape) -> Self {
         let past = match past {
@@ -66,7 +71,7 @@ impl Class {
     }
 
     pub fn shape(self) -> Shape {
-        [Shape::Glance, Shape::Part, Shape::WholeShort, Shape::Whole][self.0 as usize & 3]
+        Shape::ALL[self.0 as usize & 3]
     }
 
     pub fn is_warmed(self) -> bool {
@@ -78,14 +83,23 @@ impl Class {
         (self.0 >> 2 & 7) as u8
     }
 
-    /// The same kind of use, in any group.
+    /// Stands for the uses with the same past and repeats, in any group and of any shape.
     pub fn pooled(self) -> Self {
-        Self(self.0 & ((1 << Self::GROUP_SHIFT) - 1))
+        Self(self.0 & Self::KIND_BITS)
+    }
+
+    /// Its place among [`all_pooled`](Self::all_pooled).
+    pub fn pooled_number(self) -> usize {
+        self.pooled().0 as usize >> 2
+    }
+
+    pub fn all_pooled() -> impl Iterator<Item = Self> {
+        (0..=Self::KIND_BITS).step_by(4).map(Self)
     }
 
     /// Stands for all uses of its group and shape.
     pub fn by_shape(self) -> Self {
-        Self(self.0 & !0b1_1111_1100)
+        Self(self.0 & !Self::KIND_BITS)
     }
 }
 

@@ -12,8 +12,9 @@ pub(crate) const WRITE_PRICE: f32 = 0.1;
 /// How many pages' evidence the guess counts as in a kind of use, and that kind in a group.
 const GUESS_PAGES: f32 = 1.0;
 const POOLED_PAGES: f32 = 8.0;
-/// The guess: a page's chance of a use at each age near its last gap, and at any other.
-const EXPECTED_HAZARD: f32 = 0.15;
+/// The guess: a page's chance of a use at each age near its last gap, after that, and at any.
+const EXPECTED_HAZARD: f32 = 0.14;
+const HAZARD_PER_REPEAT: f32 = 0.03;
 const STRAY_HAZARD: f32 = 0.01;
 /// A trip to the origin costs as much as this share of a page.
 const TRIP_SHARE: f32 = 1.0 / 16.0;
@@ -48,6 +49,8 @@ pub(super) struct Forecast {
     /// For the classes that have no evidence yet.
     pooled: Map<Class, Outlook>,
     coverage: Map<Class, f32>,
+    /// The coverage over all groups.
+    of_shapes: [Ratio; Shape::ALL.len()],
 }
 
 impl Forecast {
@@ -65,15 +68,18 @@ impl Forecast {
         let of_groups = learner.tables.iter().map(|(class, table)| {
             (*class, Outlook::learnt(table, &pooled[&class.pooled()].hazards, POOLED_PAGES))
         });
+        let mut of_shapes = [Ratio::default(); Shape::ALL.len()];
+        learner.coverage.iter().for_each(|(class, it)| of_shapes[class.shape() as usize] += *it);
         let coverage = learner.coverage.iter().filter(|(_, it)| it.pages >= 1.0);
         let coverage = coverage.map(|(class, it)| (*class, it.mean(0.0, 0.0))).collect();
-        Self { of_groups: of_groups.collect(), pooled, coverage }
+        Self { of_groups: of_groups.collect(), pooled, coverage, of_shapes }
     }
 
     pub fn worth(&self, class: Class, age: u32) -> Worth {
         let worth = self.outlook(class).worth.get(bucket_of(age)).copied().unwrap_or_default();
         let gain = (self.coverage(class) + TRIP_SHARE).min(1.0);
-        Worth { staying: gain * worth.staying, written: gain * worth.written }
+        let recency = DOUBT / (0.25 + laps(age));
+        Worth { staying: gain * worth.staying + recency, written: gain * worth.written }
     }
 
     /// The chance of another use before this age.
@@ -84,11 +90,18 @@ impl Forecast {
 
     /// How much of its page such a use goes on to read.
     pub fn coverage(&self, class: Class) -> f32 {
-        self.coverage.get(&class.by_shape()).copied().unwrap_or(match class.shape() {
-            Shape::Glance => 0.0,
-            Shape::Part => 0.25,
-            Shape::WholeShort | Shape::Whole => 1.0,
+        self.coverage.get(&class.by_shape()).copied().unwrap_or_else(|| {
+            let guess = match class.shape() {
+                Shape::Glance => 0.0,
+                Shape::Part => 0.25,
+                Shape::WholeShort | Shape::Whole => 1.0,
+            };
+            self.of_shapes[class.shape() as usize].mean(guess, GUESS_PAGES)
         })
+    }
+
+    pub fn classes(&self) -> usize {
+        self.of_groups.len()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -127,10 +140,7 @@ impl Outlook {
                 written[age] = written[age].max((hits[age] - WRITE_PRICE) / stay[age]);
             }
         }
-        let worth = std::array::from_fn(|age| {
-            let recency = DOUBT / (0.25 + laps(start_of(age)));
-            Worth { staying: staying[age] + recency, written: written[age] }
-        });
+        let worth = std::array::from_fn(|it| Worth { staying: staying[it], written: written[it] });
         Self { hazards, worth }
     }
 }
@@ -146,20 +156,24 @@ fn tempered(guess: Hazards, table: &LifeTable) -> Hazards {
     })
 }
 
-/// With no evidence, a page may come back at any time, but most likely after its last gap.
+/// With no evidence, a page is most likely to come back after its last gap. The more it has been
+/// used, the more likely it is to do so later too, about as long as LRU would keep it.
 fn guess(class: Class) -> &'static Outlook {
     static GUESSES: LazyLock<Vec<Outlook>> = LazyLock::new(|| {
-        let near = |expected: usize| {
-            let hazard = |age: usize| {
-                if age.abs_diff(expected) <= 4 { EXPECTED_HAZARD } else { STRAY_HAZARD }
+        let hazard = |class: Class, age: usize| {
+            let is_near = |ticks: u32| age.abs_diff(bucket_of(ticks)) <= 4;
+            let likely = match class.past() {
+                Past::Gap(ticks) if is_near(ticks) => EXPECTED_HAZARD,
+                Past::Gap(ticks) if (ticks..TICKS_PER_LAP / 4 * 3).contains(&start_of(age)) => {
+                    (HAZARD_PER_REPEAT * f32::from(class.repeats())).min(EXPECTED_HAZARD)
+                }
+                Past::Warmed | Past::Unknown if is_near(TICKS_PER_LAP) => HAZARD_PER_REPEAT,
+                _ => 0.0,
             };
-            Outlook::new(std::array::from_fn(hazard))
+            STRAY_HAZARD + likely
         };
-        (0..BUCKETS).chain([usize::MAX]).map(near).collect()
+        let outlook = |class| Outlook::new(std::array::from_fn(|age| hazard(class, age)));
+        Class::all_pooled().map(outlook).collect()
     });
-    &GUESSES[match class.past() {
-        Past::Nothing => BUCKETS,
-        Past::Gap(ticks) => bucket_of(ticks),
-        Past::Warmed | Past::Unknown => bucket_of(TICKS_PER_LAP),
-    }]
+    &GUESSES[class.pooled_number()]
 }

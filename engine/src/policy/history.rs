@@ -75,10 +75,11 @@ impl History {
     /// Part `part` of `parts`, with at most so many slots.
     pub fn save(&self, part: usize, parts: usize, max_slots: usize) -> Vec<SavedShard> {
         let numbers = (part..SHARDS).step_by(parts);
-        let per_shard = max_slots / numbers.len().max(1);
+        let (per_shard, mut left) = (max_slots / numbers.len().max(1), max_slots);
         let save = |number: usize| {
             let sets = self.0[number].lock();
-            let ways = per_shard.checked_div(sets.len())?.min(WAYS);
+            let ways = per_shard.checked_div(sets.len())?.clamp(1, WAYS);
+            left = left.checked_sub(ways * sets.len())?;
             let slots = sets.iter().flat_map(|set| &set[..ways]).copied().collect();
             Some(SavedShard { number, ways, slots })
         };
@@ -112,6 +113,14 @@ mod tests {
         let mut remembers = |page: u64| swap(&history, page << 56, Some(1)).is_some();
         assert!(!(1..=8).any(&mut remembers));
         assert_eq!([1, 9, 1, 3, 2].map(remembers), [true, false, true, true, false]);
+    }
+
+    #[test]
+    fn short_room_saves_the_newest_slots_of_as_many_shards_as_fit() {
+        let history = History::new();
+        (0..SHARDS as u64).for_each(|digest| _ = swap(&history, digest, Some(1)));
+        let saved = history.save(0, 1, 10 * MIN_SETS);
+        assert_eq!(Vec::from_iter(saved.iter().map(|it| it.slots.len())), [MIN_SETS; 10]);
     }
 
     #[test]

@@ -45,13 +45,14 @@ const SAMPLES_PER_LAP: u64 = 8192;
 /// The forecast is renewed after so many ticks, or so many misses.
 const LESSON_TICKS: u32 = TICKS_PER_LAP / 8;
 const LESSON_MISSES: u64 = 16 << 10;
+const QUICK_CLASSES: usize = 256;
 const EVENTS_AT_ONCE: usize = 1024;
 /// The history has so many pages for each on disk.
 const HISTORY_PER_PAGE: u64 = 6;
 /// Where the pages that miss are smaller than those on disk, it grows for up to so many of them.
 const MAX_EXPECTED_PAGES: u64 = 1 << 19;
-/// Reclaim spares a warmed page until it is read or this old, and those of the latest warm-up
-/// until that began [`JOB_TICKS`] ago.
+/// Reclaim spares a warmed page until it is read or this old, and those of the latest large
+/// warm-up until that began [`JOB_TICKS`] ago.
 const HOLD_TICKS: u32 = TICKS_PER_LAP * 2 / 3;
 const JOB_TICKS: u32 = 2 * TICKS_PER_LAP;
 const NO_JOB: u64 = u64::MAX;
@@ -158,9 +159,9 @@ impl Policy {
         used
     }
 
-    /// A warm-up begins. Earlier ones' pages are now spared only for a while.
-    pub fn begin_warm(&self) {
-        self.job_at.store(self.missed_bytes.load(Relaxed), Relaxed);
+    /// A large warm-up began when so many bytes had been missed. It takes the place of the last.
+    pub fn hold_since(&self, missed_bytes: u64) {
+        self.job_at.store(missed_bytes, Relaxed);
     }
 
     /// The last use of a page that is warmed.
@@ -228,6 +229,11 @@ impl Policy {
             self.tick_bytes * u64::from(TICKS_PER_LAP) / (bytes / misses.max(1)).max(1);
         let pages = misses_per_lap.min(MAX_EXPECTED_PAGES).max(pages_on_disk());
         self.history.resize((HISTORY_PER_PAGE * pages) as usize);
+    }
+
+    /// Whether a lesson takes about a millisecond at most.
+    pub fn is_quick_to_learn(&self) -> bool {
+        self.forecast.read().classes() <= QUICK_CLASSES
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -56,6 +56,8 @@ struct Pass {
     touched: [u8; PARTS / 8],
     last_end: u32,
     lowest: u32,
+    /// What was lowest before the last jump below it. Nothing between `last_end` and this was read.
+    ceiling: u32,
     /// How many passes the reader had begun at its last read.
     turn: u32,
     shape: Shape,
@@ -98,12 +100,17 @@ impl Passes {
         let is_new_use = pass.is_none();
         let mut pass = pass.unwrap_or_else(|| self.begin(page_bytes, &range, is_sequential));
         let is_sequential = is_sequential || (!is_new_use && range.start == pass.last_end as usize);
-        let Pass { shape, has_missed, .. } = pass;
+        let (shape, has_missed, is_first_read) = (pass.shape, pass.has_missed, pass.touched() == 0);
 
         let touched =
             pass.touched() | mask(range.start / part_bytes..range.end.div_ceil(part_bytes));
         (pass.touched, pass.turn) = (touched.to_le_bytes(), self.turn);
         if !range.is_empty() {
+            if range.end <= pass.lowest as usize && !is_first_read {
+                pass.ceiling = pass.lowest;
+            } else if range.start < pass.last_end as usize {
+                pass.ceiling = 0;
+            }
             (pass.lowest, pass.last_end) = (pass.lowest.min(range.start as u32), range.end as u32);
         }
         if range.end < page_bytes || touched != mask(0..page_bytes.div_ceil(part_bytes)) {
@@ -128,7 +135,7 @@ impl Passes {
             true => Shape::Whole,
         };
         let (touched, lowest) = (Default::default(), u32::MAX);
-        Pass { touched, last_end: 0, lowest, turn: self.turn, shape, has_missed: false }
+        Pass { touched, last_end: 0, lowest, ceiling: 0, turn: self.turn, shape, has_missed: false }
     }
 
     fn remember(&mut self, page: u32, pass: Pass) {
@@ -159,7 +166,8 @@ impl Pass {
         if range.start >= last_end {
             parts.start = parts.start.max(last_end.div_ceil(part_bytes));
         }
-        if range.end <= self.lowest as usize {
+        let is_in_gap = range.start >= last_end && range.end <= self.ceiling as usize;
+        if is_in_gap || range.end <= self.lowest as usize {
             parts = 0..0;
         }
         let is_fresh = range.start == last_end || turn.wrapping_sub(self.turn) < MAX_IDLE_PASSES;
@@ -191,7 +199,8 @@ mod tests {
 
     #[test]
     fn a_footer_its_length_and_the_rest_are_one_use() {
-        assert_eq!(new_uses([99_992..100_000, 90_000..99_992, 4..89_000]), [true, false, false]);
+        let ranges = [99_992..100_000, 90_000..99_992, 4..50_000, 50_000..90_000, 95_000..96_000];
+        assert_eq!(new_uses(ranges), [true, false, false, false, true]);
     }
 
     #[test]

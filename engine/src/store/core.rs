@@ -144,12 +144,13 @@ impl Core {
     }
 
     /// Reads the page from its disk, if it is on one, and forgets it if it is lost. Counts no use.
-    pub async fn verify(&self, user: &UserShare, key: PageKey) {
+    /// False if the disk is too slow to tell.
+    pub async fn verify(&self, user: &UserShare, key: PageKey) -> bool {
         let store = self.store();
-        if let Some((disk, handle)) = store.catalog.lookup(key) {
-            let span = 0..handle.address.bytes as usize;
-            let _ = self.read_entry(user, HandleGuard::new(store, disk, handle), span).await;
-        }
+        let Some((disk, handle)) = store.catalog.lookup(key) else { return true };
+        let span = 0..handle.address.bytes as usize;
+        let read = self.read_entry(user, HandleGuard::new(store, disk, handle), span).await;
+        !matches!(read, Err(ReadFailure::Late))
     }
 
     /// Drops files, and returns once their bytes are overwritten and that would survive a power cut.

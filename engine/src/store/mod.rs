@@ -112,9 +112,16 @@ impl Store {
         self.catalog.note_miss(file, page, read)
     }
 
-    /// The pages that are [held](Self::hold) from now on may take the whole cache.
-    pub fn begin_warm(&self) {
-        self.catalog.begin_warm();
+    /// Spares all that was [held](Self::hold) since this reading of [`missed_bytes`](Self::missed_bytes)
+    /// for longer, so that one warm-up may take the whole cache.
+    pub fn hold_since(&self, missed_bytes: u64) {
+        self.catalog.policy.hold_since(missed_bytes);
+    }
+
+    /// Renews the policy's forecast if that is due. With many tables it blocks for some milliseconds,
+    /// and must be called now and then, away from the cores.
+    pub fn learn(&self) {
+        self.catalog.learn();
     }
 
     /// Has reclaim spare a page of `bytes` until it is read, for a time. It may be still to come.

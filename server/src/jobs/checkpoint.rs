@@ -49,7 +49,7 @@ struct Disk {
 }
 
 impl Checkpoints {
-    /// A disk that takes longer than `deadline` is passed over.
+    /// A disk that takes several times its `deadline` is passed over.
     pub fn new(
         store: Arc<Store>,
         usage: Arc<Usage>,
@@ -57,6 +57,8 @@ impl Checkpoints {
         deadline: Duration,
     ) -> Arc<Self> {
         let disks = disks.iter().map(|it| Disk { config: it.clone(), writing: Mutex::default() });
+        // A write has two syncs, and may have to wait for another.
+        let deadline = 4 * deadline;
         Arc::new(Self { store, usage, disks: disks.collect(), deadline, largest_bytes: 0.into() })
     }
 
@@ -68,8 +70,13 @@ impl Checkpoints {
             tracing::warn!("a damaged {} is passed over", CHECKPOINT.name);
         }
         self.store.restore(&parts.iter().map(|it| it.policy).collect::<Vec<_>>());
-        let newest = parts.iter().max_by_key(|it| it.unix_seconds);
-        if let Some(saved) = newest.and_then(|it| postcard::from_bytes(it.advisor).ok()) {
+        // A small disk has only a part of it.
+        let newest = parts.iter().map(|it| it.unix_seconds).max().unwrap_or(0);
+        let recent = parts.iter().filter(|it| newest - it.unix_seconds <= self.deadline.as_secs());
+        if let Some(saved) = recent
+            .max_by_key(|it| it.advisor.len())
+            .and_then(|it| postcard::from_bytes(it.advisor).ok())
+        {
             self.usage.restore(saved);
         }
     }
@@ -89,12 +96,11 @@ impl Checkpoints {
     }
 
     pub async fn save(self: &Arc<Self>) {
-        let sizes = self.on_each_disk(Self::write).await;
-        sizes.into_iter().max().inspect(|bytes| self.largest_bytes.store(*bytes, Relaxed));
+        self.largest_bytes.store(0, Relaxed);
+        self.on_each_disk(Self::write).await;
     }
 
-    /// Returns its size.
-    fn write(&self, Disk { config, writing }: &Disk) -> Option<u64> {
+    fn write(&self, Disk { config, writing }: &Disk) -> Option<()> {
         let mut problem = writing.try_lock_for(self.deadline)?;
         let room = (CHECKPOINT.room_beside(&RULES, config) as usize).saturating_sub(FRAME_BYTES);
         let advisor = &encode_within(self.usage.save(), room / ADVISOR_DIVISOR);
@@ -102,12 +108,13 @@ impl Checkpoints {
         let parts = Parts { unix_seconds: self.store.now().as_secs(), policy, advisor };
         let body = postcard::to_stdvec(&parts).expect("plain data");
         let contents = [&xxh3_64(&body).to_le_bytes(), &body[..]].concat();
+        self.largest_bytes.fetch_max(contents.len() as u64, Relaxed);
         let now = CHECKPOINT.replace(config, &contents).err().map(|error| error.to_string());
         if let Some(error) = now.as_ref().filter(|_| *problem != now) {
             tracing::warn!("checkpoints cannot be kept in {:?}: {error}", config.directory);
         }
         *problem = now;
-        Some(contents.len() as u64)
+        Some(())
     }
 
     async fn on_each_disk<T: Send + 'static>(

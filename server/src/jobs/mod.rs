@@ -5,12 +5,13 @@
 //! | `invalidate`, `preload` | Following a tailer: dropping what changed, loading what is new |
 //! | `relabel` | Finding cached files that were moved under a rule |
 //! | `replicate`, `drain` | Having other nodes load pages: for a rule, and before leaving |
-//! | `checkpoint` | Keeping what has been learnt for the next start |
+//! | `learn`, `checkpoint` | Renewing what the policy has learnt, and keeping it for the next start |
 //! | `trim_heap` | Giving freed memory back |
 
 pub(crate) mod checkpoint;
 pub(crate) mod drain;
 pub(crate) mod invalidate;
+pub(crate) mod learn;
 mod preload;
 pub(crate) mod relabel;
 pub(crate) mod replicate;

@@ -61,7 +61,8 @@ impl LastGood {
             let contents = [self.header.as_bytes(), &packed].concat();
             for disk in &self.disks {
                 // The rules come first, and the next checkpoint is smaller.
-                if contents.len() as u64 > RULES.room_beside(&CHECKPOINT, disk) {
+                let needs_its_room = RULES.room_beside(&CHECKPOINT, disk) + 1..=RULES.room(disk);
+                if needs_its_room.contains(&(contents.len() as u64)) {
                     let _ = CHECKPOINT.remove(disk);
                 }
                 if let Err(error) = RULES.replace(disk, &contents) {

@@ -41,7 +41,7 @@ pub(crate) struct Saved {
 impl Saved {
     /// Forgets some of it. False if it is as small as it gets.
     pub fn shrink(&mut self) -> bool {
-        self.shadow.shrink()
+        self.groups.shrink() | self.shadow.shrink()
     }
 }
 

@@ -52,6 +52,7 @@ use self::reader::PageReader;
 pub(crate) use self::reader::{NotHere, Work};
 use self::replication::Replication;
 pub(crate) use self::stream::Stream;
+pub(crate) use self::warmer::WarmUp;
 use self::warmer::Warmer;
 use crate::background::Background;
 use crate::config::Config;

@@ -1,8 +1,9 @@
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use ringcache_engine::{Core, Keep, Page};
+use ringcache_engine::{Core, Keep, Page, Store};
 use ringcache_protocol::{ByteRange, Code, Failure, Source, Warmed};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -25,6 +26,20 @@ const VERIFIES_AT_ONCE: usize = 4;
 const L2_CHECKS_AT_ONCE: usize = 16;
 /// A disk that is offline for one stall is soon back.
 const DISK_WAIT: Duration = Duration::from_secs(10);
+/// A warm-up of this fraction of the cache ends the longer hold of the one before it.
+const LARGE_DIVISOR: u64 = 32;
+
+/// All that one connection warms.
+pub(crate) struct WarmUp {
+    began: u64,
+    bytes: Cell<u64>,
+}
+
+impl WarmUp {
+    pub fn begin(store: &Store) -> Self {
+        Self { began: store.missed_bytes(), bytes: Cell::new(0) }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Warmer {
@@ -44,15 +59,34 @@ impl Warmer {
         Self { fetcher, replication, batch_pages, room }
     }
 
-    /// Reads back what the disks have under `ranges`, so that they forget what they have lost.
-    pub async fn verify(&self, core: &Core, open: &OpenFile, ranges: &[ByteRange]) {
-        let ranges = whole_pages(open, ranges);
+    /// As [`warm`](Self::warm), for one of a client's requests. What the disks have is read back
+    /// first, so that they forget what they have lost.
+    pub async fn warm_in(
+        &self,
+        warm_up: &WarmUp,
+        core: &Core,
+        stream: &Stream,
+        ranges: &[ByteRange],
+    ) -> Result<Warmed, Failure> {
+        let (store, ranges) = (core.store(), whole_pages(stream, ranges));
+        let (bytes, capacity) =
+            (ranges.iter().map(|it| it.length).sum(), store.capacity_in_service());
         // More than that is refused.
-        if ranges.iter().map(|it| it.length).sum::<u64>() <= core.store().capacity_in_service() {
-            let keys = stream::iter(open.pieces(&ranges).map(|piece| open.file.key(piece.page)));
-            keys.for_each_concurrent(VERIFIES_AT_ONCE, |key| core.verify(&open.user.share, key))
-                .await;
+        if bytes <= capacity {
+            let (large, before) = (capacity / LARGE_DIVISOR, warm_up.bytes.get());
+            warm_up.bytes.set(before.saturating_add(bytes));
+            if (before..warm_up.bytes.get()).contains(&large) {
+                store.hold_since(warm_up.began);
+            }
+            let keys =
+                stream::iter(stream.pieces(&ranges).map(|piece| stream.file.key(piece.page)));
+            let reads = keys.map(|key| core.verify(&stream.user.share, key));
+            if !reads.buffer_unordered(VERIFIES_AT_ONCE).all(async |in_time| in_time).await {
+                let message = format!("a disk is too slow to read {:?} back", stream.uri());
+                return Err(Failure::new(Code::DiskUnavailable, message));
+            }
         }
+        self.warm(stream, &ranges).await
     }
 
     /// Returns once the pages under `ranges` are on disk and would survive `kill -9`.

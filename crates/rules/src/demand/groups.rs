@@ -12,12 +12,19 @@ use crate::partition::Location;
 const NEW_PARTITIONS: usize = 3;
 /// Past it, all are forgotten, and each table's next partitions count as new.
 const MAX_TABLES: usize = 16 << 10;
+const FEW_TABLES: usize = 32;
 
 /// The newest partitions that have been read of each table, newest first.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Groups(HashMap<TableId, Vec<PartitionKey>>);
 
 impl Groups {
+    /// Forgets a quarter of its tables, if it has more than a few.
+    pub fn shrink(&mut self) -> bool {
+        let forgotten = if self.0.len() > FEW_TABLES { self.0.len() / 4 } else { 0 };
+        self.0.extract_if(|_, _| true).take(forgotten).count() > 0
+    }
+
     /// For a file that is opened.
     pub fn of(&mut self, Location { table, partition }: Location<'_>) -> Group {
         let table = TableId::of(table);

@@ -22,7 +22,7 @@ use crate::budget::{Budget, Permit};
 use crate::jobs::drain::Drainer;
 use crate::metrics::count_failure;
 use crate::net::ConnectionPermit;
-use crate::service::{Service, Work};
+use crate::service::{Service, WarmUp, Work};
 use crate::shared_memory::Offered;
 
 const MAX_HANDLES: usize = 16_384;
@@ -82,8 +82,7 @@ pub(super) struct Session {
     draining: RefCell<Vec<Weak<OpenHandle>>>,
     last_handle: Cell<u64>,
     offered: Cell<Option<Offered>>,
-    /// All that one connection warms counts as one warm-up.
-    has_warmed: Cell<bool>,
+    warm_up: OnceCell<WarmUp>,
     requests: Budget,
 }
 
@@ -107,7 +106,7 @@ impl Session {
             draining: RefCell::default(),
             last_handle: Cell::new(0),
             offered: Cell::new(None),
-            has_warmed: Cell::new(false),
+            warm_up: OnceCell::new(),
             requests,
         }
     }
@@ -218,13 +217,11 @@ impl Session {
             Request::Warm(read) => {
                 let handle = self.opened(&read);
                 call.permit.grow(PLAN_BYTES);
-                if !self.has_warmed.replace(true) {
-                    self.service().store.begin_warm();
-                }
                 self.run(call, async move {
-                    let (warmer, stream) = (&session.service().warmer, &handle?.stream);
-                    warmer.verify(&session.core, stream, &read.ranges).await;
-                    warmer.warm(stream, &read.ranges).await.map(Reply::Warmed)
+                    let (Session { core, warm_up, .. }, stream) = (&*session, &handle?.stream);
+                    let warm_up = warm_up.get_or_init(|| WarmUp::begin(core.store()));
+                    let warmer = &session.service().warmer;
+                    warmer.warm_in(warm_up, core, stream, &read.ranges).await.map(Reply::Warmed)
                 });
             }
             Request::Open(open) => self.run(call, async move { session.open(open).await }),

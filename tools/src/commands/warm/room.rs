@@ -18,13 +18,17 @@ pub(super) struct Room {
     partitions: u64,
     taken_regions: u64,
     left_in_region: u64,
-    pages: u64,
+    /// Of the room that each page takes: the sum, and that of the squares.
+    sums: (f64, f64),
 }
 
 impl Room {
     /// `None` without a disk. Each of the `capacities` is a disk's room for whole pages.
     pub fn new(capacities: &[u64], page_bytes: u32) -> Option<Self> {
-        let plan = |bytes: &u64| Geometry::plan((*bytes).max(32 << 20), page_bytes);
+        // A volume is a little larger than its capacity, and small ones all have the same regions.
+        let plan = |bytes: &u64| {
+            Geometry::plan((bytes + bytes / 25).next_multiple_of(1 << 20).max(64 << 20), page_bytes)
+        };
         let geometries: Vec<_> = capacities.iter().filter_map(plan).collect();
         let region_bytes = u64::from(geometries.iter().map(|it| it.region_bytes).min()?);
         let (capacity_bytes, page_bytes) = (capacities.iter().sum(), u64::from(page_bytes));
@@ -37,7 +41,7 @@ impl Room {
             partitions: geometries.iter().map(|it| u64::from(it.partitions)).max()?,
             taken_regions: 0,
             left_in_region: 0,
-            pages: 0,
+            sums: (0.0, 0.0),
         })
     }
 
@@ -56,8 +60,8 @@ impl Room {
             self.left_in_region = self.region_bytes - BLOCK_BYTES as u64;
         }
         self.left_in_region -= taken;
-        self.pages += 1;
-        let spread = DEVIATIONS * ((self.partitions - 1) as f64 / self.pages as f64).sqrt();
+        self.sums = (self.sums.0 + taken as f64, self.sums.1 + (taken as f64).powi(2));
+        let spread = DEVIATIONS * ((self.partitions - 1) as f64 * self.sums.1).sqrt() / self.sums.0;
         self.taken_regions as f64 * (1.0 + spread.min(1.0)) <= self.regions as f64
     }
 }
@@ -77,6 +81,11 @@ mod tests {
     fn whole_pages_fill_the_capacity_and_other_sizes_cost_more() {
         let files = [MIB, 900 << 10, 1000].map(|bytes| files_that_fit(&[20 * MIB], bytes));
         assert_eq!(files, [20, 20, 2555]);
+    }
+
+    #[test]
+    fn the_smallest_cache_of_the_largest_pages_has_room() {
+        assert!(Room::new(&[16 * MIB], 2 << 20).unwrap().take(16 * MIB));
     }
 
     #[test]
