@@ -2,6 +2,7 @@
 time it is measured. `java/peers/Driver.java` is the other end."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -57,7 +58,8 @@ def plain(bench: Bench, settings: Mapping[str, object] | None = None) -> Iterato
         env = {"KRB5PRINCIPAL": "hdfs/localhost", "KRB5KEYTAB": str(keytab)}
         kerberos = [f"-Djava.security.krb5.conf={keytab.with_name('krb5.conf')}"]
     command = [
-        *("java", "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", *kerberos),
+        os.environ.get("PEERS_JAVA", "java"),
+        *("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", *kerberos),
         *("-XX:+UseTransparentHugePages", f"-Dlog4j.configuration=file:{logging}"),
         *("-cp", ":".join(map(str, [*own, libraries(bench)])), "peers.Driver"),
         *(f"{key}={value}" for key, value in (settings or {}).items()),

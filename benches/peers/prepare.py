@@ -82,7 +82,8 @@ def java_classes(bench: Bench) -> None:
         artifact = f"-Dartifact=org.alluxio:alluxio-shaded-client:{jvm.ALLUXIO_VERSION}"
         fetch = ["mvn", "-B", "-q", goal, artifact, f"-DoutputDirectory={folder}"]
         output(fetch, stdout=None, cwd=bench.work)
-    javac = ["javac", "-proc:none", "-Werror", "-Xlint:all,-path,-classfile"]
+    javac = ["javac", "-proc:none", "-Werror", "-Xlint:all,-path,-classfile,-options"]
+    javac += ["--release", "8"]
     driver = (HERE / "java/peers").glob("*.java")
     output([*javac, "-cp", jvm.libraries(bench), "-d", folder, *driver])
 

@@ -132,17 +132,23 @@ impl Outlook {
         let (mut staying, mut written) = ([0.0f32; BUCKETS], [f32::MIN; BUCKETS]);
         for (until, hazard) in hazards.into_iter().enumerate() {
             let laps = laps(width_of(until)) * (1.0 - hazard / 2.0);
-            for age in 0..=until {
+            for age in 0..until + 1 {
                 hits[age] += left[age] * hazard;
                 stay[age] += left[age] * laps;
-                left[age] = (left[age] * (1.0 - hazard)).max(NEGLIGIBLE);
-                staying[age] = staying[age].max(hits[age] / stay[age]);
-                written[age] = written[age].max((hits[age] - WRITE_PRICE) / stay[age]);
+                left[age] = larger(left[age] * (1.0 - hazard), NEGLIGIBLE);
+                let per_lap = 1.0 / stay[age];
+                staying[age] = larger(staying[age], hits[age] * per_lap);
+                written[age] = larger(written[age], (hits[age] - WRITE_PRICE) * per_lap);
             }
         }
         let worth = std::array::from_fn(|it| Worth { staying: staying[it], written: written[it] });
         Self { hazards, worth }
     }
+}
+
+/// One instruction, which `f32::max` is not.
+fn larger(a: f32, b: f32) -> f32 {
+    if a > b { a } else { b }
 }
 
 /// Pages that have not come back so far are not expected to at ages that none has reached yet.

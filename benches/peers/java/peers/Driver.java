@@ -18,7 +18,8 @@ public final class Driver {
 
   public static void main(String[] settings) throws Exception {
     Workloads workloads = new Workloads(connect(settings));
-    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    BufferedReader input =
+        new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = input.readLine(); line != null; line = input.readLine()) {
       System.out.println(run(workloads, line.split("\t")).toJson());
     }
@@ -40,14 +41,20 @@ public final class Driver {
   }
 
   private static Measurement run(Workloads workloads, String[] words) throws Exception {
-    return switch (words[0]) {
-      case "put" -> workloads.put(new Path(words[1]), Long.parseLong(words[2]), words[3]);
-      case "scan" -> workloads.scan(new Path(words[1]), Long.parseLong(words[2]));
-      case "shuffled" -> workloads.shuffled(
-          new Path(words[1]), Integer.parseInt(words[2]), Double.parseDouble(words[3]));
-      case "replay" -> workloads.replay(words[1], words[2], words[3].equals("positioned"), false);
-      case "splits" -> workloads.replay(words[1], words[2], words[3].equals("positioned"), true);
-      default -> throw new IllegalArgumentException("no workload is called " + words[0]);
-    };
+    switch (words[0]) {
+      case "put":
+        return workloads.put(new Path(words[1]), Long.parseLong(words[2]), words[3]);
+      case "scan":
+        return workloads.scan(new Path(words[1]), Long.parseLong(words[2]));
+      case "shuffled":
+        return workloads.shuffled(
+            new Path(words[1]), Integer.parseInt(words[2]), Double.parseDouble(words[3]));
+      case "replay":
+        return workloads.replay(words[1], words[2], words[3].equals("positioned"), false);
+      case "splits":
+        return workloads.replay(words[1], words[2], words[3].equals("positioned"), true);
+      default:
+        throw new IllegalArgumentException("no workload is called " + words[0]);
+    }
   }
 }

@@ -17,6 +17,7 @@ final class Measurement {
   }
 
   String toJson() {
-    return "{\"seconds\": %s, \"bytes\": %s, \"digest\": %s}".formatted(seconds(), bytes, digest);
+    return String.format(
+        "{\"seconds\": %s, \"bytes\": %s, \"digest\": %s}", seconds(), bytes, digest);
   }
 }

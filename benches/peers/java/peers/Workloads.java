@@ -30,7 +30,18 @@ final class Workloads {
   private final Map<String, List<Read>> traces = new HashMap<>();
   private byte[] buffer = new byte[BLOCK];
 
-  private record Read(String file, long offset, int length, boolean endsFile) {
+  private static final class Read {
+    final String file;
+    final long offset;
+    final int length;
+    final boolean endsFile;
+
+    Read(String file, long offset, int length, boolean endsFile) {
+      this.file = file;
+      this.offset = offset;
+      this.length = length;
+      this.endsFile = endsFile;
+    }
   }
 
   Workloads(FileSystem fs) {

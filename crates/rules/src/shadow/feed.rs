@@ -18,7 +18,7 @@ use crate::partition::Location;
 
 const SHARDS: usize = 8;
 /// Between two drains. Past it reads are counted but not simulated, which bounds memory and CPU.
-const MAX_USES_A_SHARD: usize = 2048;
+const MAX_USES_A_SHARD: usize = 1024;
 const MAX_TAPS_A_SHARD: usize = 2048;
 /// A query reads several columns of a file side by side.
 const RECENT_PAGES: usize = 64;
