@@ -21,6 +21,11 @@ pub struct DiskConfig {
 }
 
 impl DiskConfig {
+    /// As its status and the log call it.
+    pub fn name(&self) -> String {
+        self.directory.display().to_string()
+    }
+
     /// What the volume leaves for small files beside it.
     pub fn spare_bytes(&self) -> u64 {
         (self.bytes / 256).min(32 << 20)

@@ -20,6 +20,8 @@ pub enum Error {
         "{0:?} was not created by ringcache, so it is left alone: move it, or use another directory"
     )]
     NotOurs(PathBuf),
+    #[error("the parent of {0:?} is missing: mount its disk, or make that directory")]
+    NoParent(PathBuf),
     #[error(
         "not enough disk space in {name:?}: the cache needs {}, and only {} is free",
         ByteSize(*wanted_bytes), ByteSize(*free_bytes)

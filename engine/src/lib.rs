@@ -7,7 +7,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `engine`, `verify` | The threads; checking a stopped volume |
+//! | `engine`, `verify` | Starting and stopping; checking a stopped volume |
+//! | `disk_set` | Adding, growing and removing disks while it runs |
+//! | `threads` | A pinned thread for each core |
 //! | `store` | Reads, fills and purges, and each disk's background tasks |
 //! | [`cache`] | Where each page is: the memory tier and the catalog, without I/O |
 //! | `volume` | One disk's verified reads, writes, scheduling and health |
@@ -22,6 +24,7 @@
 pub mod cache;
 mod checksum;
 mod config;
+mod disk_set;
 mod engine;
 mod error;
 pub mod format;
@@ -32,12 +35,15 @@ pub mod log;
 pub mod memory;
 mod policy;
 mod size;
+mod slots;
 mod store;
+mod threads;
 mod verify;
 mod volume;
 
 pub use cache::{Model, Tally};
 pub use config::{Config, DiskConfig};
+pub use disk_set::DiskSet;
 pub use engine::Engine;
 pub use error::Error;
 pub use io::IoMode;

@@ -45,6 +45,7 @@ fn boot(image: Vec<u8>, work: impl AsyncFnOnce(&Core)) -> Vec<u8> {
     let mut config = Config::new(Vec::new());
     (config.page_bytes, config.memory_bytes, config.memory_tier) = (PAGE_BYTES, 8 << 20, false);
     let device = Device {
+        file: Default::default(),
         name: "fuzzed".into(),
         bytes: VOLUME_BYTES as u64,
         direct_io: true,

@@ -33,17 +33,21 @@ pub async fn serve_metrics(listener: TcpListener, authenticator: Arc<Authenticat
 }
 
 /// Prints the addresses, tells systemd that the process serves, and waits for SIGTERM or SIGINT.
-pub async fn announce_and_wait(addresses: &str) -> io::Result<()> {
+/// Each SIGHUP calls `reload`.
+pub async fn announce_and_wait(addresses: &str, reload: impl Fn()) -> io::Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Whoever started the process may not be listening.
     let _ = writeln!(io::stdout(), "{addresses}");
     notify_systemd();
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+            _ = hangup.recv() => reload(),
+        }
     }
-    Ok(())
 }
 
 /// The `sd-notify` crate cannot reach an abstract socket.

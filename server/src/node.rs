@@ -16,9 +16,10 @@ use crate::api::admin;
 use crate::api::rpc::RpcPort;
 use crate::api::s3::S3Port;
 use crate::background::Background;
-use crate::config::Config;
+use crate::config::{Config, ServeArgs};
 use crate::jobs::checkpoint::Checkpoints;
 use crate::jobs::drain::Drainer;
+use crate::jobs::reconfigure::{self, Reconfigurer};
 use crate::membership::{self, Membership, settle_node_id};
 use crate::metadata::MetadataCache;
 use crate::net::{ConnectionManager, bind_tcp};
@@ -36,12 +37,15 @@ const MAX_ORIGIN_THREADS: usize = 16;
 const MAX_BLOCKING_THREADS: usize = 32;
 
 /// Runs a node until SIGTERM or SIGINT. Call it outside any Tokio runtime.
-pub fn run(config: &Config) -> Result<(), Error> {
+pub fn run(args: ServeArgs) -> Result<(), Error> {
+    let (config, keys) = &args.load_with_keys()?;
     let node = Node::start(config, |uri| config.connect(uri))?;
     let s3 = node.s3.map(|address| format!("s3 on {address}\n")).unwrap_or_default();
     let addresses = format!("listening on {}\n{s3}http on {}", node.address, node.http);
-    let runtime = &node.running.as_ref().expect("a running node").runtime;
-    let waited = runtime.block_on(daemon::announce_and_wait(&addresses));
+    let Running { runtime, reconfigurer, .. } = node.running.as_ref().expect("a running node");
+    reconfigurer.running.lock().source = Some((args, keys.clone()));
+    let reload = || drop(runtime.spawn(reconfigurer.clone().reload()));
+    let waited = runtime.block_on(daemon::announce_and_wait(&addresses, reload));
     tracing::info!("shutting down");
     waited.map_err(Error::system("wait for signals"))
 }
@@ -61,6 +65,7 @@ struct Running {
     service: Arc<Service>,
     l2: Option<Arc<L2>>,
     checkpoints: Arc<Checkpoints>,
+    reconfigurer: Arc<Reconfigurer>,
     connections: Arc<ConnectionManager>,
     runtime: Runtime,
 }
@@ -97,6 +102,12 @@ impl Node {
         let s3_port = config.s3.map(|address| S3Port::bind(address, config)).transpose()?;
         let (shared_memory, mut engine) = (SharedMemory::open(config)?, config.engine());
         engine.arena_file = shared_memory.arena_file();
+        tracing::info!(
+            "this node takes {} of memory, {} connections and {} open files",
+            bytesize::ByteSize(config.memory_bytes()),
+            config.max_connections(),
+            config.max_handles(),
+        );
         let engine = Engine::open(&engine)?;
 
         let (address, s3) = (rpc_port.address, s3_port.as_ref().map(|port| port.address));
@@ -135,9 +146,23 @@ impl Node {
         let connections =
             Arc::new(ConnectionManager::new(engine, &service.metrics, config.max_connections()));
 
+        let reconfigurer = Arc::new(Reconfigurer {
+            service: service.clone(),
+            disks: connections.engine.disks().clone(),
+            checkpoints: checkpoints.clone(),
+            max_connections: connections.max_connections.clone(),
+            running: reconfigure::Running { config: config.clone(), source: None }.into(),
+        });
+
         let mut tasks = JoinSet::new();
+        tasks.spawn(reconfigurer.clone().retry_disks());
         let drainer = membership.map(|it| Arc::new(Drainer::new(service.clone(), it)));
-        tasks.spawn(rpc_port.serve(connections.clone(), service.clone(), drainer.clone()));
+        tasks.spawn(rpc_port.serve(
+            connections.clone(),
+            service.clone(),
+            drainer.clone(),
+            reconfigurer.clone(),
+        ));
         if let Some(port) = s3_port {
             tasks.spawn(port.serve(connections.clone(), service.clone()));
         }
@@ -153,14 +178,15 @@ impl Node {
         }
         tasks.spawn(admin::serve(http_listener, service.clone()));
         drop(context);
-        let running = Some(Running { tasks, service, l2, checkpoints, connections, runtime });
+        let running =
+            Some(Running { tasks, service, l2, checkpoints, reconfigurer, connections, runtime });
         Ok(Self { address, http, s3, running })
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
-        let Some(Running { mut tasks, service, l2, checkpoints, connections, runtime }) =
+        let Some(Running { mut tasks, service, l2, checkpoints, connections, runtime, .. }) =
             self.running.take()
         else {
             return;

@@ -22,6 +22,7 @@ mod operating;
 mod purge;
 mod reading;
 mod refusals;
+mod reload;
 mod rule_sources;
 mod rules;
 mod settings;

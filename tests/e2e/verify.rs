@@ -117,9 +117,9 @@ fn a_volume_that_was_cut_short_is_damaged() {
 fn a_running_a_missing_and_a_newer_volume_are_refused() {
     let stopped = Stopped::new();
     for offset in stopped.offsets_of(b"RINGCVOL") {
-        stopped.volume.write_all_at(&2u32.to_le_bytes(), offset + 12).unwrap();
+        stopped.volume.write_all_at(&3u32.to_le_bytes(), offset + 12).unwrap();
     }
-    stopped.verify(&[]).assert_fails(1, &["format version 2"]);
+    stopped.verify(&[]).assert_fails(1, &["format version 3"]);
 
     let site = Site::new();
     let verify = || ringcache(&["verify", site.path("cache").to_str().unwrap()]);

@@ -39,6 +39,8 @@ enum Command {
     Top(commands::top::Args),
     /// Check the host, disks, origins and configuration that `serve` would use, and give fixes
     Doctor(Box<commands::doctor::Args>),
+    /// Have a node apply its configuration file
+    Reload(connect::QueryArgs),
     /// Load a file or a tree onto the cache's disks
     Warm(commands::warm::Args),
     /// Drop a file or a tree from the cache
@@ -88,6 +90,7 @@ fn main() -> ExitCode {
         Command::Status(args) => commands::status::run(args),
         Command::Top(args) => commands::top::run(args),
         Command::Doctor(args) => commands::doctor::run(*args),
+        Command::Reload(args) => commands::reload::run(args),
         Command::Warm(args) => commands::warm::run(args),
         Command::Purge(args) => commands::purge::run(args),
         Command::Mount(args) => commands::mount::run(args),

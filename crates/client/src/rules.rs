@@ -20,6 +20,11 @@ impl Client {
         self.ask(Request::Advise(Advise { capacity_bytes: capacity_bytes.unwrap_or(0) })).await
     }
 
+    /// Has the server read its configuration file again.
+    pub async fn reload_json(&self) -> Result<String> {
+        self.ask(Request::Reload).await
+    }
+
     async fn ask(&self, request: Request) -> Result<String> {
         if self.server().features & FEATURE_RULES == 0 {
             return Err(

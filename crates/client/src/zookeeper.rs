@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+pub use zookeeper_client::SessionState;
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission, Stat};
 
 use crate::Credentials;

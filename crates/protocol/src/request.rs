@@ -30,6 +30,8 @@ messages! {
         Share = 19,
         /// Empty if the client has mapped what was offered, and otherwise why it has not.
         Attach(body: String) = 20,
+        /// Has a node read its configuration file again.
+        Reload = 21,
         /// The tag of the ring that the client has, or 0.
         GetRing(body: u64) = 32,
         GetLoad = 33,

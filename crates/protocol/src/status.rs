@@ -60,6 +60,14 @@ pub struct SharedMemory {
     pub last_refusal: Option<String>,
 }
 
+/// The answer to a reload: keys of the configuration file that differ from what the node runs with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reloaded {
+    pub applied: Vec<String>,
+    pub needs_restart: Vec<String>,
+}
+
 /// Estimated from a histogram's buckets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

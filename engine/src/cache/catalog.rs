@@ -13,6 +13,7 @@ use super::tier::{MemoryTier, Queue, Resident};
 use crate::format::{EntryAddress, Superblock};
 use crate::log::{Command, Partition, ReadHandle};
 use crate::policy::{Displaced, Keep, Miss, PageRead, Policy, Refusals, Visit};
+use crate::slots::Slots;
 use crate::{BLOCK_BYTES, Config, File, FileId, Label, PageKey};
 
 /// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
@@ -75,7 +76,7 @@ pub enum Located<P> {
 }
 
 pub struct Catalog<P, F> {
-    pub disks: Vec<Arc<DiskLog<F>>>,
+    pub disks: Slots<Arc<DiskLog<F>>>,
     tiers: Vec<Mutex<MemoryTier<P>>>,
     pub(crate) policy: Arc<Policy>,
 }
@@ -84,13 +85,15 @@ impl<P: Resident, F> Catalog<P, F> {
     /// The memory tier has a shard for each of `tier_bytes`.
     pub fn new(config: &Config, tier_bytes: &[usize], disks: Vec<Arc<DiskLog<F>>>) -> Self {
         let capacity: u64 = disks.iter().map(|disk| disk.capacity_bytes()).sum();
+        // Disks that cannot be read yet may come back.
+        let capacity = capacity.max(config.disks.iter().map(|it| it.bytes).sum::<u64>() / 2);
         let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
         let tiers: Vec<MemoryTier<P>> =
             tier_bytes.iter().map(|&bytes| MemoryTier::new(bytes, waiting_bytes)).collect();
         let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
         let policy = Policy::new(capacity, waiting_bytes, config.write_budget_bytes_per_day);
         let tiers = tiers.into_iter().map(Mutex::new).collect();
-        let catalog = Self { disks, tiers, policy: Arc::new(policy) };
+        let catalog = Self { disks: disks.into_iter().collect(), tiers, policy: Arc::new(policy) };
         catalog.partitions().for_each(|mut it| it.join(catalog.policy.clone(), &[]));
         catalog
     }

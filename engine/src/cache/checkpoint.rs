@@ -34,7 +34,9 @@ impl<P: Resident, F> Catalog<P, F> {
             partitions = disk.partitions.iter().map(|it| it.lock().save_uses(stride)).collect();
             left -= region_bytes + use_bytes / stride;
         }
-        let policy = self.policy.save(number, self.disks.len(), left);
+        let online =
+            |disks: usize| self.disks.iter().take(disks).filter(|it| it.is_online()).count();
+        let policy = self.policy.save(online(number), online(usize::MAX).max(1), left);
         let checkpoint = Checkpoint { volume: disk.superblock.id.0, policy, partitions };
         postcard::to_stdvec(&checkpoint).expect("plain data")
     }
@@ -48,7 +50,7 @@ impl<P: Resident, F> Catalog<P, F> {
             .map(|it| (it.policy, (it.volume, it.partitions)))
             .unzip();
         self.policy.restore(policies);
-        for disk in &self.disks {
+        for disk in self.disks.iter() {
             let own = uses.iter().find(|(volume, _)| *volume == disk.superblock.id.0);
             for (number, partition) in disk.partitions.iter().enumerate() {
                 let saved = own.and_then(|(_, partitions)| partitions.get(number));

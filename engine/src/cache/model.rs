@@ -108,7 +108,7 @@ impl Model {
         let disks = 0..self.catalog.disks.len();
         let save = |disk| Some(self.catalog.checkpoint(disk, checkpoint_bytes?));
         let checkpoints: Vec<_> = disks.filter_map(save).collect();
-        self.catalog = catalog_of(&self.config, std::mem::take(&mut self.catalog.disks));
+        self.catalog = catalog_of(&self.config, self.catalog.disks.iter().cloned().collect());
         self.catalog.restore(&checkpoints.iter().map(Vec::as_slice).collect::<Vec<_>>());
     }
 

@@ -15,6 +15,8 @@ const MAX_REGIONS: u32 = 1 << 18;
 /// A volume aims for at least this many regions a partition, so that reclaim takes small bites.
 const WANTED_REGIONS: u64 = 128;
 const MIN_PAGES_PER_REGION: u64 = 4;
+/// Past this, a volume's regions would be too small and its partitions too few.
+const MAX_GROWTH: u32 = 16;
 
 /// Where everything lies in a volume. It is stored, so a new core count changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,8 @@ pub struct Geometry {
     /// In each partition.
     pub regions: u32,
     pub region_bytes: u32,
+    /// Those that each partition had before the volume grew.
+    pub first_regions: u32,
 }
 
 impl Geometry {
@@ -40,11 +44,13 @@ impl Geometry {
         let wanted_bytes = (partition_bytes / WANTED_REGIONS).min(MAX_REGION_BYTES - allowance);
         let pages = (wanted_bytes / entry_bytes).max(MIN_PAGES_PER_REGION);
         let region_bytes = pages * entry_bytes + allowance;
+        let regions = (partition_bytes / region_bytes).try_into().ok()?;
         let geometry = Self {
             volume_bytes,
             page_bytes,
             partitions: partitions as u32,
-            regions: (partition_bytes / region_bytes).try_into().ok()?,
+            regions,
+            first_regions: regions,
             region_bytes: region_bytes.try_into().ok()?,
         };
         geometry.is_sound().then_some(geometry)
@@ -57,7 +63,24 @@ impl Geometry {
             per_region * (page_bytes + BLOCK as u32) + Self::SUMMARY_ALLOWANCE_BYTES as u32;
         let regions = (pages / per_region).max(1) + 2;
         let volume_bytes = FIRST_REGION + u64::from(regions) * u64::from(region_bytes) + BLOCK;
-        Self { volume_bytes, page_bytes, partitions: 1, regions, region_bytes }
+        Self {
+            volume_bytes,
+            page_bytes,
+            partitions: 1,
+            regions,
+            region_bytes,
+            first_regions: regions,
+        }
+    }
+
+    /// The same volume with more bytes, and every region where it was. `None` if it cannot be.
+    pub fn grown(&self, volume_bytes: u64) -> Option<Self> {
+        let room = volume_bytes.checked_sub(FIRST_REGION + BLOCK)? / u64::from(self.partitions);
+        let regions = (room / u64::from(self.region_bytes)).try_into().ok()?;
+        let grown = Self { volume_bytes, regions, ..*self };
+        let may_grow =
+            volume_bytes > self.volume_bytes && regions <= MAX_GROWTH * self.first_regions;
+        (may_grow && grown.is_sound()).then_some(grown)
     }
 
     pub fn is_sound(&self) -> bool {
@@ -68,7 +91,8 @@ impl Geometry {
             && (smallest_region..=MAX_REGION_BYTES).contains(&region_bytes)
             && (1..=MAX_PARTITIONS).contains(&self.partitions.into())
             && (MIN_REGIONS..=MAX_REGIONS).contains(&self.regions)
-            && self.region_start(self.partitions, 0) + BLOCK <= self.volume_bytes
+            && (MIN_REGIONS..=self.regions).contains(&self.first_regions)
+            && self.regions_end() + BLOCK <= self.volume_bytes
     }
 
     /// The full pages that a volume always has room for: all but its open and spare regions.
@@ -88,18 +112,27 @@ impl Geometry {
     }
 
     pub fn region_start(&self, partition: u32, region: u32) -> u64 {
-        let number = u64::from(partition) * u64::from(self.regions) + u64::from(region);
+        // Regions that were added take turns among the partitions, behind all the first ones.
+        let number = match region < self.first_regions {
+            true => u64::from(partition) * u64::from(self.first_regions) + u64::from(region),
+            false => u64::from(region) * u64::from(self.partitions) + u64::from(partition),
+        };
         FIRST_REGION + number * u64::from(self.region_bytes)
+    }
+
+    pub fn regions_end(&self) -> u64 {
+        self.region_start(0, self.regions)
     }
 
     /// Between the last region and the second superblock. An earlier geometry may have used it.
     pub fn slack(&self) -> Range<u64> {
-        self.region_start(self.partitions, 0)..self.volume_bytes - BLOCK
+        self.regions_end()..self.volume_bytes - BLOCK
     }
 
     /// Summary blocks are numbered back from the region's end.
     pub fn summary_offset(&self, partition: u32, region: u32, block: usize) -> u64 {
-        self.region_start(partition, region + 1) - (block as u64 + 1) * BLOCK
+        self.region_start(partition, region) + u64::from(self.region_bytes)
+            - (block as u64 + 1) * BLOCK
     }
 
     pub fn region_blocks(&self) -> u32 {

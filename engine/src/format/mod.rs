@@ -23,7 +23,8 @@ pub(crate) use summary::MAGIC as SUMMARY_MAGIC;
 pub use summary::{Record, SummaryBlock};
 pub use superblock::{Found, Superblock};
 
-pub const VERSION: u32 = 1;
+/// The newest. Only a volume that has grown needs it.
+pub const VERSION: u32 = 2;
 
 /// Random, and new at each formatting, so that nothing left by another volume verifies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

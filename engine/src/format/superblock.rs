@@ -25,17 +25,23 @@ pub enum Found {
 }
 
 impl Superblock {
+    /// The oldest format that can describe it, so that an earlier release can still open it.
+    pub fn version(&self) -> u32 {
+        if self.geometry.first_regions == self.geometry.regions { 1 } else { VERSION }
+    }
+
     pub fn encode(&self, block: &mut [u8]) {
-        let Geometry { volume_bytes, page_bytes, partitions, regions, region_bytes } =
+        let Geometry { volume_bytes, page_bytes, partitions, regions, region_bytes, first_regions } =
             self.geometry;
         seal(block, &MAGIC, |out| {
-            out.put_u32_le(VERSION);
+            out.put_u32_le(self.version());
             out.put_u128_le(self.id.0);
             out.put_u32_le(self.epoch);
             out.put_u64_le(volume_bytes);
             for field in [page_bytes, partitions, regions, region_bytes] {
                 out.put_u32_le(field);
             }
+            out.put_u32_le(regions - first_regions);
         });
     }
 
@@ -56,17 +62,20 @@ impl Superblock {
     }
 
     fn decode(block: &[u8]) -> Option<Self> {
-        let mut body = unseal(block, &MAGIC)?.get(..48)?;
+        let mut body = unseal(block, &MAGIC)?.get(..52)?;
         let version = body.get_u32_le();
         let (id, epoch) = (VolumeId(body.get_u128_le()), body.get_u32_le());
-        let geometry = Geometry {
+        let mut geometry = Geometry {
             volume_bytes: body.get_u64_le(),
             page_bytes: body.get_u32_le(),
             partitions: body.get_u32_le(),
             regions: body.get_u32_le(),
             region_bytes: body.get_u32_le(),
+            first_regions: 0,
         };
-        (version == VERSION && geometry.is_sound()).then_some(Self { id, epoch, geometry })
+        geometry.first_regions = geometry.regions.checked_sub(body.get_u32_le())?;
+        Some(Self { id, epoch, geometry })
+            .filter(|it| it.version() == version && geometry.is_sound())
     }
 }
 

@@ -6,6 +6,7 @@ mod pool;
 mod read_queue;
 mod ring;
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -63,6 +64,8 @@ impl Transfer {
 
 pub struct Request {
     pub device: usize,
+    /// `None` once the disk is removed, and in a simulation.
+    pub(crate) file: Option<Arc<File>>,
     pub offset: u64,
     pub transfer: Transfer,
     /// The request's share of the disk, which lasts as long as the disk holds the request.

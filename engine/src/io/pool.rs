@@ -2,19 +2,18 @@
 
 use std::fs::File;
 use std::io::{self, IoSlice};
-use std::sync::Arc;
 
 use super::{Backend, Request, Transfer};
 
-pub(crate) struct Pool {
-    pub files: Arc<[File]>,
-}
+pub(crate) struct Pool;
 
 impl Backend for Pool {
     fn submit(&self, mut request: Request) {
-        let files = self.files.clone();
         tokio::task::spawn_blocking(move || {
-            let result = perform(&files[request.device], request.offset, &mut request.transfer);
+            let result = match &request.file {
+                Some(file) => perform(file, request.offset, &mut request.transfer),
+                None => Err(io::ErrorKind::NotConnected.into()),
+            };
             request.finish(result);
         });
     }

@@ -3,12 +3,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
-use std::fs::File;
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use io_uring::types::{Fd, FsyncFlags};
@@ -41,7 +39,6 @@ pub(crate) struct Ring {
     /// For each device.
     read_queues: RefCell<Vec<ReadQueue<Request>>>,
     driver: Cell<Option<Waker>>,
-    files: Arc<[File]>,
 }
 
 impl Ring {
@@ -56,7 +53,7 @@ impl Ring {
     }
 
     /// Call it on the core's runtime.
-    pub fn start(files: Arc<[File]>) -> io::Result<Rc<Self>> {
+    pub fn start() -> io::Result<Rc<Self>> {
         let ring = Self::create()?;
         // SAFETY: the driver holds the ring, and so its descriptor, and drops it after this.
         let readiness =
@@ -64,9 +61,8 @@ impl Ring {
         let ring = Rc::new(Self {
             ring: RefCell::new(ring),
             in_flight: RefCell::default(),
-            read_queues: RefCell::new(files.iter().map(|_| ReadQueue::new()).collect()),
+            read_queues: RefCell::default(),
             driver: Cell::default(),
-            files,
         });
         let driver = (readiness, ring.clone());
         let drive = poll_fn(move |context| {
@@ -99,7 +95,8 @@ impl Ring {
             self.finish(done.request, moved);
         }
         // Before any of those reads is verified, so that the device works meanwhile.
-        (0..self.files.len()).for_each(|device| self.issue_reads(&mut ring, device));
+        let devices = self.read_queues.borrow().len();
+        (0..devices).for_each(|device| self.issue_reads(&mut ring, device));
         Self::enter(&mut ring);
         if Self::needs_entering(&mut ring) || !ring.completion().is_empty() {
             context.waker().wake_by_ref();
@@ -126,7 +123,8 @@ impl Ring {
     }
 
     fn issue(&self, ring: &mut IoUring, mut request: Request) {
-        let file = Fd(self.files[request.device].as_raw_fd());
+        // The kernel fails a request with no descriptor.
+        let file = Fd(request.file.as_ref().map_or(-1, |file| file.as_raw_fd()));
         let mut vectors = Vec::new();
         let entry = match &mut request.transfer {
             Transfer::Read(buffer) => {
@@ -170,7 +168,11 @@ impl Backend for Ring {
         let (ring, device) = (&mut self.ring.borrow_mut(), request.device);
         if let Transfer::Read(buffer) = &request.transfer {
             let bytes = buffer.len();
-            self.read_queues.borrow_mut()[device].add(request, bytes);
+            let mut queues = self.read_queues.borrow_mut();
+            let devices = queues.len().max(device + 1);
+            queues.resize_with(devices, ReadQueue::new);
+            queues[device].add(request, bytes);
+            drop(queues);
             self.issue_reads(ring, device);
         } else {
             self.issue(ring, request);
@@ -184,6 +186,9 @@ impl Backend for Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         // The kernel may still use these buffers, and a hung disk must not hang the shutdown.
-        self.in_flight.get_mut().drain().for_each(std::mem::forget);
+        for mut in_flight in self.in_flight.get_mut().drain() {
+            in_flight.request.file = None;
+            std::mem::forget(in_flight);
+        }
     }
 }

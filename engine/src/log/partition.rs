@@ -43,6 +43,8 @@ pub struct Partition<F> {
     scrubber: Scrubber,
     /// Its own, until it joins a catalog.
     policy: Arc<Policy>,
+    /// Those that are not complete.
+    commands: usize,
 }
 
 impl<F> Partition<F> {
@@ -79,7 +81,7 @@ impl<F> Partition<F> {
         let (fills, appender) = (FillQueue::new(), Appender::new(next_stamp));
         let (summaries, scrubber) = Default::default();
         let policy = Arc::new(Policy::new(volume.geometry.capacity_bytes(), 0, None));
-        Self { index, fills, appender, reclaimer, summaries, scrubber, policy }
+        Self { index, fills, appender, reclaimer, summaries, scrubber, policy, commands: 0 }
     }
 
     /// Counts no use.
@@ -233,7 +235,8 @@ impl<F> Partition<F> {
     /// Spares later scrubs the regions whose bytes, by `is_blank`, were never written.
     pub fn note_blank(&mut self, is_blank: impl Fn(Range<u64>) -> bool) {
         for number in 0..self.index.volume.geometry.regions {
-            let bytes = self.index.offset(number, 0)..self.index.offset(number + 1, 0);
+            let bytes = self.index.offset(number, 0)
+                ..self.index.offset(number, self.index.volume.geometry.region_blocks());
             self.index.regions[number as usize].clean = is_blank(bytes);
         }
     }
@@ -245,11 +248,13 @@ impl<F> Partition<F> {
         let next = next.or_else(|| self.next_summaries(now)).or_else(|| self.next_append(now));
         // Reclaim may have just finished, and left a summary to erase.
         let (task, command) = next.or_else(|| self.next_summaries(now))?;
+        self.commands += 1;
         Some((Ticket(task), command))
     }
 
     /// The disk must have finished with the command, or take no other until it has.
     pub fn complete(&mut self, ticket: Ticket, succeeded: bool) {
+        self.commands -= 1;
         match ticket.0 {
             Task::Write { entry, fill_number } => {
                 self.fills.complete(fill_number);
@@ -266,6 +271,11 @@ impl<F> Partition<F> {
             Task::Summaries => self.summaries.complete(&mut self.index, succeeded),
             Task::Scrub => self.scrubber.complete(&mut self.index, succeeded),
         }
+    }
+
+    /// Whether no ticket and no read handle is out.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.commands == 0 && self.index.regions.iter().all(|region| region.readers == 0)
     }
 
     pub fn awaits_readers(&self) -> bool {

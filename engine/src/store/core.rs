@@ -67,23 +67,28 @@ impl Core {
     /// its partitions and watch its disks. Each core must be started once.
     pub fn start(store: Arc<Store>, backend: Rc<dyn Backend>, number: usize, cores: usize) -> Self {
         let core = Self(Rc::new(CoreState { store, backend, number }));
-        let disks = core.store().disks.iter().enumerate();
-        let partitions =
-            disks.flat_map(|(disk, it)| (0..it.writers.len()).map(move |it| (disk, it)));
-        for (disk, partition) in partitions.skip(number).step_by(cores) {
-            let own = core.clone();
+        (0..core.store().disks.len()).for_each(|disk| core.serve_disk(disk, cores));
+        core
+    }
+
+    /// Starts this core's share of a disk's tasks.
+    pub(crate) fn serve_disk(&self, disk: usize, cores: usize) {
+        let disks = &self.store().disks;
+        let before: usize = disks.iter().take(disk).map(|it| it.writers.len()).sum();
+        let is_own = |partition: &usize| (before + partition) % cores == self.number();
+        for partition in (0..disks[disk].writers.len()).filter(is_own) {
+            let own = self.clone();
             tokio::task::spawn_local(async move {
                 let (store, backend) = (own.store(), own.backend());
                 Writer { store, disk: &store.disks[disk], backend }.run(partition).await;
             });
             if partition == 0 {
-                let own = core.clone();
+                let own = self.clone();
                 tokio::task::spawn_local(async move {
                     health_monitor::run(own.store(), &own.store().disks[disk], own.backend()).await;
                 });
             }
         }
-        core
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -157,12 +162,12 @@ impl Core {
     pub async fn purge(&self, scope: impl Into<Scope>) -> Purged {
         let store = self.store();
         let (evicted, versions) = store.begin_purge(Arc::new(scope.into()));
-        let recorded = store.disks.iter().map(|it| it.record_purges(self.backend(), &store.purges));
+        let recorded = store.attached().map(|it| it.record_purges(self.backend(), &store.purges));
         let recorded = join_all(recorded).await;
         let durable = recorded.is_empty() || recorded.iter().any(Result::is_ok);
-        let unusable = store.unusable.iter().map(|disk| Error::DiskOffline {
-            name: disk.name.clone(),
-            problem: disk.problem.clone().unwrap_or_default(),
+        let unusable = store.unusable.lock().clone().into_iter().map(|disk| Error::DiskOffline {
+            name: disk.name,
+            problem: disk.problem.unwrap_or_default(),
         });
         let offline = recorded.into_iter().filter_map(Result::err).chain(unusable).collect();
         Purged { evicted, versions, offline, durable }

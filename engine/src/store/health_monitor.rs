@@ -33,6 +33,9 @@ pub(super) async fn run(store: &Store, disk: &Disk, backend: &dyn Backend) {
         }
         loop {
             sleep(pause).await;
+            if health.is_removed() {
+                return;
+            }
             pause = (pause * 2).min(LONGEST_PAUSE);
             if disk.volume.probe(backend, &disk.log.superblock).await {
                 break;

@@ -9,6 +9,7 @@ use super::Store;
 use super::fill::{Backlog, Deferred, Fill, Reservation};
 use crate::cache::Queue;
 use crate::memory::Page;
+use crate::volume::WRITE_DEADLINES;
 use crate::{BLOCK_BYTES, File, Keep};
 
 /// Some 4 MiB of heap.
@@ -118,7 +119,10 @@ impl Store {
 
     async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
         let room = self.fill_room.clone().acquire_many_owned(footprint(bytes));
-        let room = tokio::time::timeout(self.deadline, room).await.ok().and_then(Result::ok);
+        let room = tokio::time::timeout(self.deadline * WRITE_DEADLINES, room)
+            .await
+            .ok()
+            .and_then(Result::ok);
         self.counters.skipped_fills.fetch_add(room.is_none().into(), Relaxed);
         room
     }

@@ -2,6 +2,7 @@
 //! [`Core`]'s, and that of the tasks that it starts: a writer for each partition, and a health
 //! monitor for each disk.
 
+mod changes;
 mod core;
 mod disk;
 mod fill;
@@ -22,6 +23,7 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+pub(crate) use self::changes::Uses;
 pub use self::core::{Core, Lookup, Tier};
 use self::disk::Disk;
 pub use self::fill::Reservation;
@@ -35,6 +37,7 @@ use crate::cache::{Catalog, Queue, Resident};
 use crate::format::Purges;
 use crate::log::Pinned;
 use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
+use crate::slots::Slots;
 use crate::{
     DiskConfig, File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, PageRead, Prefix,
     UserShare,
@@ -50,9 +53,12 @@ pub struct Store {
     deadline: Duration,
     catalog: Catalog<Page, Fill>,
     /// In the order of the catalog's disks.
-    disks: Vec<Disk>,
-    /// Disks that could not be read at start.
-    unusable: Vec<DiskStats>,
+    disks: Slots<Disk>,
+    /// Disks that could not be read, or are being resized. Locked while a purge begins or a disk
+    /// joins, so that no disk misses a purge.
+    unusable: parking_lot::Mutex<Vec<DiskStats>>,
+    pinned: parking_lot::Mutex<Option<Pinned>>,
+    read_bytes_per_disk: usize,
     /// One for each shard of the memory tier.
     arenas: Vec<Arc<Arena>>,
     crcs: CrcCache,
@@ -97,10 +103,7 @@ impl Store {
 
     /// A user's fair share of the disks. Give each user one.
     pub fn user_share(&self) -> Arc<UserShare> {
-        Arc::new(UserShare::new(
-            self.user_shares.fetch_add(1, Relaxed),
-            self.disks.len() + self.unusable.len(),
-        ))
+        Arc::new(UserShare::new(self.user_shares.fetch_add(1, Relaxed), self.disks.len()))
     }
 
     pub fn admit(&self, miss: &Miss) -> Keep {
@@ -131,7 +134,7 @@ impl Store {
 
     /// What the policy has learnt, to be kept with this disk. `None` if that is offline.
     pub fn checkpoint(&self, disk: &DiskConfig, max_bytes: usize) -> Option<Vec<u8>> {
-        let name = disk.directory.display().to_string();
+        let name = disk.name();
         let is_it = |it: &Disk| it.volume.device.name == name && it.log.is_online();
         Some(self.catalog.checkpoint(self.disks.iter().position(is_it)?, max_bytes))
     }
@@ -172,7 +175,9 @@ impl Store {
     }
 
     pub fn set_pinned(&self, pinned: Option<Pinned>) {
+        let mut current = self.pinned.lock();
         self.catalog.partitions().for_each(|mut partition| partition.set_pinned(pinned.clone()));
+        *current = pinned;
     }
 
     /// Whether some request is waiting for memory that others have pinned.
@@ -230,12 +235,13 @@ impl Store {
     /// that is offline.
     pub async fn flush(&self) {
         self.flush_backlog().await;
-        join_all(self.disks.iter().map(Disk::flush)).await;
+        join_all(self.attached().map(Disk::flush)).await;
     }
 
     /// Drops the files, and lists the purge for every volume's table, for the sake of any disk
     /// that is away. Returns what was dropped.
     fn begin_purge(&self, scope: Arc<Scope>) -> (Evicted, BTreeSet<FileId>) {
+        let unusable = self.unusable.lock();
         self.recent_purges.add(scope.clone());
         let (found, elsewhere) = (RefCell::new(BTreeSet::new()), RefCell::new(BTreeSet::new()));
         let evicted = self.evict_files(&|id, label, _| {
@@ -248,7 +254,7 @@ impl Store {
         });
         let mut elsewhere = elsewhere.into_inner();
         // Nobody knows what names a disk that was not mounted has them under.
-        elsewhere.extend(scope.versions.iter().filter(|_| !self.unusable.is_empty()));
+        elsewhere.extend(scope.versions.iter().filter(|_| !unusable.is_empty()));
         let listed = elsewhere.into_iter().take(MAX_LISTED_VERSIONS).map(Prefix::of_version);
         for line in listed.chain(scope.prefixes.iter().cloned()) {
             self.purges.lock().add(self.now().as_micros() as u64, line);
@@ -310,9 +316,13 @@ impl Store {
             index_bytes: (self.folders.heap_bytes() + self.catalog.heap_bytes()) as u64,
             disks: Vec::new(),
         };
-        self.disks.iter().for_each(|disk| disk.add_to(&mut stats));
-        stats.disks.extend(self.unusable.iter().cloned());
+        self.attached().for_each(|disk| disk.add_to(&mut stats));
+        stats.disks.extend(self.unusable.lock().iter().cloned());
         stats
+    }
+
+    fn attached(&self) -> impl Iterator<Item = &Disk> {
+        self.disks.iter().filter(|disk| !disk.volume.health.is_removed())
     }
 
     async fn allocate(&self, shard: usize, bytes: usize) -> Buffer {

@@ -122,8 +122,10 @@ impl Store {
             page_bytes: config.page_bytes,
             deadline: config.disk_deadline,
             catalog: Catalog::new(config, &vec![tier_bytes; budget.shards], logs),
-            disks,
-            unusable,
+            disks: disks.into_iter().collect(),
+            unusable: unusable.into(),
+            pinned: Default::default(),
+            read_bytes_per_disk: budget.read_bytes_per_disk,
             arenas,
             crcs: CrcCache::new(budget.crc_pages),
             folders,
@@ -136,10 +138,5 @@ impl Store {
             user_shares: AtomicU64::new(0),
             started: (Instant::now(), boot.unix_time),
         })
-    }
-
-    /// Lists a disk whose file could not even be examined.
-    pub(crate) fn add_unusable(&mut self, name: &str, cause: &str) {
-        self.unusable.push(DiskStats::unusable(name, cause));
     }
 }

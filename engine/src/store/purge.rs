@@ -34,6 +34,10 @@ impl Scope {
         Self { prefixes: lines.into_iter().filter(|it| it.version().is_none()).collect(), versions }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.prefixes.is_empty() && self.versions.is_empty()
+    }
+
     pub(super) fn covers(&self, id: FileId, label: &Label) -> bool {
         self.versions.contains(&id) || self.covers_label(label)
     }

@@ -51,8 +51,7 @@ pub struct DiskStats {
 
 impl DiskStats {
     pub(super) fn unusable(name: &str, cause: &str) -> Self {
-        let problem = format!("it could not be read at start ({cause}); restart once it is mended");
-        tracing::error!("cache disk {name:?} is offline: {problem}");
+        let problem = format!("it could not be read ({cause})");
         Self { name: name.into(), problem: Some(problem), errors: 1, ..Self::default() }
     }
 }

@@ -32,7 +32,7 @@ impl Writer<'_> {
         let (link, health) = (&disk.writers[number], &disk.volume.health);
         let mut running = FuturesUnordered::new();
         let mut finished = None;
-        loop {
+        while !(health.is_removed() && running.is_empty() && finished.is_none()) {
             store.drain_backlog();
             let tick = {
                 let mut partition = disk.log.partitions[number].lock();

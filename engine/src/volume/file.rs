@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FallocateFlags, OFlags, SeekFrom, seek};
@@ -29,7 +30,10 @@ const DEADLINES_TO_OPEN: u32 = 15;
 const MIN_HOLE_BYTES: u64 = 512 << 10;
 
 /// Gives up on a hung file system, whose calls cannot be interrupted, by leaving a thread behind.
-pub(crate) fn open_in_time(disk: &DiskConfig, deadline: Duration) -> Result<(File, Device), Error> {
+pub(crate) fn open_in_time(
+    disk: &DiskConfig,
+    deadline: Duration,
+) -> Result<(Arc<File>, Device), Error> {
     let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
     let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
     opener.map_err(Error::system("start a thread"))?;
@@ -40,12 +44,18 @@ pub(crate) fn open_in_time(disk: &DiskConfig, deadline: Duration) -> Result<(Fil
     })
 }
 
-fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
+fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let directory = &config.directory;
     let path = directory.join(VOLUME_FILE);
-    let name = directory.display().to_string();
+    let name = config.name();
     let bytes = config.volume_bytes();
-    fs::create_dir_all(directory).map_err(Error::file("create", directory))?;
+    match fs::create_dir(directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Err(Error::NoParent(directory.clone()));
+        }
+        Err(_) if directory.is_dir() => {}
+        made => made.map_err(Error::file("create", directory))?,
+    }
     let file = private().create(true).open(&path).map_err(Error::file("open", &path))?;
     lock(&file, &path)?;
 
@@ -55,9 +65,18 @@ fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
     let marker_path = directory.join(MARKER_FILE);
     let marker = read_marker(&marker_path).map_err(Error::file("read", &marker_path))?;
     let marks = |bytes: u64| marker == format!("{MARKER_TEXT}{bytes}\n").as_bytes();
+    // One that was emptied under a running node has what was written since, behind a hole.
+    let was_emptied = || {
+        let mut start = [1; BLOCK_BYTES];
+        marker.starts_with(MARKER_TEXT.as_bytes())
+            && file.read_exact_at(&mut start, 0).is_ok()
+            && start == [0; BLOCK_BYTES]
+    };
     match found {
         Found::Newer { version } => return Err(Error::NewerFormat { name, version }),
-        Found::Nothing if !metadata.is_file() || (old_bytes > 0 && !marks(old_bytes)) => {
+        Found::Nothing
+            if !metadata.is_file() || (old_bytes > 0 && !marks(old_bytes) && !was_emptied()) =>
+        {
             return Err(Error::NotOurs(path));
         }
         Found::Nothing if !marker.is_empty() && !marker.starts_with(MARKER_TEXT.as_bytes()) => {
@@ -66,14 +85,14 @@ fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
         _ => {}
     }
 
-    let blank = old_bytes != bytes;
-    if blank {
+    let may_grow = |it: Geometry| it.volume_bytes <= old_bytes && it.grown(bytes).is_some();
+    let grows = old_bytes < bytes && matches!(found, Found::Valid(old) if may_grow(old.geometry));
+    let blank = old_bytes != bytes && !grows;
+    if old_bytes != bytes {
         // Checked first, so that a mistyped size does not cost a warm cache.
-        let space = rustix::fs::fstatvfs(&file).map_err(Error::file("examine", &path))?;
-        let free_bytes = space.f_bavail * space.f_frsize + metadata.blocks() * 512;
-        if space.f_blocks > 0 && free_bytes < bytes {
-            return Err(Error::NoSpace { name, wanted_bytes: config.bytes, free_bytes });
-        }
+        check_space(config)?;
+    }
+    if blank {
         if old_bytes > 0 {
             tracing::warn!("cache disk {name:?} starts cold: its size has changed");
         }
@@ -82,15 +101,28 @@ fn open(config: &DiskConfig) -> Result<(File, Device), Error> {
     if !marks(bytes) {
         write_marker(&marker_path, bytes).map_err(Error::file("write", &marker_path))?;
     }
-    if blank {
-        preallocate(&file, bytes).map_err(Error::file("preallocate", &path))?;
+    if old_bytes != bytes {
+        preallocate(&file, if grows { old_bytes } else { 0 }, bytes)
+            .map_err(Error::file("preallocate", &path))?;
     }
     let direct_io = rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).is_ok();
     if !direct_io {
         tracing::warn!("{name:?} does not support O_DIRECT: reads go through the page cache");
     }
     let holes = if blank { std::iter::once(0..bytes).collect() } else { holes(&file, bytes) };
-    Ok((file, Device { name, bytes, direct_io, blank, holes }))
+    let file = Arc::new(file);
+    Ok((file.clone(), Device { name, bytes, direct_io, blank, holes, file: Arc::downgrade(&file) }))
+}
+
+/// Whether the volume, with what it has already, could have its size. If that cannot be told, it could.
+pub(crate) fn check_space(config: &DiskConfig) -> Result<(), Error> {
+    let Ok(space) = rustix::fs::statvfs(&config.directory) else { return Ok(()) };
+    let held = config.directory.join(VOLUME_FILE).metadata().map_or(0, |it| it.blocks() * 512);
+    let free_bytes = space.f_bavail * space.f_frsize + held;
+    if space.f_blocks > 0 && free_bytes < config.volume_bytes() {
+        return Err(Error::NoSpace { name: config.name(), wanted_bytes: config.bytes, free_bytes });
+    }
+    Ok(())
 }
 
 /// Space that is preallocated and unwritten counts as a hole, where a file system tells at all.
@@ -155,11 +187,11 @@ fn write_marker(path: &Path, bytes: u64) -> io::Result<()> {
     marker.sync_all()
 }
 
-fn preallocate(file: &File, bytes: u64) -> io::Result<()> {
+fn preallocate(file: &File, from: u64, bytes: u64) -> io::Result<()> {
     // The length comes first, so that the marker still matches after a kill half-way.
     file.set_len(bytes)?;
-    match rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes) {
+    match rustix::fs::fallocate(file, FallocateFlags::empty(), from, bytes - from) {
         Ok(()) | Err(Errno::OPNOTSUPP) => Ok(()),
-        Err(error) => file.set_len(0).and(Err(error.into())),
+        Err(error) => file.set_len(from).and(Err(error.into())),
     }
 }

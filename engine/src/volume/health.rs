@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -20,12 +20,14 @@ pub(crate) struct Health {
     /// Not a `watch`, which wakes its waiters in random order: a simulation must repeat.
     went_offline: Notify,
     errors: AtomicU64,
+    /// Offline for good. It changes under the lock of `problem`.
+    removed: AtomicBool,
 }
 
 impl Health {
     pub fn new(name: String) -> Self {
-        let (recent_failures, problem, went_offline, errors) = Default::default();
-        Self { name, recent_failures, problem, went_offline, errors }
+        let (recent_failures, problem, went_offline, errors, removed) = Default::default();
+        Self { name, recent_failures, problem, went_offline, errors, removed }
     }
 
     pub fn problem(&self) -> Option<String> {
@@ -66,8 +68,20 @@ impl Health {
 
     pub fn bring_online(&self) {
         self.recent_failures.lock().clear();
-        *self.problem.lock() = None;
-        tracing::info!("cache disk {:?} is back online", self.name);
+        if self.problem.lock().take_if(|_| !self.is_removed()).is_some() {
+            tracing::info!("cache disk {:?} is back online", self.name);
+        }
+    }
+
+    pub fn remove(&self) {
+        let mut problem = self.problem.lock();
+        self.removed.store(true, Relaxed);
+        *problem = Some("it is being removed or resized".into());
+        self.went_offline.notify_waiters();
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.removed.load(Relaxed)
     }
 
     pub async fn until_offline(&self) {

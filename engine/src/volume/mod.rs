@@ -8,10 +8,11 @@ mod scheduler;
 mod write;
 mod zero;
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
@@ -24,6 +25,9 @@ pub use self::scheduler::UserShare;
 use crate::io::{Backend, Request, Transfer};
 use crate::memory::{Arena, Buffer, MAX_SEGMENT_BYTES};
 
+/// No reader waits for a write, so a slow one only slows the fills until it has taken so many deadlines.
+pub(crate) const WRITE_DEADLINES: u32 = 10;
+
 /// A volume's storage. Its position among the devices is [`Request::device`].
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -35,6 +39,8 @@ pub struct Device {
     pub blank: bool,
     /// Stretches that had never been written when it was opened, in order. Need not be all.
     pub holes: Vec<Range<u64>>,
+    /// For the ring and the thread pool. Its owner closes it by letting go.
+    pub file: Weak<File>,
 }
 
 impl Device {
@@ -108,13 +114,20 @@ impl Volume {
     ) -> io::Result<Transfer> {
         let (verb, deadline) = match transfer {
             Transfer::Read(_) => ("read", self.deadline),
-            Transfer::Write(_) => ("write", self.deadline),
-            // It waits for the file system's journal, and so for other programs' writes too.
-            Transfer::Sync => ("sync", self.deadline * 5),
+            Transfer::Write(_) => ("write", self.deadline * WRITE_DEADLINES),
+            Transfer::Sync => ("sync", self.deadline * WRITE_DEADLINES),
         };
         let writing = matches!(transfer, Transfer::Write(_));
         let (reply, completion) = oneshot::channel();
-        backend.submit(Request { device: self.number, offset, transfer, _share: share, reply });
+        let file = self.device.file.upgrade();
+        backend.submit(Request {
+            device: self.number,
+            file,
+            offset,
+            transfer,
+            _share: share,
+            reply,
+        });
         let Ok(finished) = tokio::time::timeout(deadline, completion).await else {
             let problem = format!("a {verb} took longer than {deadline:?}");
             // A late write could land on a region's next use, so nothing more may be written.
@@ -140,6 +153,7 @@ impl Volume {
             direct_io: true,
             blank: true,
             holes: Vec::new(),
+            file: Weak::new(),
         };
         Self::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
     }

@@ -21,6 +21,11 @@ pub(crate) struct Mounted<F> {
 }
 
 impl Volume {
+    pub fn plan(name: &str, bytes: u64, page_bytes: usize) -> Result<Geometry, Error> {
+        let unfit = || Error::VolumeSize { name: name.into(), bytes, page_bytes };
+        Geometry::plan(bytes, page_bytes as u32).ok_or_else(unfit)
+    }
+
     /// Writes nothing. `None` if the disk cannot be read, and so must not be written either.
     pub async fn mount<F>(
         &self,
@@ -30,10 +35,13 @@ impl Volume {
         folders: &Folders,
     ) -> Result<Option<Mounted<F>>, Error> {
         let Device { name, bytes, blank, .. } = &self.device;
-        let geometry = Geometry::plan(*bytes, page_bytes as u32)
-            .ok_or_else(|| Error::VolumeSize { name: name.clone(), bytes: *bytes, page_bytes })?;
+        let geometry = Self::plan(name, *bytes, page_bytes)?;
         let copies = self.read_superblocks(backend).await;
-        let cold_because = match Superblock::examine(copies.each_ref().map(or_nothing)) {
+        let mut found = Superblock::examine(copies.each_ref().map(or_nothing));
+        if let Found::Valid(Superblock { geometry, .. }) = &mut found {
+            *geometry = geometry.grown(*bytes).unwrap_or(*geometry);
+        }
+        let cold_because = match found {
             Found::Newer { version } => {
                 return Err(Error::NewerFormat { name: name.clone(), version });
             }

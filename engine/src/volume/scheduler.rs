@@ -18,6 +18,8 @@ const WRITE_BYTES_BESIDE_READS: usize = 256 << 10;
 const USER_BYTES: usize = 32 << 20;
 /// Two pages, so that the disk has one while the other is verified and sent.
 const USER_BYTES_BESIDE_OTHERS: usize = 2 << 20;
+/// Disks that are added later take turns in a user's shares.
+const MIN_USER_SHARES: usize = 8;
 
 /// One user's share of every disk.
 pub struct UserShare {
@@ -28,7 +30,7 @@ pub struct UserShare {
 
 impl UserShare {
     pub(crate) fn new(id: u64, disks: usize) -> Self {
-        let shares = (0..disks).map(|_| Semaphore::new(USER_BYTES)).collect();
+        let shares = (0..disks.max(MIN_USER_SHARES)).map(|_| Semaphore::new(USER_BYTES)).collect();
         Self { id, shares, partial_reads: AtomicU32::new(0) }
     }
 
@@ -83,7 +85,9 @@ impl Scheduler {
         let cost = read_cost(bytes);
         let shared = self.shared_until.load(Relaxed) > now;
         let weight = if shared { USER_BYTES / USER_BYTES_BESIDE_OTHERS } else { 1 };
-        let own = user.shares[disk].acquire_many((cost * weight).min(USER_BYTES) as u32).await;
+        let own = user.shares[disk % user.shares.len()]
+            .acquire_many((cost * weight).min(USER_BYTES) as u32)
+            .await;
         (own.expect("never closed"), acquire(&self.reads, cost.min(self.read_share_bytes)).await)
     }
 

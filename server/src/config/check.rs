@@ -70,6 +70,13 @@ fn check_tailers(config: &Config) -> Result<(), String> {
 
 fn check_cluster(config: &Config) -> Result<(), String> {
     config.cluster.check(config.page_size)?;
+    require(
+        config.access.credentials.is_none()
+            || config.own_credentials.token_file.is_some()
+            || !matches!(config.cluster.source()?, Some(MemberSource::List(_))),
+        "with --credentials, a --cluster list needs --token-file: each node asks the others, and \
+         itself, who they are",
+    )?;
     let uses_zookeeper = matches!(config.cluster.source()?, Some(MemberSource::ZooKeeper(_)))
         || matches!(config.rules, Some(RulesSource::ZooKeeper(_)));
     let has_secret = config.own_credentials.zookeeper.zk_secret_file.is_some();

@@ -1,5 +1,6 @@
 //! The configuration file's keys are the flags, and go through the same parsers.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -13,7 +14,11 @@ use crate::Error;
 
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
+/// The keys of a file that no flag overrides, with their values as they are written.
+pub(crate) type Keys = BTreeMap<String, Vec<String>>;
+
 /// A command line that holds a [`Config`]'s flags.
+#[derive(Clone)]
 pub struct ServeArgs {
     /// Without the file.
     pub flags: Config,
@@ -23,16 +28,23 @@ pub struct ServeArgs {
 impl ServeArgs {
     /// A flag or an environment variable wins over the file, and the file over a default.
     pub fn load(&self) -> Result<Config, Error> {
-        let Some(path) = &self.flags.config else { return Ok(self.flags.clone()) };
+        Ok(self.load_with_keys()?.0)
+    }
+
+    pub(crate) fn load_with_keys(&self) -> Result<(Config, Keys), Error> {
+        let Some(path) = &self.flags.config else { return Ok((self.flags.clone(), Keys::new())) };
         let invalid = |cause| Error::Usage(format!("{path:?}: {cause}"));
-        let (mut config, mut given) = (read_config(path).map_err(invalid)?, self.matches.clone());
+        let ((mut config, mut keys), mut given) =
+            (read_config(path).map_err(invalid)?, self.matches.clone());
         for id in self.matches.ids().map(clap::Id::as_str) {
             if self.matches.value_source(id) == Some(ValueSource::DefaultValue) {
                 given.try_clear_id(id).expect("one of its own ids");
+            } else {
+                keys.remove(&id.replace('_', "-"));
             }
         }
         config.update_from_arg_matches(&given).map_err(|error| invalid(error.to_string()))?;
-        Ok(config)
+        Ok((config, keys))
     }
 }
 
@@ -56,7 +68,7 @@ impl FromArgMatches for ServeArgs {
     }
 }
 
-fn read_config(path: &Path) -> Result<Config, String> {
+fn read_config(path: &Path) -> Result<(Config, Keys), String> {
     let text =
         File::open(path).and_then(|file| io::read_to_string(file.take(MAX_CONFIG_BYTES + 1)));
     match text.map_err(|error| format!("cannot read it as UTF-8 text: {error}"))? {
@@ -65,8 +77,8 @@ fn read_config(path: &Path) -> Result<Config, String> {
     }
 }
 
-fn parse_config(text: &str) -> Result<Config, String> {
-    let table: std::collections::BTreeMap<Spanned<String>, Value> =
+fn parse_config(text: &str) -> Result<(Config, Keys), String> {
+    let table: BTreeMap<Spanned<String>, Value> =
         toml::from_str(text).map_err(|error| error.to_string())?;
     let command = Config::augment_args(Command::new("serve").no_binary_name(true));
     let known: Vec<_> = command
@@ -78,7 +90,7 @@ fn parse_config(text: &str) -> Result<Config, String> {
         let matches = command.clone().try_get_matches_from(flags);
         matches.and_then(|matches| Config::from_arg_matches(&matches))
     };
-    let mut flags = Vec::new();
+    let (mut flags, mut keys) = (Vec::new(), Keys::new());
     for (key, value) in table {
         let line = text[..key.span().start].matches('\n').count() + 1;
         let name = key.get_ref().to_lowercase().replace('_', "-");
@@ -87,18 +99,20 @@ fn parse_config(text: &str) -> Result<Config, String> {
             return Err(format!("line {line}: unknown key {key:?}. The keys are {known}"));
         }
         let values = if let Value::Array(values) = value { values } else { vec![value] };
+        let before = flags.len();
         flags.extend(values.into_iter().filter_map(|value| match value {
             Value::Boolean(on) => on.then(|| format!("--{name}")),
             Value::String(text) => Some(format!("--{name}={}", text.trim())),
             other => Some(format!("--{name}={other}")),
         }));
+        keys.insert(name, flags[before..].to_vec());
         if let Err(error) = parse(&flags) {
             let error = error.to_string();
             let cause = error.lines().next().unwrap_or_default().trim_start_matches("error: ");
             return Err(format!("line {line}: {cause}"));
         }
     }
-    parse(&flags).map_err(|error| error.to_string())
+    Ok((parse(&flags).map_err(|error| error.to_string())?, keys))
 }
 
 #[cfg(test)]
@@ -113,9 +127,9 @@ mod tests {
             "origin = [\"/data\"]\ncache = [\"/c:d:1GiB\"]\npage-size = \"2MiB\"\ncores = 2\n";
         let messy = "\u{feff}# ours\r\nOrigin=' /data '\r\n\r\ncache=\"/c:d: 1 gib\"\r\n\
                      PAGE_SIZE = 2097152\r\ncores = \"2\"\r\nallow_remote = false";
-        let clean = parse_config(clean).unwrap();
+        let clean = parse_config(clean).unwrap().0;
         assert_eq!(clean.cache, [DiskConfig { directory: "/c:d".into(), bytes: 1 << 30 }]);
-        assert_eq!(format!("{:?}", parse_config(messy).unwrap()), format!("{clean:?}"));
+        assert_eq!(format!("{:?}", parse_config(messy).unwrap().0), format!("{clean:?}"));
     }
 
     #[test]
@@ -126,7 +140,7 @@ mod tests {
         let flags = ["serve", "--memory", "1GiB", "--config", file.path().to_str().unwrap()];
         let matches = ServeArgs::augment_args(Command::new("serve")).get_matches_from(flags);
         let config = ServeArgs::from_arg_matches(&matches).unwrap().load().unwrap();
-        assert_eq!((config.memory.0, config.page_size.0), (1 << 30, 2 << 20));
+        assert_eq!((config.memory_bytes(), config.page_size.0), (1 << 30, 2 << 20));
         assert_eq!((config.allow_remote, config.cluster.replicas), (true, 3));
         assert_eq!(config.listen.port(), 7460);
     }

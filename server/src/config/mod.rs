@@ -7,11 +7,13 @@
 //! | `check` | Refusing settings that do not go together |
 //! | `settings`, `cluster`, `kerberos` | The settings, and what follows from them |
 //! | `rule_source` | Reading a rule set from a file or from ZooKeeper |
+//! | `host` | How much memory there is |
 //! | `values` | Parsers of single values |
 
 mod check;
 mod cluster;
 mod file;
+mod host;
 mod kerberos;
 mod rule_source;
 mod settings;
@@ -19,7 +21,9 @@ mod values;
 
 pub use self::check::check;
 pub(crate) use self::cluster::{ClusterConfig, MemberSource};
+pub(crate) use self::file::Keys;
 pub use self::file::ServeArgs;
+pub use self::host::{host_memory, memory_limit};
 pub use self::kerberos::KerberosConfig;
 pub(crate) use self::rule_source::Fetched;
 pub use self::rule_source::{RulesNode, RulesSource};

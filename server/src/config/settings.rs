@@ -12,9 +12,12 @@ use ringcache_engine::{DiskConfig, IoMode};
 use ringcache_origin::{Options, Origin};
 
 use super::cluster::ClusterConfig;
+use super::host::memory_limit;
 use super::kerberos::KerberosConfig;
 use super::rule_source::RulesSource;
 use super::values::{parse_address, parse_cache, parse_domain, time_within};
+
+const GIB: u64 = 1 << 30;
 
 #[derive(Args, Clone, Debug)]
 pub struct Config {
@@ -40,16 +43,17 @@ pub struct Config {
     /// Kerberos, as any user
     #[arg(long)]
     pub allow_remote: bool,
-    /// Memory for buffers and hot pages
-    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
-    pub memory: ByteSize,
+    /// Memory for buffers and hot pages [default: 2% of the disks, from 1GiB to an eighth of the
+    /// host's or the container's memory, and at most half of it]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<ByteSize>,
     /// A directory in tmpfs through which clients on this host read, or "off"
     #[arg(long, value_name = "DIR", default_value = "/dev/shm")]
     pub shared_memory: PathBuf,
     /// Keep --memory there too, and let clients that act for everyone map all of it
     #[arg(long)]
     pub share_arena: bool,
-    /// Pinned threads that serve reads [default: one for each processor]
+    /// Threads that serve reads, pinned if there is one for each processor [default: one for each]
     #[arg(long, value_name = "N")]
     pub cores: Option<usize>,
     /// The unit of caching, 128KiB to 2MiB. Changing it empties the cache
@@ -70,9 +74,14 @@ pub struct Config {
     /// After this long, a call to an origin fails
     #[arg(long, value_name = "TIME", value_parser = time_within("1ms", "1h"), default_value = "30s")]
     pub origin_deadline: Duration,
-    /// Clients at once [default: 8 for each MiB of --memory, from 1024 to 4096]
+    /// Clients at once [default: 8 for each MiB of --memory, from 1024 to 4096, and 1 more for
+    /// each MiB past 1GiB]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 20))]
     max_connections: Option<u32>,
+    /// Open files at once [default: 128 for each MiB of --memory, from 20480 to 32768, and 32 more
+    /// for each MiB past 1GiB]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 24))]
+    max_handles: Option<u32>,
     /// How logs are written to standard error
     #[arg(long, ignore_case = true, default_value = "text")]
     pub log_format: LogFormat,
@@ -154,8 +163,10 @@ pub enum LogFormat {
 impl Config {
     pub fn engine(&self) -> ringcache_engine::Config {
         let mut engine = ringcache_engine::Config::new(self.cache.clone());
-        let memory = self.memory.0;
-        engine.memory_bytes = memory - (memory.saturating_sub(128 << 20) / 4).min(64 << 20);
+        let memory = self.memory_bytes();
+        let heap =
+            (memory.saturating_sub(128 << 20) / 4).min(64 << 20) + (self.further_mib() << 16);
+        engine.memory_bytes = memory - heap;
         engine.page_bytes = self.page_size.0 as usize;
         engine.write_budget_bytes_per_day = self.write_budget.map(|size| size.0);
         engine.cores = self.cores.unwrap_or(engine.cores);
@@ -168,13 +179,29 @@ impl Config {
         engine
     }
 
+    pub fn memory_bytes(&self) -> u64 {
+        self.memory.map_or_else(|| default_memory(&self.cache, memory_limit()), |size| size.0)
+    }
+
     pub fn max_connections(&self) -> usize {
-        let for_memory = (self.memory.0 / (128 << 10)).clamp(1024, 4096);
+        let for_memory = (self.memory_bytes() / (128 << 10)).clamp(1024, 4096) + self.further_mib();
         self.max_connections.map_or(for_memory, u64::from) as usize
     }
 
     pub(crate) fn max_handles(&self) -> usize {
-        (self.memory.0 / (8 << 10)).clamp(20_480, 32_768) as usize
+        let for_memory =
+            (self.memory_bytes() / (8 << 10)).clamp(20_480, 32_768) + 32 * self.further_mib();
+        self.max_handles.map_or(for_memory, u64::from) as usize
+    }
+
+    /// Keeps the memory that a node started with, whatever its disks are now.
+    pub(crate) fn keep_memory(&mut self, bytes: u64) {
+        self.memory = Some(ByteSize(bytes));
+    }
+
+    /// Of `--memory`, past the first GiB.
+    fn further_mib(&self) -> u64 {
+        self.memory_bytes().saturating_sub(GIB) >> 20
     }
 
     /// What this node shows to origins and to the L2 bucket.
@@ -202,5 +229,26 @@ impl Config {
     pub(crate) fn tailers(&self) -> Result<Option<Servers>, String> {
         let servers = (!self.tailer.is_empty()).then(|| self.tailer.join(",").parse());
         servers.transpose().map_err(|error| format!("--tailer: {error}"))
+    }
+}
+
+/// A node shares its host with the engines that read from it.
+fn default_memory(disks: &[DiskConfig], limit: Option<u64>) -> u64 {
+    let wanted = disks.iter().map(|disk| disk.bytes / 50).fold(0, u64::saturating_add);
+    limit.map_or(GIB, |limit| wanted.min(limit / 8).max(GIB).min(limit / 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_follows_the_disks_within_the_hosts_means() {
+        let memory = |disk_gib: u64, limit_mib: u64| {
+            let disk = DiskConfig { directory: "/c".into(), bytes: disk_gib * GIB };
+            default_memory(&[disk], Some(limit_mib << 20)) >> 20
+        };
+        let hosts = [(10, 64 << 10), (200, 64 << 10), (16_000, 256 << 10), (200, 512)];
+        assert_eq!(hosts.map(|(disk, limit)| memory(disk, limit)), [1024, 4096, 32 << 10, 256]);
     }
 }

@@ -37,7 +37,7 @@ struct Parts<'a> {
 pub(crate) struct Checkpoints {
     store: Arc<Store>,
     usage: Arc<Usage>,
-    disks: Vec<Disk>,
+    disks: Mutex<Vec<Arc<Disk>>>,
     deadline: Duration,
     largest_bytes: AtomicU64,
 }
@@ -56,10 +56,23 @@ impl Checkpoints {
         disks: &[DiskConfig],
         deadline: Duration,
     ) -> Arc<Self> {
-        let disks = disks.iter().map(|it| Disk { config: it.clone(), writing: Mutex::default() });
         // A write has two syncs, and may have to wait for another.
         let deadline = 4 * deadline;
-        Arc::new(Self { store, usage, disks: disks.collect(), deadline, largest_bytes: 0.into() })
+        let this =
+            Self { store, usage, disks: Mutex::default(), deadline, largest_bytes: 0.into() };
+        this.set_disks(disks);
+        Arc::new(this)
+    }
+
+    pub fn set_disks(&self, configs: &[DiskConfig]) {
+        let mut disks = self.disks.lock();
+        let disk = |config: &DiskConfig| {
+            let known = disks.iter().find(|it| it.config == *config).cloned();
+            known.unwrap_or_else(|| {
+                Disk { config: config.clone(), writing: Mutex::default() }.into()
+            })
+        };
+        *disks = configs.iter().map(disk).collect();
     }
 
     /// Before the first read.
@@ -121,12 +134,13 @@ impl Checkpoints {
         self: &Arc<Self>,
         work: fn(&Self, &Disk) -> Option<T>,
     ) -> Vec<T> {
-        let on_disk = async |number: usize| {
+        let on_disk = async |disk: Arc<Disk>| {
             let this = self.clone();
-            let done = spawn_blocking(move || work(&this, &this.disks[number]));
+            let done = spawn_blocking(move || work(&this, &disk));
             timeout(self.deadline, done).await.ok()?.ok()?
         };
-        join_all((0..self.disks.len()).map(on_disk)).await.into_iter().flatten().collect()
+        let disks = self.disks.lock().clone();
+        join_all(disks.into_iter().map(on_disk)).await.into_iter().flatten().collect()
     }
 }
 

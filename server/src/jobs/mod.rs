@@ -6,6 +6,7 @@
 //! | `relabel` | Finding cached files that were moved under a rule |
 //! | `replicate`, `drain` | Having other nodes load pages: for a rule, and before leaving |
 //! | `learn`, `checkpoint` | Renewing what the policy has learnt, and keeping it for the next start |
+//! | `reconfigure` | Reloading the configuration, and retrying disks |
 //! | `trim_heap` | Giving freed memory back |
 
 pub(crate) mod checkpoint;
@@ -13,6 +14,7 @@ pub(crate) mod drain;
 pub(crate) mod invalidate;
 pub(crate) mod learn;
 mod preload;
+pub(crate) mod reconfigure;
 pub(crate) mod relabel;
 pub(crate) mod replicate;
 pub(crate) mod trim_heap;

@@ -6,8 +6,9 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use ringcache_client::zookeeper::{Location, Session, timed};
+use ringcache_client::zookeeper::{Location, Session, SessionState, timed};
 use ringcache_protocol::cluster::{MAX_MEMBERS, Member, Registration};
+use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::registry::Registry;
@@ -27,16 +28,39 @@ pub(super) async fn follow(membership: &Membership, location: &Location) {
     }
 }
 
-/// A watch can be lost over a reconnect, so any change of state ends the session.
+/// A dropped connection does not end the session, and with it the node's sign of life.
 async fn follow_session(
     membership: &Membership,
     location: &Location,
 ) -> Result<Infallible, String> {
     let credentials = &membership.peers.options.credentials;
     let session = Session::connect(&location.hosts, SESSION_TIMEOUT, credentials).await?;
-    let ours = describe(&membership.origins);
-    let digest = format!("{:016x}", xxh3_64(ours.as_bytes()));
+    let digest = format!("{:016x}", xxh3_64(describe(&membership.origins).as_bytes()));
     let registry = Registry { session, path: &location.path, digest };
+    loop {
+        let mut states = registry.session.state_watcher();
+        let Err(cause) = follow_connection(membership, &registry).await;
+        // A call may fail a moment before the state changes.
+        if timeout(RETRY / 10, states.changed()).await.is_err() {
+            return Err(cause);
+        }
+        membership.freeze(&cause);
+        while states.state() != SessionState::SyncConnected {
+            if states.state().is_terminated()
+                || timeout(SESSION_TIMEOUT, states.changed()).await.is_err()
+            {
+                return Err(cause);
+            }
+        }
+    }
+}
+
+/// A watch can be lost over a reconnect, so any change of state ends this.
+async fn follow_connection(
+    membership: &Membership,
+    registry: &Registry<'_>,
+) -> Result<Infallible, String> {
+    let ours = describe(&membership.origins);
     let (mut states, mut own) = (registry.session.state_watcher(), membership.own.subscribe());
     let (mut absent_since, mut registered) = (HashMap::new(), false);
     timed(registry.create()).await?;

@@ -21,7 +21,7 @@ pub(crate) const STALLED_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct ConnectionManager {
     pub engine: Engine,
-    pub max_connections: usize,
+    pub max_connections: Arc<AtomicUsize>,
     cores: Vec<Arc<CoreShare>>,
 }
 
@@ -43,7 +43,7 @@ impl ConnectionManager {
             requests: Pool::new((REQUEST_BYTES / engine.cores()).max(MIN_REQUEST_BYTES_PER_CORE)),
         };
         let cores = (0..engine.cores()).map(share).map(Arc::new).collect();
-        Self { engine, max_connections, cores }
+        Self { engine, max_connections: Arc::new(max_connections.into()), cores }
     }
 
     /// Returns once no request has been seen in progress on any core.
@@ -59,7 +59,7 @@ impl ConnectionManager {
     pub fn admit(&self) -> Option<(usize, ConnectionPermit)> {
         let (number, core) =
             self.cores.iter().enumerate().min_by_key(|(_, core)| core.connections.load(Relaxed))?;
-        let one_more = |now| (now < self.max_connections as u64).then_some(now + 1);
+        let one_more = |now| (now < self.max_connections.load(Relaxed) as u64).then_some(now + 1);
         if core.metrics.connections.fetch_update(Relaxed, Relaxed, one_more).is_err() {
             count_cut_off("too_many");
             return None;

@@ -16,7 +16,7 @@ use crate::config::RulesSource;
 pub(super) struct LastGood {
     pub source: RulesSource,
     header: String,
-    disks: Vec<DiskConfig>,
+    pub disks: Mutex<Vec<DiskConfig>>,
     /// The newest set that is not saved yet.
     pub unsaved: Mutex<Option<Arc<[u8]>>>,
     saving: Mutex<()>,
@@ -34,7 +34,7 @@ impl LastGood {
         Self {
             source,
             header,
-            disks: disks.to_vec(),
+            disks: disks.to_vec().into(),
             unsaved: Mutex::default(),
             saving: Mutex::default(),
         }
@@ -45,10 +45,10 @@ impl LastGood {
         let written = |disk: &DiskConfig| {
             fs::symlink_metadata(disk.directory.join(RULES.name)).and_then(|it| it.modified()).ok()
         };
-        let mut disks: Vec<_> = self.disks.iter().collect();
+        let mut disks = self.disks.lock().clone();
         disks.sort_by_cached_key(|disk| std::cmp::Reverse(written(disk)));
         disks.into_iter().filter_map(|disk| {
-            let stored = RULES.read(disk)?;
+            let stored = RULES.read(&disk)?;
             stored.strip_prefix(self.header.as_bytes()).map(<[u8]>::to_vec)
         })
     }
@@ -59,7 +59,8 @@ impl LastGood {
             let Some(_saving) = self.saving.try_lock() else { return };
             let Some(packed) = self.unsaved.lock().take() else { return };
             let contents = [self.header.as_bytes(), &packed].concat();
-            for disk in &self.disks {
+            let disks = self.disks.lock().clone();
+            for disk in &disks {
                 // The rules come first, and the next checkpoint is smaller.
                 let needs_its_room = RULES.room_beside(&CHECKPOINT, disk) + 1..=RULES.room(disk);
                 if needs_its_room.contains(&(contents.len() as u64)) {

@@ -28,7 +28,7 @@ mod usage;
 
 use std::sync::Arc;
 
-use ringcache_engine::{File, Store};
+use ringcache_engine::{DiskConfig, File, Store};
 use ringcache_origin::{FileVersion, Origin};
 use ringcache_protocol::status::Status;
 
@@ -119,6 +119,15 @@ impl Rules {
     ) -> FilePolicy {
         FilePolicy::decide(&self.active, &self.partitions, &self.usage, uri, user, version, file)
             .await
+    }
+
+    /// Blocks, to keep the last good rules there.
+    pub fn set_disks(&self, disks: &[DiskConfig]) {
+        if let Some(Reloader { last_good, .. }) = self.reloader.as_deref() {
+            *last_good.disks.lock() = disks.to_vec();
+            *last_good.unsaved.lock() = Some(self.active.current().operators.clone());
+            last_good.save();
+        }
     }
 
     /// A status with only the rules, the shadow cache and the tables filled in.

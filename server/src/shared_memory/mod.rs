@@ -67,7 +67,7 @@ impl SharedMemory {
             }
             (Ok(_), false) => None,
         };
-        let share = config.memory.0 as usize / MEMORY_DIVISOR;
+        let share = config.memory_bytes() as usize / MEMORY_DIVISOR;
         let max_windows = (share / WINDOW_BYTES).max(MIN_WINDOWS);
         Ok(Self {
             arena: arena.map(|(file, name)| (Arc::new(file), name)),

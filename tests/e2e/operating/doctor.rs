@@ -38,7 +38,7 @@ fn doctor(flags: &[&str]) -> Report {
 #[test]
 fn a_sound_node_passes_and_nothing_is_created() {
     let (site, hdfs) = (Site::new(), Hdfs::shared());
-    let (config, cache) = (site.path("node.toml"), site.cache("new/cache", "64MiB"));
+    let (config, cache) = (site.path("node.toml"), site.cache("cache", "64MiB"));
     fs::write(&config, format!("origin = {:?}\ncache = {cache:?}\nmemory = '64MiB'", hdfs.uri()))
         .unwrap();
     let flags = [&["--config", config.to_str().unwrap()], &FREE_PORTS[..]].concat();
@@ -58,6 +58,11 @@ fn each_mistake_is_named_with_its_fix() {
     let path = |name| site.path(name).display().to_string();
     fs::write(path("typo.toml"), "cores = 1\nmemroy = '1GiB'").unwrap();
     doctor(&["--config", &path("typo.toml")]).has("failed", "configuration", "line 2");
+    fs::write(path("diskless.toml"), "origin = '/'").unwrap();
+    doctor(&["--config", &path("diskless.toml")]).has("failed", "configuration", "--cache");
+    doctor(&["--cache", &site.cache("nvme/cache", "64MiB")]).has("failed", "cache", "parent");
+    let list = ["--credentials", &path("users.toml"), "--cluster", "127.0.0.1:1"];
+    doctor(&list).has("failed", "configuration", "--token-file");
     doctor(&["--origin", &path("gone")]).has("failed", "origin", "gone");
     doctor(&["--rules", &path("typo.toml")]).has("failed", "rules", "typo.toml");
     doctor(&["--credentials", &path("gone")]).has("failed", "access", "gone");

@@ -129,6 +129,7 @@ impl Boot {
         (config.cores, config.disk_deadline) = (4, DEADLINE);
         config.memory_tier = self.random.bool();
         let device = |&number: &usize| Device {
+            file: Default::default(),
             name: number.to_string(),
             bytes: world.plan.disks[number].volume_bytes,
             direct_io: true,

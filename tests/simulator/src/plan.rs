@@ -154,7 +154,8 @@ pub fn chance(random: &mut Rng, probability: f64) -> bool {
     probability > 0.0 && random.f64() < probability
 }
 
-/// The engine would give a volume this small a single partition, but takes any that it finds.
+/// The engine would give a volume this small a single partition, but takes any that it finds. With over
+/// four regions, it is one that has grown.
 fn geometry(random: &mut Rng, page_bytes: usize, large: bool) -> Geometry {
     let pages = if large { 4 } else { random.usize(4..=8) };
     let region_bytes = pages * (page_bytes + BLOCK_BYTES) + Geometry::SUMMARY_ALLOWANCE_BYTES;
@@ -164,7 +165,8 @@ fn geometry(random: &mut Rng, page_bytes: usize, large: bool) -> Geometry {
         partitions: if large { 1 } else { random.u32(1..=3) },
         regions: if large { 4 } else { random.u32(4..=6) },
         region_bytes: region_bytes as u32,
+        first_regions: 4,
     };
-    geometry.volume_bytes = geometry.region_start(geometry.partitions, 0) + BLOCK_BYTES as u64;
+    geometry.volume_bytes = geometry.regions_end() + BLOCK_BYTES as u64;
     geometry
 }

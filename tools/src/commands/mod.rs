@@ -10,6 +10,7 @@ pub mod drain;
 pub mod ls;
 pub mod mount;
 pub mod purge;
+pub mod reload;
 pub mod replay;
 pub mod rules;
 pub mod serve;

@@ -7,6 +7,6 @@ pub fn run(args: ServeArgs) -> anyhow::Result<()> {
     let config = args.load();
     start_logging(Some(config.as_ref().unwrap_or(&args.flags).log_format));
     config
-        .and_then(|config| ringcache_server::run(&config))
+        .and_then(|_| ringcache_server::run(args))
         .map_err(|error| if error.is_usage() { usage(error) } else { error.into() })
 }

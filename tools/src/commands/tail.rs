@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<()> {
         })?;
         tokio::select! {
             () = tailer.serve(listener, authenticator.clone()) => {}
-            waited = announce_and_wait(&addresses) => waited?,
+            waited = announce_and_wait(&addresses, || {}) => waited?,
         }
         authenticator.finish();
         Ok(())

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use ringcache_engine::Verification;
-use ringcache_engine::format::{Superblock, VERSION};
+use ringcache_engine::format::Superblock;
 use serde_json::{Value, json};
 
 use crate::output::{print_fields, print_json, printable, size};
@@ -35,9 +35,9 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn to_json(found: &Verification) -> Value {
-    let volume = found.superblock.map(|Superblock { id, epoch, geometry }| {
+    let volume = found.superblock.map(|superblock @ Superblock { id, epoch, geometry }| {
         json!({
-            "format": VERSION,
+            "format": superblock.version(),
             "id": format!("{:032x}", id.0),
             "starts": epoch,
             "bytes": geometry.volume_bytes,
@@ -66,11 +66,11 @@ fn to_json(found: &Verification) -> Value {
 
 fn print(found: &Verification) -> Result<()> {
     let mut fields = Vec::new();
-    if let Some(Superblock { id, epoch, geometry }) = found.superblock {
+    if let Some(superblock @ Superblock { id, epoch, geometry }) = found.superblock {
         let (partitions, regions) = (geometry.partitions, geometry.regions);
         let region = size(geometry.region_bytes.into());
         fields.extend([
-            ("format", VERSION.to_string()),
+            ("format", superblock.version().to_string()),
             ("volume id", format!("{:032x}", id.0)),
             ("starts", epoch.to_string()),
             ("size", size(geometry.volume_bytes)),

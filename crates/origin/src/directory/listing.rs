@@ -1,9 +1,10 @@
 //! Pages of a directory in byte order. The kernel lists in no order, so the names are read and
-//! sorted once, and what a page leaves over waits for the request that continues from it.
+//! sorted once, into a snapshot that all who list that directory share.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,28 +15,30 @@ use crate::origin::LISTING_ENTRIES;
 use crate::{Error, ErrorKind, Listing, OriginPath, Versions};
 
 const MAX_DIRECTORY_NAMES: usize = 5_000_000;
-const MAX_WAITING_LISTINGS: usize = 64;
-/// Past this, only the newest listing waits.
-const MAX_WAITING_NAMES: usize = 500_000;
-const WAITS_FOR: Duration = Duration::from_secs(30);
+const MAX_SNAPSHOTS: usize = 64;
+/// Past this, only the newest snapshot is kept.
+const MAX_KEPT_NAMES: usize = 500_000;
+const MAX_PAGE_ENDS: usize = 16 << 10;
+const KEPT_FOR: Duration = Duration::from_secs(30);
 
+/// The last used at the back.
 #[derive(Default)]
-pub(super) struct Listings {
-    waiting: Mutex<VecDeque<Remainder>>,
+pub(super) struct Listings(Mutex<VecDeque<Kept>>);
+
+struct Kept {
+    /// Its device and inode.
+    directory: (u64, u64),
+    /// Locked while it is read, so that those who wait share the result.
+    snapshot: Arc<Mutex<Option<Snapshot>>>,
+    names: usize,
+    used: Instant,
 }
 
-#[derive(PartialEq)]
-struct Position {
-    device: u64,
-    inode: u64,
-    after: String,
-}
-
-struct Remainder {
-    position: Position,
-    /// Descending, so the next one is popped.
-    names: Vec<Box<str>>,
-    since: Instant,
+struct Snapshot {
+    names: Arc<[Box<str>]>,
+    began: Instant,
+    /// Only a listing that goes on from one of these may get names that are older than its request.
+    page_ends: HashSet<Box<str>>,
 }
 
 impl Listings {
@@ -45,26 +48,33 @@ impl Listings {
         path: &OriginPath,
         after: &str,
     ) -> Result<(Listing, Versions), Error> {
+        let asked = Instant::now();
         let (directory, metadata) = tree.open(path, OFlags::DIRECTORY)?;
-        let position = |after: &str| Position {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            after: after.into(),
+        let id = (metadata.dev(), metadata.ino());
+        let shared = self.snapshot_of(id);
+        let names = {
+            let mut snapshot = shared.lock();
+            match &*snapshot {
+                Some(it) if it.began >= asked || it.page_ends.contains(after) => it.names.clone(),
+                _ => {
+                    let page_ends = snapshot.take().map(|it| it.page_ends).unwrap_or_default();
+                    let (began, names) = (Instant::now(), read_names(directory, &tree.name(path))?);
+                    snapshot.insert(Snapshot { names, began, page_ends }).names.clone()
+                }
+            }
         };
-        let mut names = match self.take(&position(after)) {
-            Some(names) => names,
-            None => read_names(directory, after, &tree.name(path))?,
-        };
+        self.note_size(id, names.len());
+        let mut names = names[names.partition_point(|name| **name <= *after)..].iter();
         let (mut entries, mut versions) = (Vec::new(), Versions::new());
         while entries.len() < LISTING_ENTRIES
-            && let Some(name) = names.pop()
+            && let Some(name) = names.next()
         {
             match OriginPath::parse(&format!("{path}/{name}"))
                 .and_then(|path| tree.stamped_status(&path))
             {
                 Ok((entry, stamp)) => {
                     if let Some(stamp) = stamp {
-                        versions.insert(name.into(), stamp.version_id(tree.uri()));
+                        versions.insert(name.to_string(), stamp.version_id(tree.uri()));
                     }
                     entries.push(entry);
                 }
@@ -72,32 +82,40 @@ impl Listings {
                 Err(error) => return Err(error),
             }
         }
-        let more = !names.is_empty();
-        if more && let Some(last) = entries.last() {
-            self.keep(Remainder { position: position(&last.name), names, since: Instant::now() });
+        let more = names.len() > 0;
+        if let (true, Some(last), Some(snapshot)) = (more, entries.last(), &mut *shared.lock()) {
+            if snapshot.page_ends.len() == MAX_PAGE_ENDS {
+                snapshot.page_ends.clear();
+            }
+            snapshot.page_ends.insert(last.name.as_str().into());
         }
         Ok((Listing { entries, more }, versions))
     }
 
-    fn take(&self, position: &Position) -> Option<Vec<Box<str>>> {
-        let mut waiting = self.waiting.lock();
-        waiting.retain(|rest| rest.since.elapsed() < WAITS_FOR);
-        let index = waiting.iter().position(|rest| rest.position == *position)?;
-        waiting.remove(index).map(|rest| rest.names)
+    fn snapshot_of(&self, directory: (u64, u64)) -> Arc<Mutex<Option<Snapshot>>> {
+        let mut kept = self.0.lock();
+        kept.retain(|it| it.used.elapsed() < KEPT_FOR);
+        let known =
+            kept.iter().position(|it| it.directory == directory).and_then(|at| kept.remove(at));
+        let (snapshot, names) = known.map_or_else(Default::default, |it| (it.snapshot, it.names));
+        kept.push_back(Kept {
+            directory,
+            snapshot: Arc::clone(&snapshot),
+            names,
+            used: Instant::now(),
+        });
+        snapshot
     }
 
-    fn keep(&self, remainder: Remainder) {
-        let mut waiting = self.waiting.lock();
-        // An abandoned listing's older names must not continue a newer one.
-        waiting.retain(|rest| rest.position != remainder.position);
-        let mut names: usize =
-            waiting.iter().chain([&remainder]).map(|rest| rest.names.len()).sum();
-        while (waiting.len() >= MAX_WAITING_LISTINGS || names > MAX_WAITING_NAMES)
-            && let Some(oldest) = waiting.pop_front()
-        {
-            names -= oldest.names.len();
+    /// Also drops what there is no room for, and a directory of one page.
+    fn note_size(&self, directory: (u64, u64), names: usize) {
+        let mut kept = self.0.lock();
+        kept.retain(|it| it.directory != directory || names > LISTING_ENTRIES);
+        kept.iter_mut().filter(|it| it.directory == directory).for_each(|it| it.names = names);
+        let mut names: usize = kept.iter().map(|it| it.names).sum();
+        while kept.len() > MAX_SNAPSHOTS || (kept.len() > 1 && names > MAX_KEPT_NAMES) {
+            names -= kept.pop_front().map_or(0, |oldest| oldest.names);
         }
-        waiting.push_back(remainder);
     }
 }
 
@@ -107,13 +125,12 @@ fn is_unservable(kind: ErrorKind) -> bool {
     matches!(kind, NotFound | NotDirectory | InvalidPath | Unsupported)
 }
 
-fn read_names(directory: File, after: &str, name: &str) -> Result<Vec<Box<str>>, Error> {
+fn read_names(directory: File, name: &str) -> Result<Arc<[Box<str>]>, Error> {
     let failed = |errno: rustix::io::Errno| failure(name, errno.into());
     let mut names: Vec<Box<str>> = Vec::new();
     for entry in Dir::new(directory).map_err(failed)? {
         // No request could name an entry that is not UTF-8.
         if let Ok(child) = entry.map_err(failed)?.file_name().to_str()
-            && child > after
             && !matches!(child, "." | "..")
         {
             names.push(child.into());
@@ -123,6 +140,6 @@ fn read_names(directory: File, after: &str, name: &str) -> Result<Vec<Box<str>>,
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
     }
-    names.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(names)
+    names.sort_unstable();
+    Ok(names.into())
 }

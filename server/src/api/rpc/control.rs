@@ -1,4 +1,4 @@
-//! The requests about the node itself: its status, its rules and its cluster.
+//! The requests about the node itself: its status, its rules, its configuration and its cluster.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use ringcache_protocol::cluster::View;
 use ringcache_protocol::{Code, Failure, MAX_REPLY_BYTES, Reply, Request};
 
 use crate::jobs::drain::Drainer;
+use crate::jobs::reconfigure::Reconfigurer;
 use crate::service::{Service, status};
 
 /// Adding up the tables takes too long for a core that serves reads.
@@ -55,6 +56,19 @@ pub(super) async fn rules(
         return Err(Failure::new(Code::LimitExceeded, message));
     }
     Ok(Reply::Json(json))
+}
+
+pub(super) async fn reload(
+    service: &Service,
+    reconfigurer: &Arc<Reconfigurer>,
+    caller: &Caller,
+) -> Result<Reply, Failure> {
+    service.authenticator().require_admin(caller, "reload")?;
+    let reconfigurer = reconfigurer.clone();
+    let reload = async move {
+        reconfigurer.reload().await.map_err(|it| Failure::new(Code::Unsupported, it))
+    };
+    Ok(Reply::Json(serde_json::json!(service.background.run(reload).await?).to_string()))
 }
 
 pub(super) fn cluster(

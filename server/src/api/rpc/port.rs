@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::BytesMut;
 use ringcache_auth::{Authenticator, HandshakePermit, Peer};
@@ -15,6 +16,7 @@ use super::session::Shared;
 use crate::Error;
 use crate::config::Config;
 use crate::jobs::drain::Drainer;
+use crate::jobs::reconfigure::Reconfigurer;
 use crate::net::{
     ConnectionManager, ConnectionPermit, SocketFile, accept_tcp, bind_tcp, pause_after,
 };
@@ -53,9 +55,10 @@ impl RpcPort {
         connections: Arc<ConnectionManager>,
         service: Arc<Service>,
         drainer: Option<Arc<Drainer>>,
+        reconfigurer: Arc<Reconfigurer>,
     ) {
         let authenticator = service.authenticator().clone();
-        let shared = Arc::new(Shared::new(service, drainer, self.max_handles));
+        let shared = Arc::new(Shared::new(service, drainer, reconfigurer, self.max_handles));
         loop {
             let accepted = match self.accept(&authenticator).await {
                 Ok(accepted) => accepted,
@@ -71,7 +74,8 @@ impl RpcPort {
                         .engine
                         .spawn(number, move |core| accepted.serve(core, shared, permit, handshake)),
                 ),
-                None => accepted.refuse(connections.max_connections, authenticator.encrypts()),
+                None => accepted
+                    .refuse(connections.max_connections.load(Relaxed), authenticator.encrypts()),
             }
         }
     }

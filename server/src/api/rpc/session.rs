@@ -20,6 +20,7 @@ use super::outbox::Outbox;
 use super::reads::{OpenHandle, Reading, Reads};
 use crate::budget::{Budget, Permit};
 use crate::jobs::drain::Drainer;
+use crate::jobs::reconfigure::Reconfigurer;
 use crate::metrics::count_failure;
 use crate::net::ConnectionPermit;
 use crate::service::{Service, WarmUp, Work};
@@ -47,6 +48,7 @@ const LEASE_DIVISOR: usize = 8;
 pub(super) struct Shared {
     pub service: Arc<Service>,
     drainer: Option<Arc<Drainer>>,
+    reconfigurer: Arc<Reconfigurer>,
     handles: Arc<Semaphore>,
     leases: Arc<Semaphore>,
     statuses: Semaphore,
@@ -55,12 +57,17 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub fn new(service: Arc<Service>, drainer: Option<Arc<Drainer>>, max_handles: usize) -> Self {
+    pub fn new(
+        service: Arc<Service>,
+        drainer: Option<Arc<Drainer>>,
+        reconfigurer: Arc<Reconfigurer>,
+        max_handles: usize,
+    ) -> Self {
         let arena_bytes = service.store.stats().arena_bytes as usize;
         let leases = Arc::new(Semaphore::new(arena_bytes / LEASE_DIVISOR));
         let handles = Arc::new(Semaphore::new(max_handles));
         let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
-        Self { service, drainer, handles, leases, statuses, rule_queries }
+        Self { service, drainer, reconfigurer, handles, leases, statuses, rule_queries }
     }
 }
 
@@ -274,6 +281,10 @@ impl Session {
                 };
                 self.run(call, work);
             }
+            Request::Reload => self.run(call, async move {
+                control::reload(session.service(), &session.shared.reconfigurer, session.caller())
+                    .await
+            }),
             Request::GetRing(_) | Request::GetLoad | Request::GetMember | Request::Drain(_) => {
                 let work = async move {
                     control::cluster(session.shared.drainer.as_deref(), session.caller(), request)

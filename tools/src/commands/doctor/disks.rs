@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use ringcache_engine::{DiskConfig, VOLUME_FILE};
 use rustix::fs::{Access, OFlags, access, fcntl_setfl, fstatfs, fstatvfs};
@@ -36,9 +35,14 @@ pub fn examine(disks: &[DiskConfig]) -> Vec<Finding> {
 /// `promised` has what earlier directories will take of each device's free space.
 fn examine_one(disk: &DiskConfig, promised: &mut HashMap<u64, u64>) -> io::Result<Vec<Finding>> {
     let directory = &disk.directory;
-    // A node makes the directory, inside the nearest one that exists.
+    // A node makes the directory, but not its parent.
     let absolute = std::path::absolute(directory)?;
-    let nearest = absolute.ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
+    let Some(nearest) = absolute.ancestors().take(2).find(|path| path.exists()) else {
+        let fix = "Mount its disk, or make that directory.";
+        return Ok(vec![
+            Check("cache").fail(format!("the parent of {directory:?} is missing"), fix),
+        ]);
+    };
     let probe = tempfile::tempfile_in(nearest)?;
     let volume = directory.join(VOLUME_FILE);
     let existing = volume.metadata().ok();
@@ -69,10 +73,10 @@ fn examine_one(disk: &DiskConfig, promised: &mut HashMap<u64, u64>) -> io::Resul
     });
     *others += disk.volume_bytes().saturating_sub(held);
 
-    if existing.is_some_and(|volume| ![0, disk.volume_bytes()].contains(&volume.len())) {
+    if existing.is_some_and(|volume| volume.len() > disk.volume_bytes()) {
         findings.push(Check("cache").warn(
-            format!("the volume in {directory:?} has another size, so it would start cold"),
-            "To keep its pages, keep its size, and add room with a second --cache.",
+            format!("the volume in {directory:?} is larger, so it would start cold"),
+            "To keep its pages, keep its size.",
         ));
     }
     if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|it| *it < disk.volume_bytes()) {

@@ -8,7 +8,7 @@ use std::path::Path;
 use ringcache_engine::IoMode;
 use ringcache_protocol::sharing::WINDOW_BYTES;
 use ringcache_server::check_shared_memory;
-use ringcache_server::config::Config;
+use ringcache_server::config::{Config, host_memory, memory_limit};
 use rustix::process::{Resource, getrlimit};
 
 use super::finding::{Check, Finding};
@@ -63,7 +63,7 @@ pub fn huge_pages() -> Finding {
 
 pub fn shared_memory(config: &Config) -> Finding {
     let (check, directory) = (Check("shared memory"), &config.shared_memory);
-    let needed = WINDOW_BYTES as u64 + if config.share_arena { config.memory.0 } else { 0 };
+    let needed = WINDOW_BYTES as u64 + if config.share_arena { config.memory_bytes() } else { 0 };
     // A node that runs has taken its part, so the size counts and not what is free.
     let room = rustix::fs::statvfs(directory).map_or(0, |it| it.f_blocks * it.f_frsize);
     let usable = check_shared_memory(directory).and_then(|()| match room >= needed {
@@ -100,11 +100,9 @@ pub fn open_files(connections: u64) -> Finding {
 
 pub fn memory(buffer_bytes: u64) -> Finding {
     let (check, needed) = (Check("memory"), buffer_bytes + OTHER_MEMORY_BYTES);
-    let (Some(total), Some(available)) = (host_memory("MemTotal:"), host_memory("MemAvailable:"))
-    else {
+    let (Some(limit), Some(available)) = (memory_limit(), host_memory("MemAvailable:")) else {
         return check.skip("/proc/meminfo cannot be read");
     };
-    let limit = group_memory_limit().unwrap_or(total).min(total);
     let wants = format!("a node takes about {}, and its index", size(needed));
     if needed > limit {
         let fix = "Lower --memory, or raise the container's or the unit's limit.";
@@ -137,22 +135,4 @@ pub fn ports(config: &Config) -> impl Iterator<Item = Finding> {
 
 fn setting(path: impl AsRef<Path>) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().into())
-}
-
-fn host_memory(label: &str) -> Option<u64> {
-    let figures = setting("/proc/meminfo")?;
-    let kibibytes = figures.split_once(label)?.1.split_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
-}
-
-/// The least of this process's control group and those above it, in either version.
-fn group_memory_limit() -> Option<u64> {
-    let groups = setting("/proc/self/cgroup")?;
-    let limit = |(controller, root, file): (&str, &str, &str)| {
-        let group = groups.lines().find_map(|line| Some(line.split_once(controller)?.1))?;
-        let levels = Path::new(group).ancestors().map(|level| Path::new(root).join(level));
-        levels.filter_map(|level| setting(level.join(file))?.parse().ok()).min()
-    };
-    limit(("::/", "/sys/fs/cgroup", "memory.max"))
-        .or_else(|| limit((":memory:/", "/sys/fs/cgroup/memory", "memory.limit_in_bytes")))
 }

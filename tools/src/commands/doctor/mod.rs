@@ -60,7 +60,7 @@ fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
         host::io_uring(config.engine().io),
         host::huge_pages(),
         host::open_files(config.max_connections() as u64),
-        host::memory(config.memory.0),
+        host::memory(config.memory_bytes()),
         host::shared_memory(&config),
     ];
     findings.extend(host::ports(&config));
@@ -69,13 +69,15 @@ fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Unlike a node, this does without an origin or a disk: stand-ins let the rest be validated.
+/// Without a file, this does without an origin or a disk: stand-ins let the rest be validated.
 fn load(args: &ServeArgs) -> Result<Config, ringcache_server::Error> {
     let config = args.load()?;
     let mut whole = config.clone();
-    whole.origin.extend(config.origin.is_empty().then(|| "/".into()));
-    let disk = DiskConfig { directory: "/".into(), bytes: 1 << 30 };
-    whole.cache.extend(config.cache.is_empty().then_some(disk));
+    if config.config.is_none() {
+        whole.origin.extend(config.origin.is_empty().then(|| "/".into()));
+        let disk = DiskConfig { directory: "/".into(), bytes: 1 << 30 };
+        whole.cache.extend(config.cache.is_empty().then_some(disk));
+    }
     config::check(&whole).map(|()| config)
 }
 

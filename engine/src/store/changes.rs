@@ -1,0 +1,114 @@
+//! A disk joins or leaves a running store.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::time::{sleep, timeout};
+
+use super::{Disk, DiskStats, Scope, Store};
+use crate::format::VolumeId;
+use crate::io::Backend;
+use crate::log::{Partition, SavedRegion};
+use crate::slots::MAX_SLOTS;
+use crate::volume::Volume;
+use crate::{Device, Error, FileId, Label};
+
+/// The last uses of a removed disk's pages, for when it comes back larger.
+#[derive(Default)]
+pub(crate) struct Uses(Option<VolumeId>, Vec<Vec<SavedRegion>>);
+
+impl Store {
+    pub(crate) fn free_slots(&self) -> usize {
+        MAX_SLOTS - self.disks.len()
+    }
+
+    /// Lists a disk that is away, or with `None` no longer does.
+    pub(crate) fn set_unusable(&self, name: &str, cause: Option<&str>) {
+        let mut unusable = self.unusable.lock();
+        unusable.retain(|disk| disk.name != name);
+        unusable.extend(cause.map(|cause| DiskStats::unusable(name, cause)));
+    }
+
+    pub(crate) fn unusable_disks(&self) -> Vec<DiskStats> {
+        self.unusable.lock().clone()
+    }
+
+    /// Returns its number, for each core to serve, or `None` if it cannot be read. One at a time.
+    pub(crate) async fn attach(
+        &self,
+        device: Device,
+        uses: &Uses,
+        backend: &dyn Backend,
+    ) -> Result<Option<usize>, Error> {
+        let volume = Volume::new(self.disks.len(), device, self.deadline, self.read_bytes_per_disk)
+            .map_err(Error::system("map the cache's memory"))?;
+        let new_id = VolumeId(fastrand::u128(..));
+        let Some(mounted) = volume.mount(backend, self.page_bytes, new_id, &self.folders).await?
+        else {
+            return Ok(None);
+        };
+        let its_purges = mounted.purges.clone();
+        let disk = Disk::start(volume, mounted, backend).await;
+
+        let (mut unusable, pinned) = (self.unusable.lock(), self.pinned.lock());
+        let (it_missed, others_missed) = {
+            let mut purges = self.purges.lock();
+            let before = purges.clone();
+            purges.merge(&its_purges);
+            (purges.missed_by(&its_purges), purges.missed_by(&before))
+        };
+        let (it_missed, others_missed) =
+            (Scope::of_table(it_missed), Scope::of_table(others_missed));
+        if !others_missed.is_empty() {
+            self.evict_files(&|id, label, _| others_missed.covers(id, label));
+        }
+        let saved = uses.1.iter().filter(|_| uses.0 == Some(disk.log.superblock.id));
+        let mut saved = saved.map(Vec::as_slice);
+        for mut partition in disk.log.partitions.iter().map(|it| it.lock()) {
+            partition.evict(&|id: FileId, label: &Label, _| it_missed.covers(id, label));
+            partition.join(self.catalog.policy.clone(), saved.next().unwrap_or_default());
+            partition.set_pinned(pinned.clone());
+        }
+        unusable.retain(|it| it.name != disk.volume.device.name);
+        let log = disk.log.clone();
+        self.disks.push(disk);
+        Ok(Some(self.catalog.disks.push(log)))
+    }
+
+    /// Takes the disk of this name out of service, with its summaries written if it works. It is
+    /// then listed as away.
+    pub(crate) async fn detach(&self, name: &str) -> Uses {
+        let Some(disk) = self.attached().find(|disk| disk.volume.device.name == name) else {
+            return Uses::default();
+        };
+        disk.flush().await;
+        self.set_unusable(name, Some("it is being removed or resized"));
+        disk.log.set_online(false);
+        disk.volume.health.remove();
+        let mut uses = Uses(Some(disk.log.superblock.id), Vec::new());
+        for (link, partition) in disk.writers.iter().zip(&disk.log.partitions) {
+            let mut partition = partition.lock();
+            uses.1.push(partition.save_uses(1));
+            self.counters.skipped_fills.fetch_add(partition.abandon_queue() as u64, Relaxed);
+            partition.evict(&|_, _, _| true);
+            link.wake.notify_one();
+        }
+        // Its index is freed once no read or write refers to it.
+        let _ = timeout(self.deadline, async {
+            for (number, partition) in (0..).zip(&disk.log.partitions) {
+                while !empty_if_idle(&mut partition.lock(), disk, number) {
+                    sleep(self.deadline / 100).await;
+                }
+            }
+        })
+        .await;
+        uses
+    }
+}
+
+fn empty_if_idle<F>(partition: &mut Partition<F>, disk: &Disk, number: u32) -> bool {
+    let is_idle = partition.is_idle();
+    if is_idle {
+        *partition = Partition::empty(disk.log.superblock, number);
+    }
+    is_idle
+}
