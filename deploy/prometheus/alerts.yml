@@ -37,6 +37,18 @@ groups:
         annotations:
           summary: "Requests to {{ $labels.instance }} fail with {{ $labels.code }}"
           description: The jar falls back to HDFS; other clients see errors. Read the node's log.
+      - alert: RingcacheRequestsDenied
+        expr: increase(ringcache_failures_total{code=~"PermissionDenied|Unauthenticated"}[5m]) > 100
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses many requests: {{ $labels.code }}"
+          description: The audit log says whose. If a bucket rejects the node's own keys, `ringcache doctor` says so.
+      - alert: RingcacheAuditEventsDropped
+        expr: increase(ringcache_audit_dropped_total[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The audit log of {{ $labels.instance }} has gaps"
+          description: Its disk is full or too slow.
       - alert: RingcacheClientsFallBack
         expr: rate(ringcache_client_fallbacks_total{cause!~"not_cached|being_written|not_found|permission_denied|is_directory"}[5m]) > 0.1
         for: 15m

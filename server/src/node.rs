@@ -22,7 +22,7 @@ use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::{self, Reconfigurer};
 use crate::membership::{self, Membership, settle_node_id};
 use crate::metadata::MetadataCache;
-use crate::net::{ConnectionManager, bind_tcp};
+use crate::net::{ConnectionManager, TcpPort};
 use crate::rules::{InitialRules, Rules};
 use crate::service::replication::Replication;
 use crate::service::{Dependencies, Service};
@@ -97,9 +97,9 @@ impl Node {
         });
         let l2 = l2.transpose().map_err(|error| Error::Usage(format!("--l2 {error}")))?;
         let initial_rules = InitialRules::load(config, &origins, &background)?;
-        let rpc_port = RpcPort::bind(config)?;
-        let (http_listener, http) = bind_tcp("--http", config.http)?;
-        let s3_port = config.s3.map(|address| S3Port::bind(address, config)).transpose()?;
+        let rpc_port = TcpPort::bind("--listen", config.listen)?;
+        let http_port = TcpPort::bind("--http", config.http)?;
+        let s3_port = config.s3.map(|address| TcpPort::bind("--s3", address)).transpose()?;
         let (shared_memory, mut engine) = (SharedMemory::open(config)?, config.engine());
         engine.arena_file = shared_memory.arena_file();
         tracing::info!(
@@ -154,6 +154,9 @@ impl Node {
             running: reconfigure::Running { config: config.clone(), source: None }.into(),
         });
 
+        let (http, http_listener) = (http_port.address, http_port.listen()?);
+        let rpc_port = RpcPort::listen(rpc_port, config)?;
+        let s3_port = s3_port.map(|port| S3Port::listen(port, config)).transpose()?;
         let mut tasks = JoinSet::new();
         tasks.spawn(reconfigurer.clone().retry_disks());
         let drainer = membership.map(|it| Arc::new(Drainer::new(service.clone(), it)));

@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures::{StreamExt, stream};
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt, stream};
 
 use super::{Device, Volume};
 use crate::format::{Found, Geometry, Purges, Superblock, VolumeId};
@@ -13,6 +14,8 @@ use crate::memory::Buffer;
 use crate::{BLOCK_BYTES, Error, Folders};
 
 const SCANS_AT_ONCE: usize = 32;
+/// With fewer summary blocks, an index is built sooner than a thread is started.
+const BLOCKS_FOR_A_THREAD: usize = 256;
 
 pub(crate) struct Mounted<F> {
     pub superblock: Superblock,
@@ -27,7 +30,7 @@ impl Volume {
     }
 
     /// Writes nothing. `None` if the disk cannot be read, and so must not be written either.
-    pub async fn mount<F>(
+    pub async fn mount<F: Send + 'static>(
         &self,
         backend: &dyn Backend,
         page_bytes: usize,
@@ -72,7 +75,7 @@ impl Volume {
         [first, self.read_metadata(backend, second, BLOCK_BYTES).await]
     }
 
-    async fn recover<F>(
+    async fn recover<F: Send + 'static>(
         &self,
         backend: &dyn Backend,
         superblock: Superblock,
@@ -87,19 +90,25 @@ impl Volume {
         let best = usize::from(newest(1) >= newest(0));
         self.spare_table.store(1 - best, Relaxed);
         let purges = tables.swap_remove(best).unwrap_or_default();
-        let mut partitions: Vec<Partition<F>> = Vec::new();
+        let (mut building, mut partitions) = (FuturesOrdered::new(), Vec::<Partition<F>>::new());
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         for number in 0..superblock.geometry.partitions {
             let scans = stream::iter(0..superblock.geometry.regions)
                 .map(|region| {
                     self.scan(backend, RegionScan::new(superblock, number, region), folders)
                 })
                 .buffer_unordered(SCANS_AT_ONCE);
-            let Some(scans) = self.health.unless_offline(scans.collect()).await else {
-                // Their folders must not go on counting these pages.
-                partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _, _| true));
-                return None;
-            };
-            partitions.push(Partition::recover(superblock, number, scans));
+            let Some(scans) = self.health.unless_offline(scans.collect()).await else { break };
+            building.push_back(build_index(superblock, number, scans));
+            if building.len() > threads {
+                partitions.extend(building.next().await);
+            }
+        }
+        partitions.extend(building.collect::<Vec<_>>().await);
+        if partitions.len() < superblock.geometry.partitions as usize {
+            // Their folders must not go on counting these pages.
+            partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _, _| true));
+            return None;
         }
         Some(Mounted { superblock, partitions, purges })
     }
@@ -125,6 +134,23 @@ impl Volume {
         bytes: usize,
     ) -> io::Result<Buffer> {
         self.read(backend, offset, self.metadata.allocate(bytes).await, None).await
+    }
+}
+
+/// A large one is begun at once on another thread, while the next partition is read.
+fn build_index<F: Send + 'static>(
+    superblock: Superblock,
+    number: u32,
+    scans: Vec<RegionScan>,
+) -> impl Future<Output = Partition<F>> {
+    let is_large =
+        scans.iter().map(RegionScan::summary_blocks).sum::<usize>() >= BLOCKS_FOR_A_THREAD;
+    let build = move || Partition::recover(superblock, number, scans);
+    match is_large {
+        true => tokio::task::spawn_blocking(build)
+            .map(|it| it.expect("a build that does not panic"))
+            .left_future(),
+        false => std::future::ready(build()).right_future(),
     }
 }
 

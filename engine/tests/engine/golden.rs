@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 
+use ringcache_engine::format::{Found, Geometry, Superblock, VolumeId};
 use ringcache_engine::{Engine, Tier, VOLUME_FILE};
 
 use crate::{config, get, open};
@@ -28,4 +29,22 @@ fn a_version_1_volume_opens_whole() {
         }
         assert_eq!(get(&core, &open(&core, 3, "/purged/c"), 0).await, None);
     });
+}
+
+#[test]
+fn a_version_2_superblock_keeps_the_first_regions_and_deals_out_the_rest() {
+    let first = Geometry::plan(2 << 30, 1 << 20).unwrap();
+    let geometry = first.grown(3 << 30).unwrap();
+    let (superblock, mut block) = (Superblock { id: VolumeId(7), epoch: 3, geometry }, [0; 4096]);
+    superblock.encode(&mut block);
+    let golden = "52494e4743564f4cb7a43d110200000007000000000000000000000000000000\
+                  03000000000000c0000000000000100002000000da00000000b0700049000000";
+    assert_eq!(hex::encode(&block[..64]), golden);
+    assert_eq!(Superblock::examine([&block, &[]]), Found::Valid(superblock));
+
+    let number = |(partition, region)| {
+        (geometry.region_start(partition, region) - (128 << 10)) / u64::from(geometry.region_bytes)
+    };
+    let regions = [(0, 144), (1, 0), (1, 144), (0, 145), (1, 145), (0, 146)];
+    assert_eq!((first.regions, regions.map(number)), (145, [144, 145, 289, 290, 291, 292]));
 }

@@ -1,12 +1,13 @@
 //! Keeping the heap within its allowance. glibc keeps freed memory for the thread that used it, so
 //! bursts on different threads would add up, though they never overlapped.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ringcache_engine::Store;
 use ringcache_engine::memory::trim_heap;
+
+use crate::metrics::resident_bytes;
 
 /// Half of what the process may take beyond `--memory` and the index.
 const TRIM_ABOVE_BYTES: u64 = 50 << 20;
@@ -22,12 +23,6 @@ pub(crate) async fn run(store: Arc<Store>, memory_bytes: u64) {
             trim_heap();
         }
     }
-}
-
-fn resident_bytes() -> Option<u64> {
-    let sizes = fs::read_to_string("/proc/self/statm").ok()?;
-    let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as u64)
 }
 
 /// Left alone, glibc's thresholds grow until each thread keeps up to 64 MiB that no trim reaches.

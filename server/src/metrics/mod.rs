@@ -104,3 +104,9 @@ fn failures(code: Code) -> metrics::Counter {
 pub(crate) fn count_cut_off(reason: &'static str) {
     counter!("ringcache_clients_cut_off_total", "reason" => reason).increment(1);
 }
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64)
+}

@@ -41,20 +41,34 @@ pub(crate) async fn pause_after(error: io::Error) {
     tokio::time::sleep(PAUSE_AFTER_ERROR).await;
 }
 
-/// Returns the address with the port that was chosen, if it was 0.
-pub(crate) fn bind_tcp(
+/// Taken, but refusing connections until the node can answer them.
+pub(crate) struct TcpPort {
+    /// With the port that was chosen, if it was 0.
+    pub address: SocketAddr,
     flag: &'static str,
-    address: SocketAddr,
-) -> Result<(TcpListener, SocketAddr), Error> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        prefer_reno_on_loopback(SockRef::from(&socket), address);
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
-    };
-    bind().map_err(|cause| Error::Listen { flag, address: address.to_string(), cause })
+    socket: TcpSocket,
+}
+
+impl TcpPort {
+    pub fn bind(flag: &'static str, address: SocketAddr) -> Result<Self, Error> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            prefer_reno_on_loopback(SockRef::from(&socket), address);
+            socket.bind(address)?;
+            Ok(Self { address: socket.local_addr()?, flag, socket })
+        };
+        bind().map_err(|cause| Error::Listen { flag, address: address.to_string(), cause })
+    }
+
+    pub fn listen(self) -> Result<TcpListener, Error> {
+        let Self { address, flag, socket } = self;
+        socket.listen(BACKLOG).map_err(|cause| Error::Listen {
+            flag,
+            address: address.to_string(),
+            cause,
+        })
+    }
 }
 
 /// Loopback has no congestion to control, and pacing there, as BBR does, costs a quarter more CPU.

@@ -5,4 +5,4 @@ pub(crate) mod http;
 mod listen;
 
 pub(crate) use self::connections::{ConnectionManager, ConnectionPermit, STALLED_AFTER};
-pub(crate) use self::listen::{SocketFile, accept_tcp, bind_tcp, pause_after};
+pub(crate) use self::listen::{SocketFile, TcpPort, accept_tcp, pause_after};

@@ -10,6 +10,9 @@ use ringcache_engine::{Keep, Page, PageKey};
 use ringcache_protocol::{Failure, Source};
 use tokio::sync::watch;
 
+/// A shard is locked while a page is admitted.
+const SHARDS: usize = 32;
+
 pub(super) struct Fetch {
     pub key: PageKey,
     /// In the file. It is the whole page if others may join.
@@ -39,7 +42,9 @@ pub(super) struct Ticket {
 
 /// The fetches that others may join: those under way, and those whose page is not kept yet.
 #[derive(Default)]
-pub(super) struct FetchTable(Mutex<HashMap<PageKey, Weak<Fetch>>>);
+pub(super) struct FetchTable([Mutex<Listed>; SHARDS]);
+
+type Listed = HashMap<PageKey, Weak<Fetch>>;
 
 pub(super) enum Claim {
     Joined(Ticket),
@@ -56,7 +61,7 @@ impl FetchTable {
         range: Range<u64>,
         admit: impl FnOnce() -> Option<Keep>,
     ) -> Claim {
-        let mut listed = self.0.lock();
+        let mut listed = self.shard(key).lock();
         if let Some(fetch) = listed.get(&key).and_then(Weak::upgrade) {
             return Claim::Joined(Ticket {
                 outcome: fetch.outcome.subscribe(),
@@ -68,6 +73,10 @@ impl FetchTable {
         let ticket = Ticket::new(key, range, keep, Some(self.clone()));
         listed.insert(key, Arc::downgrade(&ticket.fetch));
         Claim::New(ticket)
+    }
+
+    fn shard(&self, key: PageKey) -> &Mutex<Listed> {
+        &self.0[key.digest() as usize % SHARDS]
     }
 }
 
@@ -140,7 +149,7 @@ impl Fetch {
 
     pub fn unlist(&self) {
         let Some(table) = &self.table else { return };
-        let mut listed = table.0.lock();
+        let mut listed = table.shard(self.key).lock();
         if listed.get(&self.key).is_some_and(|it| std::ptr::eq(it.as_ptr(), self)) {
             listed.remove(&self.key);
         }

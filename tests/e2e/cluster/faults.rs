@@ -1,9 +1,12 @@
 //! The short form of `benches/reliability/cluster.py`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringcache_client::Options;
+use ringcache_client::zookeeper::Session;
+use ringcache_client::{Credentials, Options};
+use ringcache_testkit::faults::Relay;
 use ringcache_testkit::{Hdfs, Outcome, ZooKeeper, command, random_bytes, wait_for};
 
 use super::{Fleet, STRIPE_BYTES};
@@ -106,4 +109,35 @@ fn sessions_that_end_in_a_stall_leave_time_to_register_again() {
     });
     assert_eq!(members[1]["up"], true, "{members}");
     fleet.settle(2);
+}
+
+#[test]
+fn a_session_outlasts_a_dropped_connection_to_zookeeper() {
+    let (site, zookeeper) = (Site::new(), ZooKeeper::start());
+    let relay = Relay::to(zookeeper.address());
+    let serve = site.serve().set("--cluster", format!("zk://{}/ring", relay.address));
+    let mut fleet = Fleet::new(&site, serve, Vec::new(), 1);
+    let sessions = |fleet: &Fleet| {
+        fleet.runtime.block_on(async {
+            let (timeout, none) = (Duration::from_secs(60), Credentials::default());
+            let observer = Session::connect(zookeeper.address(), timeout, &none).await.unwrap();
+            let mut owners = BTreeSet::new();
+            for name in observer.list_children("/ring").await.unwrap() {
+                let stat = observer.check_stat(&format!("/ring/{name}")).await.unwrap();
+                owners.extend(stat.map(|it| it.ephemeral_owner).filter(|owner| *owner != 0));
+            }
+            owners
+        })
+    };
+    let before = sessions(&fleet);
+    relay.cut();
+    relay.mend();
+    // The first node sees this one only once it follows the ring again.
+    fleet.start(1);
+    fleet.settle(2);
+    let after = sessions(&fleet);
+    assert!(
+        before.len() == 1 && after.len() == 2 && before.is_subset(&after),
+        "{before:?} {after:?}"
+    );
 }

@@ -13,7 +13,7 @@ use ringcache_protocol::status::{Disk, Status, Table};
 use ringcache_rules::shadow::SIZES;
 
 use crate::membership::Membership;
-use crate::metrics::{BUCKET_SECONDS, Histogram, recorder};
+use crate::metrics::{BUCKET_SECONDS, Histogram, recorder, resident_bytes};
 use crate::rules::{MAX_TABLES, OTHER_TABLES};
 use crate::service::{Service, status};
 
@@ -26,6 +26,7 @@ pub(super) fn render(service: &Service, caller: &Caller) -> String {
     let open = "From an open request to its reply";
     out.histogram("open_seconds", open, &service.metrics.open_seconds);
     store(&mut out, &status, &stats);
+    process(&mut out, &status);
     disks(&mut out, &status.disks);
     tables(&mut out, &status);
     service.membership.iter().for_each(|membership| cluster(&mut out, membership));
@@ -75,6 +76,18 @@ fn store(out: &mut Exposition, status: &Status, stats: &Stats) {
     let rates = sizes.iter().zip(&shadow.predictions);
     let rates = rates.map(|(size, at)| ([("size", size.as_str())], at.byte_hit_rate));
     out.family("shadow_hit_ratio", "Predicted byte hit rate at a multiple of the capacity", rates);
+}
+
+fn process(out: &mut Exposition, status: &Status) {
+    out.family("build_info", "Always 1", [([("version", status.version.as_str())], 1.0)]);
+    let resident = resident_bytes().unwrap_or(0);
+    for (name, help, value) in [
+        ("process_cpu_seconds_total", "User and system time", status.cpu_seconds),
+        ("process_resident_bytes", "Resident memory", resident as f64),
+        ("process_uptime_seconds", "Time since the start", status.uptime_seconds as f64),
+    ] {
+        out.family(name, help, [([], value)]);
+    }
 }
 
 fn disks(out: &mut Exposition, disks: &[Disk]) {

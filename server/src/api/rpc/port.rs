@@ -1,7 +1,6 @@
 //! Accepting connections, and handing each to a core.
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,12 +17,11 @@ use crate::config::Config;
 use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::Reconfigurer;
 use crate::net::{
-    ConnectionManager, ConnectionPermit, SocketFile, accept_tcp, bind_tcp, pause_after,
+    ConnectionManager, ConnectionPermit, SocketFile, TcpPort, accept_tcp, pause_after,
 };
 use crate::service::Service;
 
 pub(crate) struct RpcPort {
-    pub address: SocketAddr,
     tcp: TcpListener,
     unix: Option<SocketFile>,
     max_handles: usize,
@@ -36,8 +34,8 @@ enum Accepted {
 }
 
 impl RpcPort {
-    pub fn bind(config: &Config) -> Result<Self, Error> {
-        let (tcp, address) = bind_tcp("--listen", config.listen)?;
+    pub fn listen(port: TcpPort, config: &Config) -> Result<Self, Error> {
+        let tcp = port.listen()?;
         let unix = config.socket.as_deref().map(|path| {
             let address = path.display().to_string();
             SocketFile::bind(path).map_err(|cause| Error::Listen {
@@ -46,7 +44,7 @@ impl RpcPort {
                 cause,
             })
         });
-        Ok(Self { address, tcp, unix: unix.transpose()?, max_handles: config.max_handles() })
+        Ok(Self { tcp, unix: unix.transpose()?, max_handles: config.max_handles() })
     }
 
     /// Never returns.

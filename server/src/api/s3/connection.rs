@@ -1,7 +1,6 @@
 //! An S3 connection lives on one core, and counts against the same limits as a binary one.
 
 use std::io::Write;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,7 +29,7 @@ use super::{errors, walk};
 use crate::Error;
 use crate::budget::Budget;
 use crate::config::Config;
-use crate::net::{ConnectionManager, ConnectionPermit, accept_tcp, bind_tcp, http, pause_after};
+use crate::net::{ConnectionManager, ConnectionPermit, TcpPort, accept_tcp, http, pause_after};
 use crate::service::Service;
 use crate::upstream::auth_of;
 
@@ -73,21 +72,20 @@ impl NameValidation for DirectoryNames {
 }
 
 pub(crate) struct S3Port {
-    pub address: SocketAddr,
     listener: TcpListener,
     unsigned_user: String,
     hosts: Hosts,
 }
 
 impl S3Port {
-    pub fn bind(address: SocketAddr, config: &Config) -> Result<Self, Error> {
-        let (listener, address) = bind_tcp("--s3", address)?;
+    pub fn listen(port: TcpPort, config: &Config) -> Result<Self, Error> {
+        let listener = port.listen()?;
         let unsigned_user = config.s3_user.clone().unwrap_or("nobody".into());
-        Ok(Self { address, listener, unsigned_user, hosts: Hosts::new(&config.s3_domain) })
+        Ok(Self { listener, unsigned_user, hosts: Hosts::new(&config.s3_domain) })
     }
 
     pub async fn serve(self, connections: Arc<ConnectionManager>, service: Arc<Service>) {
-        let Self { listener, unsigned_user, hosts, .. } = self;
+        let Self { listener, unsigned_user, hosts } = self;
         metrics::describe_counter!(RESPONSES, "Responses on the S3 port");
         for status in [StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE] {
             responses(status).increment(0);

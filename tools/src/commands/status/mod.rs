@@ -42,6 +42,9 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
         ("bad checksums", status.checksum_failures.to_string()),
         ("memory", memory(&status.memory)),
     ];
+    let members = status.cluster.iter().flat_map(|cluster| &cluster.members);
+    let own = members.filter(|member| member.id == status.node_id);
+    fields.extend(own.map(|member| ("on the ring", member.state.name().into())));
     fields.extend(status.disks.iter().map(|each| ("disk", disk(each))));
     fields.extend(status.origins.iter().map(|origin| ("origin", origin.clone())));
     fields.extend(status.credentials.iter().filter_map(|it| Some(("PROBLEM", it.warning()?))));

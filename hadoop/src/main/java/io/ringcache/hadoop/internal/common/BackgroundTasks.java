@@ -7,27 +7,23 @@ import java.lang.ref.Reference;
 import java.lang.ref.ReferenceQueue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.logging.Level;
 
 /** The jar's background work: probes, reports, idle connections and streams never closed. */
 public final class BackgroundTasks {
   private static final long PERIOD_MS = 500;
-  /** More than one, so that the probe of a hung server holds nothing else up. */
-  private static final int THREADS = 2;
 
   private static final ReferenceQueue<Object> UNREACHABLE = new ReferenceQueue<>();
   private static final Set<Cleanup> WATCHED = ConcurrentHashMap.newKeySet();
   private static final ScheduledExecutorService SCHEDULER =
-      Executors.newScheduledThreadPool(THREADS, work -> {
-        Thread thread = new Thread(work, "ringcache-background");
-        thread.setDaemon(true);
-        // Do not pin the class loader of whichever job happened to come first.
-        thread.setContextClassLoader(null);
-        return thread;
-      });
+      Executors.newSingleThreadScheduledExecutor(BackgroundTasks::newThread);
+  /** A thread for each task that waits, so that a rack of silent servers holds nothing else up. */
+  private static final Executor WORKERS = Executors.newCachedThreadPool(BackgroundTasks::newThread);
 
   static {
     repeat(BackgroundTasks::cleanUpUnreachable);
@@ -55,12 +51,24 @@ public final class BackgroundTasks {
   }
 
   public static Future<?> repeat(Runnable task) {
-    return SCHEDULER.scheduleWithFixedDelay(() -> {
+    AtomicBoolean isRunning = new AtomicBoolean();
+    Runnable once = () -> {
       try {
         task.run();
       } catch (RuntimeException | OutOfMemoryError e) {
-        // The scheduler would silently never run the task again.
         Log.LOG.log(Level.WARNING, "A ringcache background task failed, and will run again", e);
+      } finally {
+        isRunning.set(false);
+      }
+    };
+    return SCHEDULER.scheduleWithFixedDelay(() -> {
+      try {
+        if (isRunning.compareAndSet(false, true)) {
+          WORKERS.execute(once);
+        }
+      } catch (OutOfMemoryError noThread) {
+        // The scheduler would silently never run the task again.
+        isRunning.set(false);
       }
     }, PERIOD_MS, PERIOD_MS, MILLISECONDS);
   }
@@ -70,6 +78,14 @@ public final class BackgroundTasks {
     Cleanup cleanup = new Cleanup(owner, action);
     WATCHED.add(cleanup);
     return cleanup;
+  }
+
+  private static Thread newThread(Runnable work) {
+    Thread thread = new Thread(work, "ringcache-background");
+    thread.setDaemon(true);
+    // Do not pin the class loader of whichever job happened to come first.
+    thread.setContextClassLoader(null);
+    return thread;
   }
 
   private static void cleanUpUnreachable() {
