@@ -3,17 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Policy;
-use super::age::TICKS_PER_LAP;
 use super::class::{Past, Use};
 use super::passes::PageRead;
+use super::state::Policy;
 
 /// A page this short costs the origin as much in part as whole.
 const SHORT_PAGE_BYTES: usize = 64 << 10;
 /// After so many uses a page is worth a write even if memory would go on serving it.
 const SETTLED_REPEATS: u8 = 3;
-/// However large memory is, it does not outlast a restart.
-const MAX_WAIT_TICKS: u32 = TICKS_PER_LAP / 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Keep {
@@ -121,9 +118,4 @@ impl Policy {
             write_budget: count(Refusal::WriteBudget),
         }
     }
-}
-
-/// How long a page that no disk takes can count on staying in so much memory.
-pub(super) fn wait_ticks(waiting_bytes: u64, tick_bytes: u64) -> u32 {
-    (waiting_bytes / 4 * 3 / tick_bytes).min(MAX_WAIT_TICKS.into()) as u32
 }

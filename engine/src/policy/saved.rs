@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::budget::Balance;
 use super::history::SavedShard;
 use super::learner::Learner;
-use super::{NO_JOB, Policy};
+use super::state::{NO_JOB, Policy};
 
 /// The most that a slot of the history takes when saved.
 const SLOT_BYTES: usize = 10;

@@ -52,7 +52,11 @@ pub(crate) struct Metrics {
 impl Metrics {
     pub fn new() -> Self {
         // Prometheus sees no increase in a series that is born above zero.
-        for code in [Code::Internal, Code::LimitExceeded, Code::OriginUnavailable] {
+        let denials = [Code::PermissionDenied, Code::Unauthenticated];
+        for code in [Code::Internal, Code::LimitExceeded, Code::OriginUnavailable]
+            .into_iter()
+            .chain(denials)
+        {
             failures(code).increment(0);
         }
         counter!("ringcache_clients_cut_off_total", "reason" => "slow").increment(0);

@@ -14,6 +14,10 @@ tests:
       - {series: 'ringcache_checksum_failures_total{instance="sound"}', values: 500+0x400}
       - {series: 'ringcache_failures_total{instance="sick", code="OriginUnavailable"}', values: 0+60x400}
       - {series: 'ringcache_failures_total{instance="sound", code="NotFound"}', values: 0+60x400}
+      - {series: 'ringcache_failures_total{instance="sick", code="PermissionDenied"}', values: 0+60x400}
+      - {series: 'ringcache_failures_total{instance="sound", code="PermissionDenied"}', values: 0+5x400}
+      - {series: 'ringcache_audit_dropped_total{instance="sick"}', values: 0+1x400}
+      - {series: 'ringcache_audit_dropped_total{instance="sound"}', values: 7+0x400}
       - {series: 'ringcache_client_fallbacks_total{instance="sick", cause="timeout"}', values: 0+60x400}
       - {series: 'ringcache_client_fallbacks_total{instance="sound", cause="not_cached"}', values: 0+60x400}
       - {series: 'ringcache_rules_healthy{instance="sick"}', values: 0+0x400}
@@ -49,6 +53,8 @@ tests:
           - {labels: '{alertname="RingcacheDiskSlow", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheChecksumFailures", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRequestsFail", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheRequestsDenied", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheAuditEventsDropped", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheClientsFallBack", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRulesNotReloaded", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheSecretsNotReloaded", instance="sick"}', value: 1}

@@ -11,6 +11,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.Semaphore;
 import org.junit.Test;
 
+/** Tasks that wait for silent servers. */
 public class BackgroundTasksTest {
   private static final int RACK = 40;
 

@@ -1,0 +1,292 @@
+//! The policy itself: it notes uses, learns from them, and ranks pages.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::age::{HORIZON, TICKS_PER_LAP, laps};
+use super::budget::WriteBudget;
+use super::class::{Class, Past, Shape, Use};
+use super::forecast::{Forecast, Worth};
+use super::history::History;
+use super::learner::{Event, Learner};
+use super::passes::PageRead;
+use crate::format::EntryAddress;
+use crate::{BLOCK_BYTES, Group};
+
+/// The sample is thinned until the disks hold this many of its pages.
+const SAMPLES_PER_LAP: u64 = 8192;
+/// The forecast is renewed after so many ticks, or so many misses.
+const LESSON_TICKS: u32 = TICKS_PER_LAP / 8;
+const LESSON_MISSES: u64 = 16 << 10;
+const QUICK_CLASSES: usize = 256;
+const EVENTS_AT_ONCE: usize = 1024;
+/// The history has so many pages for each on disk.
+const HISTORY_PER_PAGE: u64 = 6;
+/// Where the pages that miss are smaller than those on disk, it grows for up to so many of them.
+const MAX_EXPECTED_PAGES: u64 = 1 << 19;
+/// Reclaim spares a warmed page until it is read or this old, and those of the latest large
+/// warm-up until that began [`JOB_TICKS`] ago.
+const HOLD_TICKS: u32 = TICKS_PER_LAP * 2 / 3;
+const JOB_TICKS: u32 = 2 * TICKS_PER_LAP;
+/// However large memory is, it does not outlast a restart.
+const MAX_WAIT_TICKS: u32 = TICKS_PER_LAP / 16;
+pub(super) const NO_JOB: u64 = u64::MAX;
+
+pub(crate) struct Policy {
+    pub(super) tick_bytes: u64,
+    /// The bytes that one sampled page stands for, at least.
+    sample_bytes: u64,
+    pub(super) wait_ticks: u32,
+    pub(super) missed_bytes: AtomicU64,
+    /// Since the last lesson.
+    misses: AtomicU64,
+    /// `missed_bytes` at the last lesson, and when the latest warm-up began.
+    lesson_at: AtomicU64,
+    pub(super) job_at: AtomicU64,
+    pub(super) history: History,
+    events: Mutex<Vec<Event>>,
+    pub(super) learner: Mutex<Learner>,
+    pub(super) forecast: RwLock<Arc<Forecast>>,
+    pub(super) budget: Option<Mutex<WriteBudget>>,
+    pub(super) refusals: [AtomicU64; 3],
+}
+
+/// A read, as the policy is told of it.
+pub(crate) struct Visit<'a> {
+    pub digest: u64,
+    pub group: Group,
+    pub read: &'a PageRead,
+}
+
+/// Ranks pages as of one moment.
+pub(crate) struct Judge {
+    forecast: Arc<Forecast>,
+    now: u32,
+    hold_ticks: u32,
+}
+
+impl Judge {
+    pub fn worth(&self, used: Use) -> Worth {
+        self.forecast.worth(used.class(), used.age(self.now))
+    }
+
+    /// For a warmed page that must be spared, how long it has waited, in laps.
+    pub fn held_for(&self, used: Use) -> Option<f32> {
+        let age = used.age(self.now);
+        (used.class().is_warmed() && age <= self.hold_ticks).then(|| laps(age))
+    }
+}
+
+impl Policy {
+    /// Refused pages wait in `waiting_bytes` of memory.
+    pub fn new(capacity_bytes: u64, waiting_bytes: u64, budget_bytes_per_day: Option<u64>) -> Self {
+        let tick_bytes = (capacity_bytes / u64::from(TICKS_PER_LAP)).max(BLOCK_BYTES as u64);
+        Self {
+            tick_bytes,
+            sample_bytes: capacity_bytes / SAMPLES_PER_LAP,
+            wait_ticks: wait_ticks(waiting_bytes, tick_bytes),
+            missed_bytes: AtomicU64::new(0),
+            misses: AtomicU64::new(0),
+            lesson_at: AtomicU64::new(0),
+            job_at: AtomicU64::new(NO_JOB),
+            history: History::new(),
+            events: Mutex::default(),
+            learner: Mutex::default(),
+            forecast: RwLock::default(),
+            budget: budget_bytes_per_day.map(|bytes| Mutex::new(WriteBudget::new(bytes))),
+            refusals: Default::default(),
+        }
+    }
+
+    /// Notes a read of a page whose last use was `before`. Returns its last use now.
+    pub fn note(&self, visit: &Visit, before: Option<Use>) -> Use {
+        let (Visit { digest, group, read }, now) = (visit, self.now());
+        let used = match before {
+            Some(before) if !read.is_new_use => before,
+            _ => {
+                let known = before.filter(|it| it.age(now) < HORIZON);
+                let past = known.map_or(Past::Nothing, |it| Past::Gap(it.age(now)));
+                let repeats = known.map_or(0, |it| it.repeats() + 1);
+                Use::new(Class::new(*group, past, repeats, read.shape), now)
+            }
+        };
+        // While nothing misses, a hot page's use stays the same, and costs nothing more.
+        if read.is_new_use && before != Some(used) {
+            self.follow(*digest, used, read.page_bytes);
+        }
+        if read.has_missed && read.is_news() {
+            self.measure(visit, used);
+        }
+        used
+    }
+
+    /// As [`note`](Self::note), for a page that is on no disk.
+    pub fn note_absent(&self, visit: &Visit, in_memory: bool) -> Use {
+        let mut used = Use::default();
+        self.history.update(visit.digest, |before| {
+            used = self.note(visit, before);
+            Some(used)
+        });
+        if visit.read.is_new_use && !in_memory {
+            self.advance(visit.read.page_bytes);
+            self.measure(visit, used);
+        }
+        used
+    }
+
+    /// A large warm-up began when so many bytes had been missed. It takes the place of the last.
+    pub fn hold_since(&self, missed_bytes: u64) {
+        self.job_at.store(missed_bytes, Relaxed);
+    }
+
+    /// The last use of a page that is warmed.
+    pub fn hold(&self, digest: u64, group: Group, page_bytes: usize, before: Option<Use>) -> Use {
+        let in_job =
+            |it: &Use| it.class().is_warmed() && Some(it.age(self.now())) <= self.job_age();
+        before.filter(in_job).unwrap_or_else(|| {
+            let used = Use::new(Class::new(group, Past::Warmed, 0, Shape::Whole), self.now());
+            self.follow(digest, used, page_bytes);
+            // So a hold ends when newer ones need the room.
+            self.advance(page_bytes);
+            used
+        })
+    }
+
+    pub fn hold_absent(&self, digest: u64, group: Group, page_bytes: usize) {
+        self.history.update(digest, |before| Some(self.hold(digest, group, page_bytes, before)));
+    }
+
+    /// A page goes to a disk, and its last use with it.
+    pub fn take(&self, digest: u64) -> Use {
+        let mut used = None;
+        self.history.update(digest, |known| {
+            used = known;
+            None
+        });
+        used.unwrap_or_else(|| self.unknown())
+    }
+
+    /// A page has left its disk.
+    pub fn remember(&self, digest: u64, used: Use) {
+        self.history.update(digest, |_| Some(used).filter(|it| it.class().past() != Past::Unknown));
+    }
+
+    /// For a page of which nothing is known.
+    pub fn unknown(&self) -> Use {
+        Use::new(Class::new(Group::default(), Past::Unknown, 0, Shape::Whole), self.now())
+    }
+
+    pub fn judge(&self) -> Judge {
+        let hold_ticks = self.job_age().unwrap_or(0).max(HOLD_TICKS);
+        Judge { forecast: self.forecast.read().clone(), now: self.now(), hold_ticks }
+    }
+
+    pub fn missed_bytes(&self) -> u64 {
+        self.missed_bytes.load(Relaxed)
+    }
+
+    /// Changes whenever the ranks do.
+    pub fn lesson(&self) -> u64 {
+        self.lesson_at.load(Relaxed)
+    }
+
+    /// Renews the forecast if that is due. Call it with no partition locked.
+    pub fn learn(&self, pages_on_disk: impl FnOnce() -> u64) {
+        let (missed, misses) = (self.missed_bytes.load(Relaxed), self.misses.load(Relaxed));
+        let bytes = missed.saturating_sub(self.lesson());
+        if bytes < u64::from(LESSON_TICKS) * self.tick_bytes && misses < LESSON_MISSES {
+            return;
+        }
+        let Some(mut learner) = self.learner.try_lock() else { return };
+        self.misses.store(0, Relaxed);
+        self.renew_forecast(&mut learner);
+        let misses_per_lap =
+            self.tick_bytes * u64::from(TICKS_PER_LAP) / (bytes / misses.max(1)).max(1);
+        let pages = misses_per_lap.min(MAX_EXPECTED_PAGES).max(pages_on_disk());
+        self.history.resize((HISTORY_PER_PAGE * pages) as usize);
+    }
+
+    /// Whether a lesson takes about a millisecond at most.
+    pub fn is_quick_to_learn(&self) -> bool {
+        self.forecast.read().classes() <= QUICK_CLASSES
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let learnt = self.learner.lock().heap_bytes();
+        self.history.heap_bytes() + learnt + self.forecast.read().heap_bytes()
+    }
+
+    pub(super) fn renew_forecast(&self, learner: &mut Learner) {
+        let now = self.drain_events(learner);
+        learner.settle(now);
+        let forecast = Arc::new(Forecast::new(learner));
+        *self.forecast.write() = forecast;
+        self.lesson_at.store(self.missed_bytes.load(Relaxed), Relaxed);
+    }
+
+    /// Returns the time.
+    pub(super) fn drain_events(&self, learner: &mut Learner) -> u32 {
+        let (events, now) = (std::mem::take(&mut *self.events.lock()), self.now());
+        events.into_iter().for_each(|event| learner.note(event, now));
+        now
+    }
+
+    fn now(&self) -> u32 {
+        (self.missed_bytes.load(Relaxed) / self.tick_bytes) as u32
+    }
+
+    fn job_age(&self) -> Option<u32> {
+        let ticks = |bytes: &AtomicU64| bytes.load(Relaxed) / self.tick_bytes;
+        let age = ticks(&self.missed_bytes).checked_sub(ticks(&self.job_at))?;
+        (age < JOB_TICKS.into()).then_some(age as u32)
+    }
+
+    fn advance(&self, page_bytes: usize) {
+        self.missed_bytes.fetch_add(room_for(page_bytes), Relaxed);
+        self.misses.fetch_add(1, Relaxed);
+    }
+
+    /// By size, so that a flood of small files does not crowd out the rest.
+    fn is_sampled(&self, digest: u64, page_bytes: usize) -> bool {
+        let draw = u128::from(digest.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        (draw * u128::from(self.sample_bytes)) >> 64 < room_for(page_bytes).into()
+    }
+
+    fn follow(&self, digest: u64, used: Use, page_bytes: usize) {
+        if self.is_sampled(digest, page_bytes) {
+            self.report(Event::Used { digest, used });
+        }
+    }
+
+    fn measure(&self, Visit { digest, read, .. }: &Visit, used: Use) {
+        if self.is_sampled(*digest, read.page_bytes) {
+            let share = read.range.len() as f32 / read.page_bytes.max(1) as f32;
+            self.report(Event::Read { class: used.class(), begins: read.is_new_use, share });
+        }
+    }
+
+    /// A hit never waits for a lesson.
+    fn report(&self, event: Event) {
+        let mut events = self.events.lock();
+        events.push(event);
+        if events.len() >= EVENTS_AT_ONCE
+            && let Some(mut learner) = self.learner.try_lock()
+        {
+            drop(events);
+            self.drain_events(&mut learner);
+        }
+    }
+}
+
+/// With its header.
+fn room_for(page_bytes: usize) -> u64 {
+    u64::from(EntryAddress::blocks_for(page_bytes.min(crate::MAX_PAGE_BYTES) as u32))
+        * BLOCK_BYTES as u64
+}
+
+/// How long a page that no disk takes can count on staying in so much memory.
+fn wait_ticks(waiting_bytes: u64, tick_bytes: u64) -> u32 {
+    (waiting_bytes / 4 * 3 / tick_bytes).min(MAX_WAIT_TICKS.into()) as u32
+}
