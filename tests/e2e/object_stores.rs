@@ -1,5 +1,6 @@
 //! Buckets as origins, against a real MinIO. `gs://` reaches it through GCS's XML interface.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
@@ -137,7 +138,7 @@ struct Mock {
 
 impl Mock {
     /// `reply` gives a status line's end with any headers, and a body.
-    fn start(reply: impl Fn(&str) -> (String, &'static str) + Send + 'static) -> Self {
+    fn start<B: std::fmt::Display>(reply: impl Fn(&str) -> (String, B) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mock =
             Self { address: listener.local_addr().unwrap().to_string(), heads: Arc::default() };
@@ -210,4 +211,40 @@ fn a_body_that_stops_short_is_an_error_and_nothing_of_it_is_kept() {
         outcome.assert_fails(1, &["/f", "ended at byte 4"]);
         assert!(outcome.stdout.is_empty());
     }
+}
+
+/// MinIO refuses such keys.
+#[tokio::test]
+async fn a_stray_key_costs_only_itself_and_an_empty_object_hides_no_folder() {
+    const ROWS: [&str; 6] = ["raw//", "raw/a", "raw/b\tc", "raw/t", "raw/t/", "raw/z"];
+    let mock = Mock::start(|head| {
+        let query =
+            head.split(' ').nth(1).unwrap_or_default().split_once('?').unwrap_or_default().1;
+        let asked: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+        let prefix = asked.get("prefix").cloned().unwrap_or_default();
+        let after = asked.get("continuation-token").or(asked.get("start-after"));
+        let mut rest = ROWS
+            .iter()
+            .filter(|row| row.starts_with(&*prefix) && after.is_none_or(|after| ***row > **after));
+        let most = asked.get("max-keys").map_or(1000, |it| it.parse().unwrap());
+        let page: Vec<_> = rest.by_ref().take(most).collect();
+        let row = |key: &&&str| match key.ends_with('/') {
+            true => format!("<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>"),
+            false => format!(
+                "<Contents><Key>{key}</Key><Size>0</Size>\
+                 <LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
+            ),
+        };
+        let token = rest.next().map(|_| {
+            format!("<NextContinuationToken>{}</NextContinuationToken>", page[page.len() - 1])
+        });
+        let rows: String = page.iter().map(row).chain(token).collect();
+        ("200 OK".into(), format!("<ListBucketResult>{rows}</ListBucketResult>"))
+    });
+    let site = Site::new();
+    let serve = site.serve().set("--origin", "s3://b").env("AWS_ACCESS_KEY_ID", "k");
+    let serve = serve.env("AWS_SECRET_ACCESS_KEY", "s").env("AWS_REGION", "us-east-1");
+    let server = serve.env("AWS_ENDPOINT_URL", format!("http://{}", mock.address)).start();
+    assert_eq!(names(&server, "/raw").await, ["a", "t/", "z"]);
+    assert!(server.log().contains("raw//"));
 }

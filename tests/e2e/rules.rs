@@ -209,3 +209,19 @@ fn warm_takes_a_rule_set_or_a_recorded_trace() {
     );
     assert_eq!(fs::read_to_string(rules).unwrap(), "{}");
 }
+
+#[test]
+fn a_table_with_a_partition_limit_is_warmed_with_its_log_and_explained_by_folder() {
+    let site = Site::new();
+    for name in ["dt=1/f", "dt=2/f", "_delta_log/0.json", ".hoodie/1.commit", ".hoodie/.temp/f"] {
+        site.file(&format!("/w/trips.db/fares/{name}"), 1000);
+    }
+    let server = serve_with(&site, fares(1)).start();
+    let said = server.warm("/w/trips.db/fares");
+    assert!(said.contains("warmed 3 files") && said.contains("left out 2"), "{said}");
+    server.run(&["warm", "/w/trips.db/fares/dt=1"]).assert_fails(1, &["not cached"]);
+    for (folder, verdict) in [("dt=1/", "not cached"), ("dt=2", "cached")] {
+        let said = server.run(&["rules", "explain", &format!("/w/trips.db/fares/{folder}")]).stdout;
+        assert!(said.starts_with(verdict.as_bytes()), "{folder}");
+    }
+}

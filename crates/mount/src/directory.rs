@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use ringcache_client::{Entry, Error};
 
-use crate::inodes::Inode;
+use crate::inodes::{Inode, shown_number};
 use crate::namespace::{Caller, Namespace, errno};
 
 pub struct Directory {
@@ -106,7 +106,10 @@ impl Directory {
         self.listing = Some(listing);
         let Some(entry) = next else { return Ok(false) };
         let path = format!("{}/{}", self.path, entry.name);
-        let number = namespace.inodes.lock().number_of(&path, &entry, None);
+        let number = match entry.is_directory {
+            true => namespace.inodes.lock().number_of(&path, &entry, None),
+            false => shown_number(&path),
+        };
         self.rows.push_back(Row { number, kind: kind_of(&entry), name: entry.name.clone() });
         // A lookup of each name often follows.
         namespace.remember(self.caller, path, entry, self.asked);

@@ -13,14 +13,16 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use fuser::{
-    AccessFlags, Errno, FileAttr, FileHandle, Filesystem, FopenFlags, Generation, INodeNo,
-    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory,
-    ReplyEmpty, ReplyEntry, ReplyOpen, Request,
+    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
+    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, RequestId,
 };
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::directory::{Directory, kind_of};
+use crate::inodes::shown_number;
+use crate::interrupts::Interrupts;
 use crate::namespace::{Attributes, Caller, Namespace, errno};
 use crate::reader::{Buffers, Reader};
 
@@ -28,6 +30,10 @@ use crate::reader::{Buffers, Reader};
 const BEST_READ_BYTES: u32 = 1 << 20;
 /// Reads ahead that the kernel may have in flight, over all files.
 const MAX_BACKGROUND: u16 = 256;
+/// `df` asks every mount, and must not hang on this one.
+const STATFS_TIMEOUT: Duration = Duration::from_secs(1);
+const BLOCK_BYTES: u32 = 4096;
+const MAX_NAME_BYTES: u32 = 255;
 
 pub struct FuseAdapter {
     state: Arc<State>,
@@ -39,6 +45,7 @@ struct State {
     shared: bool,
     caching: FopenFlags,
     buffers: Buffers,
+    interrupts: Interrupts,
     files: Handles<Reader>,
     directories: Handles<tokio::sync::Mutex<Directory>>,
 }
@@ -53,6 +60,7 @@ impl FuseAdapter {
             shared,
             caching,
             buffers: Buffers::default(),
+            interrupts: Interrupts::default(),
             files,
             directories,
         });
@@ -60,14 +68,16 @@ impl FuseAdapter {
     }
 
     /// Starts on this thread, since much can be answered without a wait.
-    fn run<Work>(&self, request: &Request, work: impl FnOnce(Arc<State>, Caller) -> Work)
+    fn run<Work>(&self, request: &Request, work: impl FnOnce(Arc<State>, Caller, RequestId) -> Work)
     where
         Work: Future<Output = ()> + Send + 'static,
     {
         // Only a mount with mapped ids, which this is not, has requests without one.
         let caller = Caller { uid: request.uid().unwrap_or(u32::MAX), thread: request.pid() };
-        let (mut work, _inside) =
-            (Box::pin(work(self.state.clone(), caller)), self.runtime.enter());
+        let (mut work, _inside) = (
+            Box::pin(work(self.state.clone(), caller, request.request_id())),
+            self.runtime.enter(),
+        );
         if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
             self.runtime.spawn(work);
         }
@@ -84,15 +94,44 @@ impl Filesystem for FuseAdapter {
         Ok(())
     }
 
+    fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
+        self.state.interrupts.interrupt(request);
+        Ok(())
+    }
+
+    /// The origin has no size, so it gives the cache's. With no blocks, `df` would leave it out.
+    fn statfs(&self, request: &Request, _: INodeNo, reply: ReplyStatfs) {
+        self.run(request, async move |state, caller, _| {
+            let client = state.namespace.client(caller);
+            let status = tokio::time::timeout(STATFS_TIMEOUT, client.status()).await;
+            let disks = status.into_iter().flatten().flat_map(|status| status.disks);
+            let (all, used) =
+                disks.fold((0, 0), |sum, it| (sum.0 + it.capacity_bytes, sum.1 + it.used_bytes));
+            let [all, free] = [all, all.saturating_sub(used)].map(|it| it / u64::from(BLOCK_BYTES));
+            reply.statfs(
+                all.max(1),
+                free,
+                free,
+                0,
+                0,
+                BEST_READ_BYTES,
+                MAX_NAME_BYTES,
+                BLOCK_BYTES,
+            );
+        });
+    }
+
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let Some(name) = name.to_str().map(str::to_owned) else {
             return reply.error(Errno::ENOENT);
         };
-        self.run(request, async move |state, caller| {
-            match state.namespace.look_up(caller, parent, &name).await {
+        self.run(request, async move |state, caller, id| {
+            match state.interrupts.allow(id, state.namespace.look_up(caller, parent, &name)).await {
                 Ok(found) => {
                     let (timeout, attributes) = state.attributes(&found);
                     let name_timeout = if state.shared { Duration::ZERO } else { timeout };
+                    // A file's number here is its version's, so `stat` must ask for the one to show.
+                    let timeout = if found.entry.is_directory { timeout } else { Duration::ZERO };
                     reply.entry_with_ttls(&timeout, &name_timeout, &attributes, Generation(0));
                 }
                 Err(errno) => reply.error(errno),
@@ -105,8 +144,8 @@ impl Filesystem for FuseAdapter {
     }
 
     fn getattr(&self, request: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.run(request, async move |state, caller| {
-            match state.namespace.describe(caller, number).await.map(|it| state.attributes(&it)) {
+        self.run(request, async move |state, caller, id| {
+            match state.interrupts.allow(id, state.describe(caller, number)).await {
                 Ok((timeout, attributes)) => reply.attr(&timeout, &attributes),
                 Err(errno) => reply.error(errno),
             }
@@ -114,8 +153,8 @@ impl Filesystem for FuseAdapter {
     }
 
     fn access(&self, request: &Request, number: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
-        self.run(request, async move |state, caller| {
-            match state.check_access(caller, number, mask).await {
+        self.run(request, async move |state, caller, id| {
+            match state.interrupts.allow(id, state.check_access(caller, number, mask)).await {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }
@@ -124,8 +163,8 @@ impl Filesystem for FuseAdapter {
 
     /// The mount is read-only, so the kernel has refused any open for writing.
     fn open(&self, request: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.run(request, async move |state, caller| {
-            match state.namespace.open(caller, number).await {
+        self.run(request, async move |state, caller, id| {
+            match state.interrupts.allow(id, state.namespace.open(caller, number)).await {
                 Ok(file) => {
                     let handle = state.files.insert(Reader::new(file, state.buffers.clone()));
                     let mut flags = state.caching | FopenFlags::FOPEN_NOFLUSH;
@@ -151,7 +190,12 @@ impl Filesystem for FuseAdapter {
         reply: ReplyData,
     ) {
         let Some(reader) = self.state.files.get(handle) else { return reply.error(Errno::EBADF) };
-        self.run(request, async move |_, _| reader.read(offset, length, reply).await);
+        self.run(request, async move |state, _, id| {
+            match state.interrupts.allow(id, reader.read(offset, length)).await {
+                Ok(bytes) => reply.data_vectored(&bytes.parts()),
+                Err(errno) => reply.error(errno),
+            }
+        });
     }
 
     fn release(
@@ -169,8 +213,12 @@ impl Filesystem for FuseAdapter {
     }
 
     fn opendir(&self, request: &Request, number: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        self.run(request, async move |state, caller| {
-            match Directory::open(&state.namespace, caller, number).await {
+        self.run(request, async move |state, caller, id| {
+            match state
+                .interrupts
+                .allow(id, Directory::open(&state.namespace, caller, number))
+                .await
+            {
                 Ok(it) => reply.opened(state.directories.insert(it.into()), FopenFlags::empty()),
                 Err(errno) => reply.error(errno),
             }
@@ -188,8 +236,10 @@ impl Filesystem for FuseAdapter {
         let Some(directory) = self.state.directories.get(handle) else {
             return reply.error(Errno::EBADF);
         };
-        self.run(request, async move |state, _| {
-            match directory.lock().await.read(&state.namespace, offset, &mut reply).await {
+        self.run(request, async move |state, _, id| {
+            let read =
+                async { directory.lock().await.read(&state.namespace, offset, &mut reply).await };
+            match state.interrupts.allow(id, read).await {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(errno),
             }
@@ -210,6 +260,19 @@ impl Filesystem for FuseAdapter {
 }
 
 impl State {
+    async fn describe(
+        &self,
+        caller: Caller,
+        number: INodeNo,
+    ) -> Result<(Duration, FileAttr), Errno> {
+        let (timeout, mut attributes) =
+            self.attributes(&self.namespace.describe(caller, number).await?);
+        if attributes.kind == FileType::RegularFile {
+            attributes.ino = shown_number(&self.namespace.inode(number)?.path);
+        }
+        Ok((timeout, attributes))
+    }
+
     /// Also returns how long they hold.
     fn attributes(
         &self,

@@ -2,8 +2,8 @@
 //!
 //! The kernel keeps a size and cached pages for each inode, so a file's inode stands for one
 //! version: its length never changes, nor its version once it has been opened. That is what keeps
-//! readers of an old and a new version apart. The number is a hash, and so the same on every
-//! mount for as long as the file is.
+//! readers of an old and a new version apart. Programs are shown a hash of the path, as `cp` refuses
+//! a file whose number changes between its `stat` and its open.
 
 use std::collections::HashMap;
 
@@ -43,8 +43,7 @@ impl Inodes {
             return INodeNo::ROOT;
         }
         let hash = xxh3_64_with_seed(path.as_bytes(), identity(entry).map_or(0, hash_of_file));
-        // Positive for programs that take it as signed, and neither 0 nor the root's.
-        let mut numbers = ((hash >> 2) + 2..).map(INodeNo);
+        let mut numbers = (number_from(hash).0..).map(INodeNo);
         numbers.find(|number| self.0.get(number).is_none_or(fits)).expect("a free number")
     }
 
@@ -105,6 +104,16 @@ impl Inode {
     fn may_be(&self, version: Option<VersionId>) -> bool {
         !self.outdated && self.version.zip(version).is_none_or(|(own, other)| own == other)
     }
+}
+
+/// The same on every mount, and for every version of a file.
+pub fn shown_number(path: &str) -> INodeNo {
+    number_from(xxh3_64_with_seed(path.as_bytes(), 0))
+}
+
+/// Positive for programs that take it as signed, and neither 0 nor the root's.
+fn number_from(hash: u64) -> INodeNo {
+    INodeNo((hash >> 2) + 2)
 }
 
 /// What tells apart the files that a path has named. A directory is just its path.

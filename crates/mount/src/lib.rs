@@ -12,6 +12,7 @@ mod accounts;
 mod directory;
 mod fuse;
 mod inodes;
+mod interrupts;
 mod namespace;
 mod reader;
 mod session;

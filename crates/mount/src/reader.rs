@@ -6,7 +6,7 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::sync::Arc;
 
-use fuser::ReplyData;
+use fuser::Errno;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -60,6 +60,23 @@ impl Drop for Block {
 
 type PendingBlock = Shared<BoxFuture<'static, Option<Arc<Block>>>>;
 
+/// The answer to a read.
+pub struct Bytes(Held);
+
+enum Held {
+    Blocks(Vec<Option<Arc<Block>>>, Range<u64>),
+    Own(Buffer),
+}
+
+impl Bytes {
+    pub fn parts(&self) -> Vec<IoSlice<'_>> {
+        match &self.0 {
+            Held::Blocks(blocks, range) => cut(blocks, range.clone()).unwrap_or_default(),
+            Held::Own(bytes) => vec![IoSlice::new(bytes)],
+        }
+    }
+}
+
 pub struct Reader {
     file: File,
     buffers: Buffers,
@@ -79,22 +96,20 @@ impl Reader {
         Self { file, buffers, run: Mutex::default() }
     }
 
-    pub async fn read(&self, offset: u64, length: u32, reply: ReplyData) {
+    pub async fn read(&self, offset: u64, length: u32) -> Result<Bytes, Errno> {
         let end = offset.saturating_add(length.into()).min(self.file.length());
         if offset >= end {
-            return reply.data(&[]);
+            return Ok(Bytes(Held::Own(Buffer::default())));
         }
         let mut blocks = Vec::new();
         for pending in self.advance(offset..end) {
             blocks.push(pending.await);
         }
-        if let Some(parts) = cut(&blocks, offset..end) {
-            return reply.data_vectored(&parts);
+        if cut(&blocks, offset..end).is_some() {
+            return Ok(Bytes(Held::Blocks(blocks, offset..end)));
         }
-        match self.file.read_at(offset, end - offset).await {
-            Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(errno(self.file.path(), &error)),
-        }
+        let read = self.file.read_at(offset, end - offset).await;
+        read.map(|bytes| Bytes(Held::Own(bytes))).map_err(|error| errno(self.file.path(), &error))
     }
 
     /// Reads further ahead. Returns the blocks that `range` lies in, if it has them all.

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Seek};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ringcache_testkit::{FileOptions, Hdfs, Mounted, S3, random_bytes};
@@ -218,4 +219,36 @@ fn it_rides_out_a_restart_of_the_server_and_unmounts_on_a_signal() {
     mounted.ask_to_stop();
     assert_eq!((mounted.exit_code(), mounted.is_mounted()), (Some(0), false), "{file:?} is open");
     ringcache(&["mount", "/no/such/place"]).assert_fails(2, &["/no/such/place"]);
+}
+
+#[test]
+fn cp_works_right_after_a_change_and_df_lists_the_mount() {
+    let site = Site::new();
+    site.file("/f", 5000);
+    let server = site.serve().start();
+    let Some(mounted) = Mounted::new(&server, REMEMBERING) else { return };
+    let copy = site.path("copy");
+    for length in [5000, 5004, 7] {
+        let content = site.file("/next", length);
+        fs::rename(site.local("/next"), site.local("/f")).unwrap();
+        mounted.shell("root", &format!("cp f '{}'", copy.display())).bytes();
+        assert_same(&fs::read(&copy).unwrap(), &content);
+    }
+    let capacity = &server.status()["disks"][0]["capacity_bytes"];
+    let shown = mounted.shell("root", "df -B1 --output=size . | tail -1").text();
+    assert_eq!(shown.trim(), capacity.to_string());
+}
+
+#[test]
+fn a_signal_ends_a_process_that_waits_for_an_absent_node() {
+    let site = Site::new();
+    site.file("/f", 10);
+    let server = site.serve().start();
+    let Some(mounted) = Mounted::new(&server, &["--reconnect", "1h"]) else { return };
+    server.kill();
+    for (signal, status) in [("INT", 124), ("KILL", 137)] {
+        let script =
+            format!("timeout --foreground -s {signal} 0.5 cat '{}'", mounted.path("f").display());
+        assert_eq!(Command::new("sh").args(["-c", &script]).status().unwrap().code(), Some(status));
+    }
 }

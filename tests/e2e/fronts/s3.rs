@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::symlink;
 
 use ringcache_testkit::{Hdfs, S3, random_bytes, wait_for};
 
@@ -210,4 +211,21 @@ fn a_bucket_may_be_named_in_the_host_and_a_foreign_host_is_refused() {
             assert!(at(host).get(path).assert_error(400, "InvalidRequest").contains("--s3-domain"));
         }
     }
+}
+
+#[test]
+fn an_empty_directory_exists_and_links_in_a_loop_are_left_out() {
+    let site = Site::new();
+    for (name, other) in [("a", "../b"), ("b", "../a")] {
+        site.file(&format!("/b/{name}/f"), 1);
+        symlink(other, site.local(&format!("/b/{name}/other"))).unwrap();
+        symlink("..", site.local(&format!("/b/{name}/up"))).unwrap();
+    }
+    std::fs::create_dir(site.local("/b/empty")).unwrap();
+    let server = with_s3(site.serve()).start();
+    let s3 = S3::of(&server);
+    assert_eq!(s3.get("/b?list-type=2").all("Key"), ["a/f", "a/other/f", "b/f", "b/other/f"]);
+    assert!(server.warm("/b").starts_with("warmed 4 files"));
+    assert_eq!(s3.get("/b?list-type=2&delimiter=/&prefix=empty/").all("Key"), ["empty/"]);
+    assert_eq!(["/b/empty/", "/b/empty"].map(|key| s3.get(key).status), [200, 404]);
 }

@@ -21,6 +21,7 @@ use crate::output::{print_json, printable, size};
 use crate::progress::{self, open};
 use crate::rules;
 
+const UNMATCHED_SHOWN: usize = 10;
 /// Listings for file sizes. The less opened tables get `--file-size`.
 const MAX_MEASURED_TABLES: usize = 2000;
 const REJECTED_TABLES_SHOWN: usize = 20;
@@ -164,6 +165,16 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
         log.opens > 0,
         "the log has no line with cmd=open; is it the NameNode's hdfs-audit.log?"
     );
+
+    let unmatched = log.unmatched_queries();
+    if !unmatched.is_empty() {
+        let (count, some) = (unmatched.len(), &unmatched[..unmatched.len().min(UNMATCHED_SHOWN)]);
+        writeln!(
+            notes,
+            "{count} names in --queries match no table in the log, such as {some:?}: write \
+             DATABASE.TABLE, or add a column `location`"
+        )?;
+    }
 
     let (runtime, user) = (rules::runtime()?, args.client.user());
     let assumed = args.file_size.unwrap_or(ByteSize::mib(128));

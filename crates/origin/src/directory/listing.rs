@@ -12,7 +12,7 @@ use rustix::fs::{Dir, OFlags};
 
 use super::tree::{Tree, failure};
 use crate::origin::LISTING_ENTRIES;
-use crate::{Error, ErrorKind, Listing, OriginPath, Versions};
+use crate::{Entry, EntryKind, Error, ErrorKind, Listing, OriginPath, Versions};
 
 const MAX_DIRECTORY_NAMES: usize = 5_000_000;
 const MAX_SNAPSHOTS: usize = 64;
@@ -72,6 +72,14 @@ impl Listings {
             match OriginPath::parse(&format!("{path}/{name}"))
                 .and_then(|path| tree.stamped_status(&path))
             {
+                Ok((entry, _))
+                    if entry.kind == EntryKind::Directory && is_loop(tree, path, &entry) =>
+                {
+                    tracing::warn!(
+                        "{:?} has a link {name:?} to a directory above it, which is not listed",
+                        tree.name(path)
+                    );
+                }
                 Ok((entry, stamp)) => {
                     if let Some(stamp) = stamp {
                         versions.insert(name.to_string(), stamp.version_id(tree.uri()));
@@ -117,6 +125,17 @@ impl Listings {
             names -= kept.pop_front().map_or(0, |oldest| oldest.names);
         }
     }
+}
+
+/// Whether a walk that entered this child would come back to where it has been.
+fn is_loop(tree: &Tree, directory: &OriginPath, child: &Entry) -> bool {
+    let identity =
+        |path: &OriginPath| tree.open(path, OFlags::PATH).ok().map(|(_, it)| (it.dev(), it.ino()));
+    let Ok(path) = OriginPath::parse(&format!("{directory}/{}", child.name)) else { return false };
+    let is_link =
+        tree.open(&path, OFlags::PATH | OFlags::NOFOLLOW).is_ok_and(|(_, it)| it.is_symlink());
+    let mut above = std::iter::successors(Some(directory.clone()), OriginPath::parent);
+    is_link && identity(&path).is_some_and(|own| above.any(|it| identity(&it) == Some(own)))
 }
 
 /// Deleted meanwhile, a special file, or a link that leads outside or nowhere.

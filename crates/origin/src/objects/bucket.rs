@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt, stream};
 use object_store::list::{PaginatedListOptions, PaginatedListResult};
-use object_store::path::Path;
+use object_store::path::{Error as PathError, Path};
 use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStoreExt};
 use tokio::sync::Semaphore;
 
@@ -164,16 +164,23 @@ impl Bucket {
         self.call(path, self.store.get_opts(&self.key(path)?, options)).await
     }
 
-    /// One page of the keys that start with `prefix`, which are those under `directory`.
+    /// One page of the keys that start with `prefix`, which are those under `directory`. The inner
+    /// error is a key on that page that is no file name.
     pub(super) async fn list(
         &self,
         directory: &OriginPath,
         prefix: &str,
         options: PaginatedListOptions,
-    ) -> Result<PaginatedListResult, Error> {
+    ) -> Result<Result<PaginatedListResult, String>, Error> {
         let options = PaginatedListOptions { delimiter: Some("/".into()), ..options };
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
-        self.call(directory, self.store.list_paginated(prefix, options)).await
+        let page = self.store.list_paginated(prefix, options).map(|page| match page {
+            Err(object_store::Error::InvalidPath {
+                source: PathError::EmptySegment { path } | PathError::BadSegment { path, .. },
+            }) => Ok(Err(path)),
+            page => page.map(Ok),
+        });
+        self.call(directory, page).await
     }
 
     pub(super) async fn call<T>(

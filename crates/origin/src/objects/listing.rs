@@ -13,11 +13,14 @@ use object_store::list::{PaginatedListOptions, PaginatedListResult};
 use super::Bucket;
 use super::bucket::MAX_KEY_BYTES;
 use crate::origin::LISTING_ENTRIES;
-use crate::{Error, OriginPath, count_call};
+use crate::{Error, ErrorKind, OriginPath, count_call};
 
 const PROBES_AT_ONCE: usize = 8;
+/// In a row. Each costs a call.
+const MAX_STRAY_KEYS: usize = 100;
 
-/// By name. `None` is a directory. Where an object has a directory's name, the object wins.
+/// By name. `None` is a directory. Where an object has a directory's name, the object wins unless it is
+/// empty, as the markers are that some tools leave for a folder.
 pub(super) type Children = BTreeMap<String, Option<ObjectMeta>>;
 
 pub(super) struct Directory<'a> {
@@ -53,7 +56,12 @@ impl<'a> Directory<'a> {
                 let Some(name) = key.as_ref().strip_prefix(&self.prefix) else { continue };
                 last_key =
                     last_key.max(format!("{name}{}", if object.is_some() { "" } else { "/" }));
-                if name > after && (object.is_some() || !children.contains_key(name)) {
+                let wins = match (&object, children.get(name)) {
+                    (Some(new), Some(_)) => new.size > 0,
+                    (None, Some(known)) => is_empty(known),
+                    (_, None) => true,
+                };
+                if name > after && wins {
                     children.insert(name.into(), object);
                 }
             }
@@ -76,7 +84,8 @@ impl<'a> Directory<'a> {
         last_key: &str,
     ) -> Result<(), Error> {
         let names = last_key.match_indices(|c| c < '/').map(|(end, _)| &last_key[..end]);
-        let names = names.filter(|&name| name > after && !children.contains_key(name));
+        let names = names.chain(Some(last_key).filter(|key| !key.ends_with('/')));
+        let names = names.filter(|&name| name > after && children.get(name).is_none_or(is_empty));
         let names: Vec<_> =
             names.filter(|&name| !matches!(name, "." | "..")).map(String::from).collect();
         let probes = stream::iter(names).map(|name| async move {
@@ -93,16 +102,48 @@ impl<'a> Directory<'a> {
             return Ok(false);
         }
         let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        let PaginatedListResult { result, page_token } = self.list(prefix, options).await?;
+        count_call("ListObjects");
+        let Ok(PaginatedListResult { result, page_token }) =
+            self.bucket.list(self.path, prefix, options).await?
+        else {
+            return Ok(true);
+        };
         Ok(!result.objects.is_empty() || !result.common_prefixes.is_empty() || page_token.is_some())
     }
 
+    /// One key that is no file name spoils its whole page. So the page is halved until it is sound, or
+    /// is only that key, which is then skipped.
     async fn list(
         &self,
         prefix: &str,
-        options: PaginatedListOptions,
+        mut options: PaginatedListOptions,
     ) -> Result<PaginatedListResult, Error> {
-        count_call("ListObjects");
-        self.bucket.list(self.path, prefix, options).await
+        let (name, mut skipped) = (self.bucket.name_of(self.path), 0);
+        while skipped < MAX_STRAY_KEYS {
+            count_call("ListObjects");
+            let stray = match self.bucket.list(self.path, prefix, options.clone()).await? {
+                Ok(page) => return Ok(page),
+                Err(stray) => stray,
+            };
+            match options.max_keys.unwrap_or(LISTING_ENTRIES) {
+                1 => {
+                    tracing::warn!(
+                        "{name:?} has the key {stray:?}, which is no file name and is not listed"
+                    );
+                    let rest = stray.ends_with('/').then_some(char::MAX);
+                    (options.offset, options.page_token) =
+                        (Some(stray.chars().chain(rest).collect()), None);
+                    skipped += 1;
+                }
+                keys => options.max_keys = Some(keys / 2),
+            }
+        }
+        let message =
+            format!("{name} has over {MAX_STRAY_KEYS} keys in a row that are no file names");
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
+}
+
+fn is_empty(child: &Option<ObjectMeta>) -> bool {
+    child.as_ref().is_some_and(|object| object.size == 0)
 }

@@ -35,6 +35,9 @@ impl ObjectOrigin {
         }
         count_call("HeadObject");
         match self.0.head(path).await {
+            Ok(object) if object.size == 0 && matches!(directory.exists().await, Ok(true)) => {
+                Ok(None)
+            }
             Ok(object) => Ok(Some(object)),
             Err(error) if error.kind != ErrorKind::NotFound => Err(error),
             Err(missing) => match directory.exists().await {

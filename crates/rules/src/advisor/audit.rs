@@ -142,6 +142,12 @@ impl AuditLog {
         self.demand.visit(&place).0.steps[0].changed += 1.0;
     }
 
+    /// The names in the query counts that match no table of the log, the most queried first.
+    pub fn unmatched_queries(&self) -> Vec<&str> {
+        let locations = self.demand.tables().map(|(_, table)| &*table.location);
+        self.queries.as_ref().map(|queries| queries.unmatched(locations)).unwrap_or_default()
+    }
+
     /// `file_bytes` gives the usual size of the files in a folder. It is asked once for each
     /// table, most opened first. Tables with fewer than `min_queries` are left out.
     pub fn advise(

@@ -1,6 +1,7 @@
 //! A CSV of how often each table was queried, as an engine's query log gives it.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use super::write::name_of;
@@ -83,6 +84,19 @@ impl QueryCounts {
     }
 
     pub(super) fn of(&self, location: &str) -> Option<u64> {
+        Some(self.counts[&self.key_of(location)?])
+    }
+
+    /// The names that none of these tables has, the most queried first.
+    pub(super) fn unmatched<'a>(&self, locations: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let matched: HashSet<_> = locations.filter_map(|it| self.key_of(it)).collect();
+        let mut rest: Vec<_> =
+            self.counts.iter().filter(|(key, _)| !matched.contains(*key)).collect();
+        rest.sort_by_key(|(key, count)| (Reverse(**count), *key));
+        rest.into_iter().map(|(key, _)| key.as_str()).collect()
+    }
+
+    fn key_of(&self, location: &str) -> Option<String> {
         let lower = location.to_lowercase();
         let (database, table) = name_of(&lower);
         // Outside `DATABASE.db`, a table is in a folder named for its database, or in the default.
@@ -91,6 +105,6 @@ impl QueryCounts {
         let qualified =
             databases.into_iter().flatten().map(|database| format!("{database}.{table}"));
         let mut keys = [location.to_owned()].into_iter().chain(qualified).chain([table.to_owned()]);
-        keys.find_map(|key| self.counts.get(&key).copied())
+        keys.find(|key| self.counts.contains_key(key))
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::place::TableId;
 use super::table::PartitionKey;
-use crate::partition::Location;
+use crate::partition::{Location, tells_time};
 
 const NEW_PARTITIONS: usize = 3;
 /// Past it, all are forgotten, and each table's next partitions count as new.
@@ -28,7 +28,7 @@ impl Groups {
     /// For a file that is opened.
     pub fn of(&mut self, Location { table, partition }: Location<'_>) -> Group {
         let table = TableId::of(table);
-        if partition.is_empty() {
+        if !tells_time(partition) {
             return group_of(table, 0);
         }
         if self.0.len() == MAX_TABLES && !self.0.contains_key(&table) {

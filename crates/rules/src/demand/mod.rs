@@ -18,7 +18,7 @@ pub(crate) use ledger::{Item, is_sampled, weight};
 use ledger::{Ledger, Sighting};
 pub(crate) use place::{Place, TableId};
 use serde::{Deserialize, Serialize};
-pub(crate) use table::{PartitionKey, RANKS, Table, Tally, slot_of};
+pub(crate) use table::{PartitionKey, RANKS, Table, Tally};
 pub use table::{SIZES, Traffic};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -94,7 +94,9 @@ impl Demand {
         let before = table.partition_count();
         let rank = table.meet(key, self.partitions < self.bounds.partitions);
         self.partitions += table.partition_count() - before;
-        (table, slot_of(rank))
+        table.tells_time |= place.tells_time;
+        let slot = table.slot_of(rank);
+        (table, slot)
     }
 
     pub(crate) fn count_read(&mut self, place: &Place, amount: u64) -> &mut Table {
@@ -157,13 +159,13 @@ impl Demand {
         for (id, table) in self.tables() {
             for (newer, key) in table.newest_first().enumerate() {
                 if let Some(amount) = by_partition.remove(&(id, Some(key.id()))) {
-                    add(id, slot_of(newer + 1), amount);
+                    add(id, table.slot_of(newer + 1), amount);
                 }
             }
         }
         for ((table, partition), amount) in by_partition {
-            if self.tables.contains_key(&table) {
-                add(table, partition.map_or(0, |_| RANKS.len() - 1), amount);
+            if let Some(known) = self.tables.get(&table) {
+                add(table, partition.map_or(0, |_| known.slot_of(u32::MAX as usize)), amount);
             }
         }
         (total, by_table)

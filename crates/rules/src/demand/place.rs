@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::table::PartitionKey;
-use crate::partition::Location;
+use crate::partition::{Location, tells_time};
 
 /// Stands for the tables whose locations are too long to keep.
 const OTHER: &str = "(other)";
@@ -23,13 +23,15 @@ pub(crate) struct Place {
     pub table: TableId,
     pub(super) location: Box<str>,
     pub(super) partition: Option<PartitionKey>,
+    pub(super) tells_time: bool,
 }
 
 impl Place {
     pub(crate) fn new(Location { table, partition }: Location<'_>) -> Self {
         let (table, partition) =
             if table.len() > MAX_LOCATION_BYTES { (OTHER, "") } else { (table, partition) };
+        let tells_time = tells_time(partition);
         let partition = (!partition.is_empty()).then(|| PartitionKey::new(partition));
-        Self { table: TableId::of(table), location: table.into(), partition }
+        Self { table: TableId::of(table), location: table.into(), partition, tells_time }
     }
 }

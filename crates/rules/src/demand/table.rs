@@ -69,7 +69,7 @@ pub(crate) const RANKS: [u32; 36] = [
 ];
 const MAX_PARTITIONS: usize = 4096;
 
-pub(crate) fn slot_of(rank: usize) -> usize {
+fn slot_of(rank: usize) -> usize {
     RANKS.partition_point(|last| (*last as usize) < rank)
 }
 
@@ -134,6 +134,8 @@ pub(crate) struct Table {
     /// Oldest first, each with how often it was replaced.
     partitions: VecDeque<(PartitionKey, u32)>,
     generation: u32,
+    /// Otherwise the order of its partitions means nothing, and all count as in none.
+    pub(super) tells_time: bool,
 }
 
 impl Table {
@@ -146,11 +148,16 @@ impl Table {
             example: "".into(),
             partitions: VecDeque::new(),
             generation: 0,
+            tells_time: false,
         }
     }
 
     pub(crate) fn read(&self) -> f64 {
         self.steps.iter().map(Tally::read).sum()
+    }
+
+    pub(super) fn slot_of(&self, rank: usize) -> usize {
+        if self.tells_time { slot_of(rank) } else { 0 }
     }
 
     pub(crate) fn partition_count(&self) -> usize {

@@ -7,7 +7,7 @@ mod order;
 pub use location::{Location, folder_of};
 pub use newest::{Folder, Keep, Newest, Standing, SurveyError};
 pub use order::is_hidden;
-pub(crate) use order::sort_key;
+pub(crate) use order::{sort_key, tells_time};
 
 /// Levels of partition folders in one table.
 pub const MAX_DEPTH: u32 = 16;

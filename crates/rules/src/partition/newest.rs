@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::MAX_DEPTH;
-use super::order::{Level, Style, is_hidden, key_in_layout, sort_key};
+use super::order::{Level, Style, is_hidden, is_metadata, key_in_layout, sort_key};
 
 const MAX_LISTINGS: usize = 10_000;
 /// Past this many, the older folders are not remembered by name.
@@ -110,6 +110,9 @@ impl Newest {
     }
 
     pub fn standing_of_folder(&self, folder: &str) -> Standing {
+        if folder.split('/').next().is_some_and(is_metadata) && !folder.contains("/.temp") {
+            return Standing::Unpartitioned;
+        }
         if folder.split('/').any(is_hidden) {
             return Standing::Hidden;
         }

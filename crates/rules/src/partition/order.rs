@@ -50,6 +50,16 @@ pub fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 
+/// The folder in which Delta, Hudi or Spark's streaming keeps a table's log.
+pub(super) fn is_metadata(name: &str) -> bool {
+    ["_delta_log", ".hoodie", "_spark_metadata"].contains(&name)
+}
+
+/// Whether newer partitions like this one are later in time.
+pub(crate) fn tells_time(partition: &str) -> bool {
+    partition.split('/').any(|name| Level::of(name).tells_time)
+}
+
 pub(super) fn starts_with_year(text: &str) -> bool {
     matches!(text.as_bytes(), [b'1', b'9', c, d, ..] | [b'2', b'0', c, d, ..]
         if c.is_ascii_digit() && d.is_ascii_digit())

@@ -41,7 +41,16 @@ impl RuleSet {
                     (None, format!("only the table's newest {} partitions are", keep.partitions))
                 }
                 Some(newest) => {
-                    let standing = newest.standing(rule.below(path));
+                    // The path may be a partition's own folder.
+                    let standing = match (
+                        newest.standing(rule.below(path)),
+                        newest.standing_of_folder(rule.below(path)),
+                    ) {
+                        (Standing::Unpartitioned, of_folder) if of_folder != Standing::Hidden => {
+                            of_folder
+                        }
+                        (of_file, _) => of_file,
+                    };
                     (Some(standing.is_cached()), partition_reason(standing, newest))
                 }
             },

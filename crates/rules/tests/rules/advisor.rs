@@ -174,3 +174,20 @@ fn advice_keeps_the_settings_of_the_rules_that_it_replaces() {
         Decision::IfNewest(_, keep) if (keep.partitions, keep.depth) == (7, Some(1))));
     assert!(matches!(advised.decide("/w/web.db/unread/f"), Decision::Pass));
 }
+
+#[test]
+fn partitions_that_do_not_tell_time_get_no_limit_and_stray_query_names_are_named() {
+    let log = String::from_iter(
+        ["br", "de", "us"].map(|it| opens(&format!("/w/l.db/geo/country={it}"), 5, 4)),
+    );
+    let table = &advise(&log, None, 1000).tables[0];
+    assert_eq!(
+        (table.verdict, table.partitions, table.cached_bytes),
+        (Verdict::Cache, None, 15 * MIB)
+    );
+
+    let queries = QueryCounts::parse(&b"table,queries\nl.gone,1\nl.geo,5\nl.goe,9\n"[..]).unwrap();
+    let mut audit = AuditLog::new(Some(queries), RuleSet::default());
+    audit.read(log.as_bytes()).unwrap();
+    assert_eq!(audit.unmatched_queries(), ["l.goe", "l.gone"]);
+}

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ringcache_origin::Listing;
+use ringcache_origin::{Entry, EntryKind, Listing};
 use ringcache_protocol::{Failure, List};
 
 use super::auth::Requester;
 use super::errors::is_absent;
 use super::folder::Order;
-use super::walk::{Found, Next, Query, Walk};
+use super::walk::{Found, Next, Query, Walk, is_name};
 use crate::service::Service;
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
@@ -65,7 +65,18 @@ impl Listings {
                 let signed = self.service.origins.first().sorts_bytes_as_signed();
                 let order = if signed { Order::SignedBytes } else { Order::Bytes };
                 let mut walk = Walk::new(order, position.query.clone());
-                let first = self.next(requester, bucket, &mut walk).await?;
+                let mut first = self.next(requester, bucket, &mut walk).await?;
+                let Query { prefix, after, .. } = &position.query;
+                if first.is_none() && after < prefix {
+                    let entry = marker(&self.service, requester, bucket, prefix).await?;
+                    let found = |entry| Found {
+                        key: prefix.clone(),
+                        is_prefix: false,
+                        entry,
+                        version: None,
+                    };
+                    first = entry.map(found);
+                }
                 (walk, first)
             }
         };
@@ -123,5 +134,42 @@ impl Listings {
         {
             entries -= oldest.walk.weight();
         }
+    }
+}
+
+/// An empty directory is an empty object whose key ends in `/`. Clients take it for missing otherwise.
+pub(super) async fn marker(
+    service: &Service,
+    requester: &Requester,
+    bucket: &str,
+    key: &str,
+) -> Result<Option<Entry>, Failure> {
+    if bucket.is_empty() || !key.strip_suffix('/').is_some_and(|path| path.split('/').all(is_name))
+    {
+        return Ok(None);
+    }
+    let (caller, target) = (&requester.caller, requester.target(bucket, key));
+    let found = async {
+        let listing =
+            service.list(caller, List { target: target.clone(), after: String::new() }).await?;
+        if listing.entries.is_empty() {
+            service.stat(caller, target).await.map(Some)
+        } else {
+            Ok(None)
+        }
+    };
+    match found.await {
+        Err(failure) if is_absent(failure.code) => Ok(None),
+        found => Ok(found?.map(|it| Entry {
+            name: it.name,
+            kind: EntryKind::File,
+            length: 0,
+            modified_ms: it.modified_ms,
+            mode: it.mode,
+            owner: it.owner,
+            group: it.group,
+            file_id: it.file_id,
+            being_written: false,
+        })),
     }
 }

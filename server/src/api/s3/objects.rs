@@ -22,6 +22,7 @@ use super::auth::Requester;
 use super::conditions::{Facts, Selected, select};
 use super::errors::{self, is_absent};
 use super::hosts::ObjectName;
+use super::listing::marker;
 use super::mtimes::{Mtime, Mtimes};
 use super::values::{etag, modified, parameter, parameters};
 use super::walk::is_name;
@@ -73,6 +74,20 @@ impl S3Route for Objects {
                 Err(failure) if !is_absent(failure.code) => return Err(errors::of(failure)),
                 Err(_) => {}
             }
+        }
+        if let Some(entry) =
+            marker(&self.service, &requester, bucket, key).await.map_err(errors::of)?
+        {
+            let mut response = S3Response::new(Body::empty());
+            let date = httpdate::fmt_http_date(modified(entry.modified_ms));
+            response
+                .headers
+                .extend(date.parse().ok().map(|date: HeaderValue| (LAST_MODIFIED, date)));
+            response.headers.insert(CONTENT_LENGTH, 0.into());
+            response
+                .headers
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/x-directory"));
+            return Ok(response);
         }
         errors::require_bucket(&self.service, &requester, bucket).await?;
         Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))

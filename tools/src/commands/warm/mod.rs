@@ -119,6 +119,8 @@ pub fn run(args: Args) -> Result<()> {
         if job.being_written > 0 {
             writeln!(io::stdout(), "left out {} still being written", job.being_written)?;
         }
+        let is_all_passed = count == 0 && job.left_out > 0 && !job.ignores_missing;
+        ensure!(!is_all_passed, "{what} is not cached: see `ringcache rules explain`");
         ensure!(job.failures == 0, "{} could not be warmed: see above", job.failures);
         // A node that was lost on the way counts too.
         let missing = match job.client.ring() {
@@ -142,7 +144,7 @@ struct Job {
     found_bytes: u64,
     failures: u64,
     limiter: Option<Rc<RateLimiter>>,
-    /// A trace also names files that have gone since, or that the rules never cached.
+    /// A trace also names files that have gone since.
     ignores_missing: bool,
     left_out: u64,
     being_written: u64,
@@ -208,8 +210,9 @@ impl Job {
                     self.being_written += 1
                 }
                 Err(error)
-                    if self.ignores_missing
-                        && matches!(error.code(), Some(Code::NotFound | Code::NotCached)) =>
+                    if error.code() == Some(Code::NotCached)
+                        && !self.roots.contains(&file.path)
+                        || error.code() == Some(Code::NotFound) && self.ignores_missing =>
                 {
                     self.left_out += 1
                 }
