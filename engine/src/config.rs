@@ -21,9 +21,9 @@ pub struct DiskConfig {
 }
 
 impl DiskConfig {
-    /// As its status and the log call it.
+    /// As its status and the log call it. Equal directories have the same name.
     pub fn name(&self) -> String {
-        self.directory.display().to_string()
+        PathBuf::from_iter(self.directory.components()).display().to_string()
     }
 
     /// What the volume leaves for small files beside it.

@@ -69,12 +69,16 @@ impl DiskSet {
             file::check_space(disk)?;
         }
         let added = changed.iter().filter(|disk| before(disk).is_none());
+        let open_new = |disk: &DiskConfig| {
+            open(disk, &config)?
+                .map_err(|problem| Error::DiskOffline { name: disk.name(), problem })
+        };
         let added: Vec<_> =
-            added.map(|disk| Ok((*disk, open(disk, &config)?))).collect::<Result<_, Error>>()?;
+            added.map(|disk| Ok((*disk, open_new(disk)?))).collect::<Result<_, Error>>()?;
 
         state.config = config;
         for (disk, opened) in added {
-            self.attach(&mut state, disk, opened, &Uses::default());
+            self.attach(&mut state, disk, Ok(opened), &Uses::default());
         }
         for disk in old.iter().filter(|disk| !wanted.contains(disk)) {
             let (name, io) = (disk.name(), state.config.io);

@@ -47,7 +47,7 @@ fn disks_that_are_added_grown_and_removed_cost_only_the_removed_pages() {
     let on_b = pages(&server)[0];
     assert!((1..128).contains(&on_b) && site.path("b/ringcache.node").exists());
 
-    configure(&site, &[("a", "64MiB")], "");
+    configure(&site, &[("a/", "64MiB")], "");
     kill_process(Pid::from_raw(server.pid() as i32).unwrap(), Signal::HUP).unwrap();
     wait_for("the disk to go", || (pages(&server).len() == 1).then_some(()));
     assert_eq!(fetched_pages(&server, "/first", &first), 0);
@@ -100,6 +100,7 @@ fn a_bad_configuration_changes_nothing_and_a_setting_that_needs_a_restart_is_nam
     let server = start(&site);
     for (disks, rest, cause) in [
         (&[("b", "32MiB")][..], "memroy = 1", "memroy"),
+        (&[("b/typo", "32MiB"), ("b/other", "32MiB")], "", "parent"),
         (&[("b", "1MiB")], "", "cache size"),
         (&[("a", "100TiB"), ("b", "32MiB")], "", "space"),
     ] {

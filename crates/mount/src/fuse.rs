@@ -95,8 +95,7 @@ impl Filesystem for FuseAdapter {
     }
 
     fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
-        self.state.interrupts.interrupt(request);
-        Ok(())
+        self.state.interrupts.interrupt(request)
     }
 
     /// The origin has no size, so it gives the cache's. With no blocks, `df` would leave it out.

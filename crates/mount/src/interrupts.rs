@@ -15,7 +15,6 @@ const GRACE: Duration = Duration::from_secs(1);
 pub struct Interrupts(Mutex<HashMap<u64, Arc<Notify>>>);
 
 impl Interrupts {
-    /// Poll it before the request's handler returns.
     pub async fn allow<T>(
         &self,
         request: RequestId,
@@ -39,7 +38,8 @@ impl Interrupts {
         outcome
     }
 
-    pub fn interrupt(&self, request: RequestId) {
-        self.0.lock().get(&request.0).inspect(|signal| signal.notify_one());
+    /// With EAGAIN it is called again, if the request is still unanswered.
+    pub fn interrupt(&self, request: RequestId) -> Result<(), Errno> {
+        self.0.lock().get(&request.0).map(|signal| signal.notify_one()).ok_or(Errno::EAGAIN)
     }
 }

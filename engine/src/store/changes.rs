@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::{Disk, DiskStats, Scope, Store};
-use crate::format::VolumeId;
+use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
 use crate::log::{Partition, SavedRegion};
 use crate::slots::MAX_SLOTS;
@@ -48,13 +49,20 @@ impl Store {
         };
         let its_purges = mounted.purges.clone();
         let disk = Disk::start(volume, mounted, backend).await;
+        let number = self.admit_disk(disk, &its_purges, uses);
+        // It may have known of purges that the others did not. One that fails goes offline.
+        let others = self.disks.iter().take(number).filter(|it| !it.volume.health.is_removed());
+        join_all(others.map(|it| it.record_purges(backend, &self.purges))).await;
+        Ok(Some(number))
+    }
 
+    fn admit_disk(&self, disk: Disk, its_purges: &Purges, uses: &Uses) -> usize {
         let (mut unusable, pinned) = (self.unusable.lock(), self.pinned.lock());
         let (it_missed, others_missed) = {
             let mut purges = self.purges.lock();
             let before = purges.clone();
-            purges.merge(&its_purges);
-            (purges.missed_by(&its_purges), purges.missed_by(&before))
+            purges.merge(its_purges);
+            (purges.missed_by(its_purges), purges.missed_by(&before))
         };
         let (it_missed, others_missed) =
             (Scope::of_table(it_missed), Scope::of_table(others_missed));
@@ -71,7 +79,7 @@ impl Store {
         unusable.retain(|it| it.name != disk.volume.device.name);
         let log = disk.log.clone();
         self.disks.push(disk);
-        Ok(Some(self.catalog.disks.push(log)))
+        self.catalog.disks.push(log)
     }
 
     /// Takes the disk of this name out of service, with its summaries written if it works. It is

@@ -162,10 +162,12 @@ impl Core {
     pub async fn purge(&self, scope: impl Into<Scope>) -> Purged {
         let store = self.store();
         let (evicted, versions) = store.begin_purge(Arc::new(scope.into()));
+        // First, so that a disk which joins meanwhile is awaited or named.
+        let away = store.unusable_disks();
         let recorded = store.attached().map(|it| it.record_purges(self.backend(), &store.purges));
         let recorded = join_all(recorded).await;
-        let durable = recorded.is_empty() || recorded.iter().any(Result::is_ok);
-        let unusable = store.unusable.lock().clone().into_iter().map(|disk| Error::DiskOffline {
+        let durable = recorded.is_empty() && away.is_empty() || recorded.iter().any(Result::is_ok);
+        let unusable = away.into_iter().map(|disk| Error::DiskOffline {
             name: disk.name,
             problem: disk.problem.unwrap_or_default(),
         });

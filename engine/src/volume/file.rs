@@ -7,10 +7,12 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, OFlags, SeekFrom, seek};
 use rustix::io::Errno;
 
@@ -34,13 +36,23 @@ pub(crate) fn open_in_time(
     disk: &DiskConfig,
     deadline: Duration,
 ) -> Result<(Arc<File>, Device), Error> {
-    let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
-    let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
-    opener.map_err(Error::system("start a thread"))?;
+    /// So that trying again leaves no more threads behind.
+    static STUCK: Mutex<Vec<(PathBuf, JoinHandle<bool>)>> = Mutex::new(Vec::new());
     let timeout = LOCK_TIMEOUT + deadline * DEADLINES_TO_OPEN;
-    opened.recv_timeout(timeout).unwrap_or_else(|_| {
+    let late = || {
         let late = io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
         Err(Error::file("open", &disk.directory)(late))
+    };
+    STUCK.lock().retain(|(_, opener)| !opener.is_finished());
+    if STUCK.lock().iter().any(|(directory, _)| *directory == disk.directory) {
+        return late();
+    }
+    let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
+    let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
+    let opener = opener.map_err(Error::system("start a thread"))?;
+    opened.recv_timeout(timeout).unwrap_or_else(|_| {
+        STUCK.lock().push((disk.directory.clone(), opener));
+        late()
     })
 }
 
@@ -67,10 +79,9 @@ fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let marks = |bytes: u64| marker == format!("{MARKER_TEXT}{bytes}\n").as_bytes();
     // One that was emptied under a running node has what was written since, behind a hole.
     let was_emptied = || {
-        let mut start = [1; BLOCK_BYTES];
-        marker.starts_with(MARKER_TEXT.as_bytes())
-            && file.read_exact_at(&mut start, 0).is_ok()
-            && start == [0; BLOCK_BYTES]
+        let marked = str::from_utf8(&marker).ok().and_then(|it| it.strip_prefix(MARKER_TEXT));
+        let marked = marked.and_then(|bytes| bytes.trim_end().parse::<u64>().ok());
+        marked.is_some_and(|bytes| old_bytes < bytes) && seek(&file, SeekFrom::Hole(0)) == Ok(0)
     };
     match found {
         Found::Newer { version } => return Err(Error::NewerFormat { name, version }),

@@ -8,7 +8,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use ringcache_engine::Stats;
+use ringcache_engine::{DiskConfig, Stats};
 
 use super::state::commonest;
 use crate::cache_dir::read_start;
@@ -21,12 +21,11 @@ const MAX_FILE_BYTES: u64 = 1024;
 /// `--node-id`, or else what most disks say, or else the first volume's id.
 pub(crate) fn settle_node_id(config: &Config, stats: &Stats) -> String {
     // A disk that is offline may hang whoever touches it.
-    let working = |path: &&Path| {
-        let name = path.display().to_string();
-        stats.disks.iter().any(|disk| disk.name == name && disk.problem.is_none())
+    let working = |wanted: &&DiskConfig| {
+        stats.disks.iter().any(|disk| disk.name == wanted.name() && disk.problem.is_none())
     };
-    let directories = config.cache.iter().map(|disk| disk.directory.as_path());
-    let files: Vec<_> = directories.filter(working).map(|it| it.join(FILE)).collect();
+    let files: Vec<_> =
+        config.cache.iter().filter(working).map(|it| it.directory.join(FILE)).collect();
     let kept: Vec<_> = files.iter().map(|file| read(file)).collect();
     let ids: Vec<_> = kept.iter().flatten().flatten().collect();
     let id = config.node_id.clone().or_else(|| commonest(&ids).map(|id| id.to_string()));

@@ -16,10 +16,11 @@ use crate::config::RulesSource;
 pub(super) struct LastGood {
     pub source: RulesSource,
     header: String,
-    pub disks: Mutex<Vec<DiskConfig>>,
+    disks: Mutex<Vec<DiskConfig>>,
     /// The newest set that is not saved yet.
     pub unsaved: Mutex<Option<Arc<[u8]>>>,
-    saving: Mutex<()>,
+    /// The last one that was saved. Locked meanwhile.
+    saving: Mutex<Option<Arc<[u8]>>>,
 }
 
 impl LastGood {
@@ -53,12 +54,22 @@ impl LastGood {
         })
     }
 
+    /// Blocks, to give them what was saved last.
+    pub fn set_disks(&self, disks: &[DiskConfig]) {
+        *self.disks.lock() = disks.to_vec();
+        if let Some(saved) = self.saving.try_lock().and_then(|saved| saved.clone()) {
+            self.unsaved.lock().get_or_insert(saved);
+        }
+        self.save();
+    }
+
     /// Blocks. A disk that hangs holds up only the one call that is at work.
     pub fn save(&self) {
         while self.unsaved.lock().is_some() {
-            let Some(_saving) = self.saving.try_lock() else { return };
+            let Some(mut saving) = self.saving.try_lock() else { return };
             let Some(packed) = self.unsaved.lock().take() else { return };
-            let contents = [self.header.as_bytes(), &packed].concat();
+            let packed = saving.insert(packed);
+            let contents = [self.header.as_bytes(), &packed[..]].concat();
             let disks = self.disks.lock().clone();
             for disk in &disks {
                 // The rules come first, and the next checkpoint is smaller.

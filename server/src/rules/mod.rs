@@ -123,11 +123,7 @@ impl Rules {
 
     /// Blocks, to keep the last good rules there.
     pub fn set_disks(&self, disks: &[DiskConfig]) {
-        if let Some(Reloader { last_good, .. }) = self.reloader.as_deref() {
-            *last_good.disks.lock() = disks.to_vec();
-            *last_good.unsaved.lock() = Some(self.active.current().operators.clone());
-            last_good.save();
-        }
+        self.reloader.iter().for_each(|reloader| reloader.last_good.set_disks(disks));
     }
 
     /// A status with only the rules, the shadow cache and the tables filled in.

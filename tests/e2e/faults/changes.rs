@@ -124,6 +124,10 @@ fn a_volume_that_was_emptied_under_a_node_starts_cold() {
     volume.set_len(0).unwrap();
     volume.write_all_at(&content, 5 * MIB as u64).unwrap();
     assert_eq!(fetched_for(&small(&site).start(), "/f", &content), content.len());
+
+    // Zeros that were written are somebody else's.
+    fs::write(site.path("cache").join(VOLUME_FILE), [&[0; MIB][..], &content].concat()).unwrap();
+    small(&site).refusal().assert_fails(1, &["not created by ringcache"]);
 }
 
 #[test]

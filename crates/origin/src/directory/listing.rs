@@ -1,7 +1,7 @@
 //! Pages of a directory in byte order. The kernel lists in no order, so the names are read and
 //! sorted once, into a snapshot that all who list that directory share.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -37,8 +37,8 @@ struct Kept {
 struct Snapshot {
     names: Arc<[Box<str>]>,
     began: Instant,
-    /// Only a listing that goes on from one of these may get names that are older than its request.
-    page_ends: HashSet<Box<str>>,
+    /// Only a listing that soon goes on from one of these may get names that are older than its request.
+    page_ends: HashMap<Box<str>, Instant>,
 }
 
 impl Listings {
@@ -55,7 +55,12 @@ impl Listings {
         let names = {
             let mut snapshot = shared.lock();
             match &*snapshot {
-                Some(it) if it.began >= asked || it.page_ends.contains(after) => it.names.clone(),
+                Some(it)
+                    if it.began >= asked
+                        || it.page_ends.get(after).is_some_and(|at| at.elapsed() < KEPT_FOR) =>
+                {
+                    it.names.clone()
+                }
                 _ => {
                     let page_ends = snapshot.take().map(|it| it.page_ends).unwrap_or_default();
                     let (began, names) = (Instant::now(), read_names(directory, &tree.name(path))?);
@@ -95,7 +100,7 @@ impl Listings {
             if snapshot.page_ends.len() == MAX_PAGE_ENDS {
                 snapshot.page_ends.clear();
             }
-            snapshot.page_ends.insert(last.name.as_str().into());
+            snapshot.page_ends.insert(last.name.as_str().into(), Instant::now());
         }
         Ok((Listing { entries, more }, versions))
     }

@@ -34,17 +34,15 @@ impl ObjectOrigin {
             return directory.exists().await.map(|_| None);
         }
         count_call("HeadObject");
-        match self.0.head(path).await {
-            Ok(object) if object.size == 0 && matches!(directory.exists().await, Ok(true)) => {
-                Ok(None)
-            }
-            Ok(object) => Ok(Some(object)),
-            Err(error) if error.kind != ErrorKind::NotFound => Err(error),
-            Err(missing) => match directory.exists().await {
-                Ok(true) => Ok(None),
-                Err(error) if error.kind != ErrorKind::PermissionDenied => Err(error),
-                _ => Err(missing),
-            },
+        let found = match self.0.head(path).await {
+            Ok(object) if object.size > 0 => return Ok(Some(object)),
+            Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
+            empty_or_missing => empty_or_missing,
+        };
+        match directory.exists().await {
+            Ok(true) => Ok(None),
+            Err(error) if error.kind != ErrorKind::PermissionDenied => Err(error),
+            _ => found.map(Some),
         }
     }
 
