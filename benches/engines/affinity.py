@@ -109,7 +109,7 @@ class Testbed:
         )
         flags = [
             f"--origin={self.hdfs.uri}",
-            f"--cache={self.state / host}/cache:256MiB",
+            f"--cache={self.state}/cache-{host}:256MiB",
             f"--cluster={SERVERS}",
             f"--node-id={host}",
             f"--stripe-size={STRIPE_BYTES}",

@@ -58,11 +58,14 @@ impl SideFile {
             let message = format!("they take {bytes} bytes, and a cache this small has {room}");
             return Err(io::Error::other(message));
         }
-        if self.read(disk).is_some_and(|stored| stored == contents) {
+        let bytes = (self.first_line.len() + contents.len()) as u64;
+        let is_as_long = fs::symlink_metadata(&path).is_ok_and(|it| it.len() == bytes);
+        if is_as_long && self.read(disk).is_some_and(|stored| stored == contents) {
             return Ok(());
         }
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&new)?;
-        file.write_all(&[self.first_line.as_bytes(), contents].concat())?;
+        file.write_all(self.first_line.as_bytes())?;
+        file.write_all(contents)?;
         file.sync_all()?;
         fs::rename(&new, &path)?;
         File::open(&disk.directory)?.sync_all()

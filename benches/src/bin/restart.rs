@@ -41,6 +41,7 @@ fn main() -> Result<()> {
     if args.once {
         return start(&args);
     }
+    std::fs::create_dir_all(&args.dir)?;
     let volume = args.dir.join(args.entries.to_string());
     if start_apart(&volume, args.entries)?.pages != args.entries {
         fill(&volume, args.entries)?;

@@ -199,6 +199,10 @@ impl Policy {
         if bytes < u64::from(LESSON_TICKS) * self.tick_bytes && misses < LESSON_MISSES {
             return;
         }
+        // A lesson's cost grows with the classes, of which a small cache may have many.
+        if misses < self.forecast.read().classes() as u64 / 2 {
+            return;
+        }
         let Some(mut learner) = self.learner.try_lock() else { return };
         self.misses.store(0, Relaxed);
         self.renew_forecast(&mut learner);

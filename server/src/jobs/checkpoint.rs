@@ -116,11 +116,11 @@ impl Checkpoints {
     fn write(&self, Disk { config, writing }: &Disk) -> Option<()> {
         let mut problem = writing.try_lock_for(self.deadline)?;
         let room = (CHECKPOINT.room_beside(&RULES, config) as usize).saturating_sub(FRAME_BYTES);
-        let advisor = &encode_within(self.usage.save(), room / ADVISOR_DIVISOR);
-        let policy = &self.store.checkpoint(config, room - advisor.len())?;
-        let parts = Parts { unix_seconds: self.store.now().as_secs(), policy, advisor };
-        let body = postcard::to_stdvec(&parts).expect("plain data");
-        let contents = [&xxh3_64(&body).to_le_bytes(), &body[..]].concat();
+        let contents = {
+            let advisor = &encode_within(self.usage.save(), room / ADVISOR_DIVISOR);
+            let policy = &self.store.checkpoint(config, room - advisor.len())?;
+            encode(&Parts { unix_seconds: self.store.now().as_secs(), policy, advisor })
+        };
         self.largest_bytes.fetch_max(contents.len() as u64, Relaxed);
         let now = CHECKPOINT.replace(config, &contents).err().map(|error| error.to_string());
         if let Some(error) = now.as_ref().filter(|_| *problem != now) {
@@ -155,6 +155,13 @@ fn encode_within(mut saved: SavedUsage, bytes: usize) -> Vec<u8> {
             return Vec::new();
         }
     }
+}
+
+fn encode(parts: &Parts<'_>) -> Vec<u8> {
+    let mut contents = postcard::to_extend(parts, vec![0; size_of::<u64>()]).expect("plain data");
+    let (sum, body) = contents.split_at_mut(size_of::<u64>());
+    sum.copy_from_slice(&xxh3_64(body).to_le_bytes());
+    contents
 }
 
 fn decode(stored: &[u8]) -> Option<Parts<'_>> {
