@@ -12,9 +12,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::tier::{MemoryTier, Queue, Resident};
 use crate::format::{EntryAddress, Superblock};
 use crate::log::{Command, Partition, ReadHandle};
-use crate::policy::{Displaced, Keep, Miss, PageRead, Policy, Refusals, Visit};
+use crate::policy::{Displaced, Keep, Miss, PageRead, Policy, Refusals, Use, Visit};
 use crate::slots::Slots;
-use crate::{BLOCK_BYTES, Config, File, FileId, Label, PageKey};
+use crate::{Config, File, FileId, Label, PageKey};
 
 /// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
 const WAITING_DIVISOR: u64 = 50;
@@ -112,9 +112,7 @@ impl<P: Resident, F> Catalog<P, F> {
         let visit = Visit { digest, group: file.group, read };
         let note = |before| self.policy.note(&visit, Some(before));
         if let Some(page) = held {
-            let on_disk =
-                || self.online(digest).any(|(_, it)| it.partition(digest).touch(key, note));
-            let unwritten = (read.is_news() && !on_disk())
+            let unwritten = (read.is_news() && !self.touch(key, digest, note))
                 .then(|| Miss::new(digest, self.policy.note_absent(&visit, true), read));
             let is_queued =
                 || self.online(digest).any(|(_, it)| it.partition(digest).is_queued(key));
@@ -137,11 +135,16 @@ impl<P: Resident, F> Catalog<P, F> {
         let (key, digest, mut used) = (file.key(page), file.key(page).digest(), None);
         let visit = Visit { digest, group: file.group, read };
         // One that its reader still has from a fetch may have reached a disk since.
-        let mut note = |before| *used.insert(self.policy.note(&visit, Some(before)));
-        self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key, &mut note));
+        let note = |before| *used.insert(self.policy.note(&visit, Some(before)));
+        self.touch(key, digest, note);
         let used = used.unwrap_or_else(|| self.policy.note_absent(&visit, false));
         self.learn_if_quick();
         Miss::new(digest, used, read)
+    }
+
+    /// Updates the page's use on the disk that has it, and returns whether one does.
+    fn touch(&self, key: PageKey, digest: u64, mut note: impl FnMut(Use) -> Use) -> bool {
+        self.online(digest).any(|(_, disk)| disk.partition(digest).touch(key, &mut note))
     }
 
     pub fn admit(&self, miss: &Miss, now: Duration) -> Keep {
@@ -154,7 +157,7 @@ impl<P: Resident, F> Catalog<P, F> {
     pub fn hold(&self, file: &File, page: u32, bytes: usize) {
         let (key, digest) = (file.key(page), file.key(page).digest());
         let hold = |before| self.policy.hold(digest, file.group, bytes, Some(before));
-        let on_disk = || self.online(digest).any(|(_, it)| it.partition(digest).touch(key, hold));
+        let on_disk = || self.touch(key, digest, hold);
         if !on_disk() {
             self.policy.hold_absent(digest, file.group, bytes);
             // Its write may have begun in between.
@@ -262,8 +265,7 @@ impl<P: Resident, F> Catalog<P, F> {
         if !(disk.is_online() && partition.insert(file, page, bytes as u32, fill)) {
             return None;
         }
-        self.policy
-            .spend(u64::from(EntryAddress::blocks_for(bytes as u32)) * BLOCK_BYTES as u64, now);
+        self.policy.spend(EntryAddress::room_for(bytes as u32), now);
         Some((number, disk.superblock.geometry.partition_of(digest)))
     }
 

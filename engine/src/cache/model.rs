@@ -154,12 +154,6 @@ impl Model {
         }
     }
 
-    /// A read that goes past the cache.
-    pub fn pass(&mut self, bytes: u64) {
-        self.tally.requested_bytes += bytes;
-        self.tally.origin_bytes += bytes;
-    }
-
     /// Returns whether it was a hit.
     pub fn read_page(&mut self, file: &File, page: u32, read: &PageRead) -> bool {
         let (bytes, wanted) = (read.page_bytes, read.range.len() as u64);

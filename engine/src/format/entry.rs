@@ -34,6 +34,11 @@ impl EntryAddress {
         1 + bytes.div_ceil(BLOCK_BYTES as u32)
     }
 
+    /// The same in bytes.
+    pub fn room_for(bytes: u32) -> u64 {
+        u64::from(Self::blocks_for(bytes)) * BLOCK_BYTES as u64
+    }
+
     pub fn data_offset(&self) -> u64 {
         self.offset + BLOCK_BYTES as u64
     }

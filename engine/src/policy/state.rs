@@ -286,8 +286,7 @@ impl Policy {
 
 /// With its header.
 fn room_for(page_bytes: usize) -> u64 {
-    u64::from(EntryAddress::blocks_for(page_bytes.min(crate::MAX_PAGE_BYTES) as u32))
-        * BLOCK_BYTES as u64
+    EntryAddress::room_for(page_bytes.min(crate::MAX_PAGE_BYTES) as u32)
 }
 
 /// How long a page that no disk takes can count on staying in so much memory.

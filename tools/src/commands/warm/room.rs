@@ -53,8 +53,7 @@ impl Room {
     }
 
     fn take_page(&mut self, bytes: u64) -> bool {
-        let taken =
-            u64::from(EntryAddress::blocks_for(bytes as u32)) * BLOCK_BYTES as u64 + SUMMARY_BYTES;
+        let taken = EntryAddress::room_for(bytes as u32) + SUMMARY_BYTES;
         if taken > self.left_in_region {
             self.taken_regions += 1;
             self.left_in_region = self.region_bytes - BLOCK_BYTES as u64;
