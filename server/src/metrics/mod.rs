@@ -1,12 +1,13 @@
 //! What a node counts. Rare events go to the process's Prometheus recorder. Hot paths add to the
-//! plain atomics in [`Metrics`], which a scrape and the status page read as values.
+//! per-core counts in [`Metrics`], which a scrape and the status page read as values.
 
+mod counter;
 mod histogram;
 mod time_series;
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use metrics::{counter, describe_counter};
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use ringcache_protocol::{Code, Report};
 use tokio::time::MissedTickBehavior;
 
+pub(crate) use self::counter::{Counter, PerCore};
 pub(crate) use self::histogram::{BUCKET_SECONDS, Histogram};
 use self::time_series::{Sample, TimeSeries};
 
@@ -40,8 +42,8 @@ pub(crate) fn recorder() -> &'static PrometheusHandle {
 #[derive(Default)]
 pub(crate) struct Metrics {
     /// In the order of `Source::ALL`.
-    pub read_bytes: [AtomicU64; 4],
-    pub origin_bytes: AtomicU64,
+    pub read_bytes: [Counter; 4],
+    pub origin_bytes: Counter,
     pub connections: AtomicU64,
     pub read_seconds: Histogram,
     pub open_seconds: Histogram,
@@ -72,8 +74,8 @@ impl Metrics {
             steps.tick().await;
             self.time_series.add(Sample {
                 at: Instant::now(),
-                read_bytes: self.read_bytes.each_ref().map(|bytes| bytes.load(Relaxed)),
-                origin_bytes: self.origin_bytes.load(Relaxed),
+                read_bytes: self.read_bytes.each_ref().map(Counter::get),
+                origin_bytes: self.origin_bytes.get(),
                 reads: self.read_seconds.buckets(),
                 opens: self.open_seconds.buckets(),
             });

@@ -1,7 +1,6 @@
 //! Fetching in runs: neighbouring pages take one operation at the origin, and each is published as it
 //! completes. A run takes memory for one page at a time, and only once its bytes are coming.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -119,7 +118,7 @@ impl Run {
                 run.ready().await.map_err(failed)?;
                 let (slot, mut page) = self.reserve(&fetch).await?;
                 run.read(&mut page).await.map_err(failed)?;
-                fetcher.metrics.origin_bytes.fetch_add(page.len() as u64, Relaxed);
+                fetcher.metrics.origin_bytes.add(page.len() as u64);
                 if open.policy.cached {
                     fetcher.usage.record_fetch(&open.policy.usage, page.len() as u64);
                 }
