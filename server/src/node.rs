@@ -216,9 +216,6 @@ fn open_authenticator(
     config: &Config,
     origins: &[Arc<dyn Origin>],
 ) -> Result<Authenticator, String> {
-    for origin in origins.iter().filter(|origin| origin.uses_kerberos()) {
-        config.access.may_front_kerberos(origin.uri())?;
-    }
     config.own_credentials.credentials().check()?;
     let auth: Vec<_> = origins.iter().map(|origin| auth_of(&**origin)).collect();
     let authenticator = Authenticator::open(&config.access, &auth)?;

@@ -23,7 +23,7 @@ pub struct AccessArgs {
     /// Append a JSON line for each open, denial and admin request
     #[arg(long, value_name = "FILE")]
     pub audit_log: Option<PathBuf>,
-    /// Front a Kerberos cluster without --credentials. This host's users then read as themselves
+    /// With Kerberos and no --credentials, let root and this process's user act for anyone over TCP
     #[arg(long)]
     pub allow_unauthenticated: bool,
 }
@@ -62,7 +62,7 @@ impl AccessArgs {
         is_local || self.credentials.is_some()
     }
 
-    /// Refuses to undo, unasked, what Kerberos does for the cluster at `uri`.
+    /// For a tailer, whose admins see every user's paths.
     pub fn may_front_kerberos(&self, uri: &str) -> Result<(), String> {
         if self.credentials.is_some() || self.allow_unauthenticated {
             return Ok(());

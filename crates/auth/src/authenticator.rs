@@ -18,6 +18,7 @@ use crate::credential_store::{CredentialStore, EVERYONE, Role, TokenHash};
 use crate::handshakes::HandshakeLimiter;
 use crate::local::LocalUsers;
 use crate::reloaded::{Loaded, Reloaded, keep_loaded};
+use crate::unidentified::UnidentifiedUsers;
 use crate::{AccessArgs, Caller, HandshakePermit, OriginAuth, Peer, S3Key, Stream, tls};
 
 /// Anything shorter could be guessed.
@@ -31,6 +32,7 @@ pub struct Authenticator {
     audit: Option<Arc<Audit>>,
     handshakes: HandshakeLimiter,
     local: LocalUsers,
+    unidentified: UnidentifiedUsers,
 }
 
 impl Authenticator {
@@ -56,7 +58,8 @@ impl Authenticator {
             tls: tls.transpose()?,
             audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
             handshakes: HandshakeLimiter::default(),
-            local: LocalUsers::new(origins),
+            local: LocalUsers::new(origins, args.allow_unauthenticated),
+            unidentified: UnidentifiedUsers::default(),
         })
     }
 
@@ -73,9 +76,6 @@ impl Authenticator {
 
     /// The other end of a connection that was just accepted from `address`.
     pub fn peer(&self, socket: &TcpStream, address: SocketAddr) -> Peer {
-        if self.authenticates() {
-            return Peer::Tcp(address);
-        }
         let uid = match socket.local_addr() {
             Ok(own) if !sockets::is_local(own, address) => return Peer::Tcp(address),
             own => own.and_then(|own| sockets::peer_uid(own, address)),
@@ -114,12 +114,33 @@ impl Authenticator {
         self.accept_tls(socket, &HandshakePermit::default(), tls::HTTP_REFUSAL).await
     }
 
-    /// `token` is empty if none was shown. On a Unix socket the peer's user id then serves.
+    /// Whether the peer is refused unless it shows a token.
+    pub fn demands_token(&self, peer: Peer) -> bool {
+        self.authenticates()
+            && !matches!(peer, Peer::Unix { .. })
+            && self.local.uid_for_kerberos(peer).is_none()
+    }
+
+    pub fn unidentified(&self) -> status::Unidentified {
+        self.unidentified.status()
+    }
+
+    /// For a user whose client says that it could not be identified.
+    pub fn note_unidentified(&self, user: &str, reason: &str) {
+        self.unidentified.add(user, reason);
+    }
+
+    /// `token` is empty if none was shown. The peer's user id then serves on a Unix socket, and on
+    /// a TCP port in front of Kerberos.
     pub async fn identify(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
         let Some(credentials) = self.credentials() else {
             let caller = self.local.identify(peer).await;
-            return caller.map_err(|cause| self.refuse("connect", peer, cause.into()));
+            return caller.map_err(|cause| self.refuse_stranger(peer, cause.into()));
         };
+        if let Some(uid) = self.local.uid_for_kerberos(peer).filter(|_| token.is_empty()) {
+            let role = Role { user: self.local.name_of(uid).await, ..Role::default() };
+            return Ok(Caller::new(Some(peer), Proof::PortUid(uid), Arc::new(role)));
+        }
         let refusal = match (peer, token.len()) {
             (Peer::Unix { uid }, 0) => {
                 let role = self.local_role(&credentials, uid, self.local.name_of(uid).await);
@@ -140,14 +161,16 @@ impl Authenticator {
                 format!("the token whose SHA-256 starts {} is unknown or revoked", hash.short())
             }
         };
-        Err(self.refuse("connect", peer, refusal))
+        Err(self.refuse_stranger(peer, refusal))
     }
 
     /// As [`Self::identify`], where someone who is not known is let in with no rights.
     pub async fn identify_http(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
-        if (self.authenticates() && token.is_empty())
-            || matches!(peer, Peer::LocalTcp { uid: None, .. })
-        {
+        let is_unknown = match self.authenticates() {
+            true => token.is_empty(),
+            false => matches!(peer, Peer::LocalTcp { uid: None, .. }),
+        };
+        if is_unknown {
             return Ok(Caller::anonymous(peer));
         }
         self.identify(peer, token).await
@@ -160,7 +183,7 @@ impl Authenticator {
             Proof::Uid(uid) => {
                 self.local_role(credentials, uid, caller.role.user.clone()) == caller.role
             }
-            Proof::NotNeeded | Proof::Missing | Proof::S3 => true,
+            Proof::NotNeeded | Proof::Missing | Proof::PortUid(_) | Proof::S3 => true,
         };
         // A user id needs no entry, but the handles that it got by a grant must end too.
         let mut was_valid = false;
@@ -196,11 +219,20 @@ impl Authenticator {
 
     /// Whether the caller may ask such an origin as `user`. Grants and the origin have their say too.
     pub fn may_read(&self, caller: &Caller, user: &str, auth: OriginAuth) -> Result<(), Failure> {
-        if self.authenticates() {
-            caller.act_as(user)
-        } else {
-            self.local.may_read(caller, user, auth)
+        let outcome = match caller.proof {
+            Proof::PortUid(_) if auth != OriginAuth::Kerberos => {
+                let message = format!("{caller} needs a token for any origin but a Kerberos HDFS");
+                Err(Failure::new(Code::PermissionDenied, message))
+            }
+            _ if self.authenticates() => caller.act_as(user),
+            _ => self.local.may_read(caller, user, auth),
+        };
+        if let Err(failure) = &outcome
+            && (auth == OriginAuth::Kerberos || self.authenticates())
+        {
+            self.unidentified.add(user, &failure.message);
         }
+        outcome
     }
 
     /// What `user` may read where the origin checks nobody. `None` if that is everything.
@@ -272,6 +304,15 @@ impl Authenticator {
             return Ok(Box::new(socket));
         };
         permit.within(tls::accept(config, socket, refusal)).await.ok_or(io::ErrorKind::TimedOut)?
+    }
+
+    fn refuse_stranger(&self, peer: Peer, reason: String) -> Failure {
+        let whence = match peer {
+            Peer::LocalTcp { uid: Some(uid), .. } | Peer::Unix { uid } => format!("(uid {uid})"),
+            Peer::LocalTcp { address, .. } | Peer::Tcp(address) => format!("({})", address.ip()),
+        };
+        self.unidentified.add(&whence, &reason);
+        self.refuse("connect", peer, reason)
     }
 
     fn refuse(&self, action: &str, peer: Peer, reason: String) -> Failure {

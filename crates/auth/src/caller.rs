@@ -11,7 +11,7 @@ use crate::credential_store::{EVERYONE, Role, TokenHash};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Peer {
-    /// On another host, or anywhere if callers must show a token.
+    /// On another host.
     Tcp(SocketAddr),
     /// On this host. `None` if no process was found to hold its socket.
     LocalTcp {
@@ -41,6 +41,8 @@ pub(crate) enum Proof {
     Missing,
     Token(TokenHash),
     Uid(u32),
+    /// The same on a TCP port, where there are credentials. It is good only in front of Kerberos.
+    PortUid(u32),
     S3,
 }
 
@@ -78,6 +80,10 @@ impl Caller {
     /// Empty if it has proved no name.
     pub fn user(&self) -> &str {
         &self.role.user
+    }
+
+    pub fn is_on_this_host(&self) -> bool {
+        !matches!(self.peer, Some(Peer::Tcp(_)))
     }
 
     pub fn is_admin(&self) -> bool {
@@ -118,7 +124,7 @@ impl fmt::Display for Proof {
             Self::NotNeeded => out.write_str("trust"),
             Self::Missing => out.write_str("none"),
             Self::Token(hash) => write!(out, "token {}", hash.short()),
-            Self::Uid(uid) => write!(out, "uid {uid}"),
+            Self::Uid(uid) | Self::PortUid(uid) => write!(out, "uid {uid}"),
             Self::S3 => out.write_str("s3"),
         }
     }

@@ -9,7 +9,7 @@
 //! | `credential_store`, `entry`, `issue`, `revoke`, `file` | The credentials file: reading it, and changing it |
 //! | `tls` | The listening side of TLS |
 //! | `reloaded` | Files that take effect without a restart |
-//! | `audit` | The record of opens and denials |
+//! | `audit`, `unidentified` | The record of opens and denials; who could not be identified |
 
 mod args;
 mod audit;
@@ -24,6 +24,7 @@ mod local;
 mod reloaded;
 mod revoke;
 mod tls;
+mod unidentified;
 
 pub use args::{AccessArgs, CredentialArgs, ZookeeperArgs};
 pub use authenticator::Authenticator;

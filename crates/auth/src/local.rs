@@ -34,25 +34,37 @@ pub(crate) struct LocalUsers {
     privileged: [(u32, String); 2],
     /// Whether every origin takes names on trust.
     all_simple: bool,
+    any_kerberos: bool,
+    /// Whether the privileged act for others over TCP, in front of Kerberos.
+    trusts_ports: bool,
 }
 
 impl Default for LocalUsers {
     fn default() -> Self {
-        Self::new(&[OriginAuth::ServerOnly])
+        Self::new(&[OriginAuth::ServerOnly], false)
     }
 }
 
 impl LocalUsers {
-    pub fn new(origins: &[OriginAuth]) -> Self {
+    pub fn new(origins: &[OriginAuth], trusts_ports: bool) -> Self {
         let uids = [0, nix::unistd::geteuid().as_raw()];
         Self {
             privileged: uids.map(|uid| (uid, user_name(uid).unwrap_or(uid.to_string()))),
             all_simple: origins.iter().all(|auth| *auth == OriginAuth::Simple),
+            any_kerberos: origins.contains(&OriginAuth::Kerberos),
+            trusts_ports,
         }
     }
 
     pub fn is_privileged(&self, uid: u32) -> bool {
         self.privileged.iter().any(|(known, _)| *known == uid)
+    }
+
+    /// The user id that stands in for a token on a TCP port. Never a privileged one: a proxy or a
+    /// container's port forwarder would lend it to whoever it relays.
+    pub fn uid_for_kerberos(&self, peer: Peer) -> Option<u32> {
+        let Peer::LocalTcp { uid, .. } = peer else { return None };
+        uid.filter(|&uid| self.any_kerberos && !self.is_privileged(uid))
     }
 
     /// A user without an account goes by their number.
@@ -82,9 +94,18 @@ impl LocalUsers {
 
     pub fn may_read(&self, caller: &Caller, user: &str, auth: OriginAuth) -> Result<(), Failure> {
         let is_privileged = || self.privileged.iter().any(|(_, name)| name == user);
+        let is_trusted = self.trusts_ports || !matches!(caller.peer, Some(Peer::LocalTcp { .. }));
         let cause = match auth {
             OriginAuth::Simple => return Ok(()),
-            OriginAuth::Kerberos if caller.act_as(user).is_ok() => return Ok(()),
+            OriginAuth::Kerberos if caller.user() == user => return Ok(()),
+            OriginAuth::Kerberos if caller.acts_for_everyone() && is_trusted => return Ok(()),
+            OriginAuth::Kerberos if caller.acts_for_everyone() => {
+                "in front of Kerberos an admin acts for others only on the Unix socket, or with \
+                 --allow-unauthenticated"
+            }
+            OriginAuth::Kerberos if !caller.is_on_this_host() => {
+                "in front of Kerberos it knows only the users of its own host"
+            }
             OriginAuth::Kerberos => "in front of Kerberos a user of its host reads only as itself",
             OriginAuth::ServerOnly if caller.is_admin() && (!caller.relays || is_privileged()) => {
                 return Ok(());
@@ -109,7 +130,7 @@ mod tests {
         for (origins, is_trusted) in
             [(&[Simple][..], true), (&[Simple, Kerberos], false), (&[ServerOnly, Simple], false)]
         {
-            let users = LocalUsers::new(origins);
+            let users = LocalUsers::new(origins, false);
             let caller = users.identify(Peer::Tcp(address)).await.unwrap();
             assert_eq!([caller.is_admin(), caller.acts_for_everyone()], [is_trusted; 2]);
             for auth in origins {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
-use crate::{Error, FileVersion, OriginPath};
+use crate::{Error, ErrorKind, FileVersion, OriginPath};
 
 /// The most entries in one [`Listing`].
 pub(crate) const LISTING_ENTRIES: usize = 1000;
@@ -30,6 +30,22 @@ pub trait Origin: Send + Sync {
     /// Whether it demands Kerberos of its own clients. No I/O.
     fn uses_kerberos(&self) -> bool {
         false
+    }
+
+    /// Whether it takes presigned requests. No I/O.
+    fn takes_presigned(&self) -> bool {
+        false
+    }
+
+    /// The object's current version and its ETag, if the store accepts `url`: a GET of that very
+    /// object, signed by the reader. `InvalidPath` means that it is for another, or another store.
+    async fn presigned_version(
+        &self,
+        path: &OriginPath,
+        _url: &str,
+    ) -> Result<(FileVersion, String), Error> {
+        let message = format!("{}{path}: only S3 takes a presigned request", self.uri());
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     /// From now on, follows no symbolic link: one could lead out of a prefix that a user was granted.

@@ -9,17 +9,20 @@ pub mod cluster;
 mod failure;
 mod file;
 mod frame;
+mod presigned;
 mod reply;
 mod request;
 mod rules;
 pub mod sharing;
 pub mod status;
 mod watch;
+pub mod why;
 mod wire;
 
 pub use failure::{Code, Failure};
 pub use file::{ByteRange, Handle, Source, Target, VersionId};
 pub use frame::{HEADER_BYTES, Header, RequestId};
+pub use presigned::{FEATURE_PRESIGNED, PresignedUrl};
 pub use reply::{
     DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply,
     ServerInfo, Warmed, Welcome,

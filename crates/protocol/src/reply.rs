@@ -68,6 +68,8 @@ records! {
         ///
         /// [`Open::LOCATIONS`]: crate::Open::LOCATIONS
         pub located_blocks: Bytes,
+        /// The object's, without quotes, if the Open was presigned.
+        pub etag: String,
     }
 
     pub struct HdfsVersion {

@@ -2,7 +2,7 @@ use bytes::Bytes;
 
 use crate::frame::messages;
 use crate::wire::records;
-use crate::{ByteRange, Handle, Target, VersionId};
+use crate::{ByteRange, Handle, PresignedUrl, Target, VersionId};
 
 messages! {
     pub enum Request {
@@ -32,6 +32,7 @@ messages! {
         Attach(body: String) = 20,
         /// Has a node read its configuration file again.
         Reload = 21,
+        Missed(body: Vec<crate::why::Missed>) = 22,
         /// The tag of the ring that the client has, or 0.
         GetRing(body: u64) = 32,
         GetLoad = 33,
@@ -62,6 +63,8 @@ records! {
     } appended {
         /// Hadoop's `CallerContext`, for the NameNode's audit log. Empty for none.
         pub caller_context: String,
+        /// A GET of the object, signed by the reader. It stands in for a token and a grant.
+        pub presigned: PresignedUrl,
     }
 
     pub struct Read {
@@ -105,7 +108,8 @@ impl Hello {
 
 impl Open {
     pub fn new(target: Target, flags: u32) -> Self {
-        Self { target, flags, version: None, caller_context: String::new() }
+        let (caller_context, presigned) = Default::default();
+        Self { target, flags, version: None, caller_context, presigned }
     }
 
     /// Ask the origin now, whatever the server remembers.
@@ -114,4 +118,6 @@ impl Open {
     pub const ONLY_IF_CACHED: u32 = 2;
     /// Send an HDFS file's located blocks, from which the client can read without the server.
     pub const LOCATIONS: u32 = 4;
+    /// Keep every page that is read on disk, as a Warm would.
+    pub const KEEP: u32 = 8;
 }

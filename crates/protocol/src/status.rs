@@ -43,6 +43,25 @@ pub struct Status {
     /// One for each origin that has a tailer.
     pub tailers: Vec<TailerLag>,
     pub shared_memory: SharedMemory,
+    pub unidentified: Unidentified,
+}
+
+/// Readers that the node turned away since it could not tell that they are who they say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unidentified {
+    pub refusals: u64,
+    /// The latest hundred, for admins.
+    pub users: Vec<UnidentifiedUser>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnidentifiedUser {
+    /// The name that it gave, or where it called from if it was refused before it gave one.
+    pub user: String,
+    pub reason: String,
+    pub refusals: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

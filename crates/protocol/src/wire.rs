@@ -107,36 +107,38 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
-/// Structs whose fields go on the wire in the order written. An `appended` field came with a later
-/// release: it ends the frame, and is left out while it has its default value.
+/// Structs whose fields go on the wire in the order written. `appended` fields came with a later
+/// release: they end the frame, and the last ones are left out while they have their default values.
 macro_rules! records {
     ($($(#[$meta:meta])* pub struct $name:ident {
         $($(#[$field_meta:meta])* pub $field:ident: $kind:ty,)*
     } $(appended {
-        $(#[$last_meta:meta])* pub $last:ident: $last_kind:ty,
+        $($(#[$last_meta:meta])* pub $last:ident: $last_kind:ty,)+
     })?)*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq)]
         pub struct $name {
             $($(#[$field_meta])* pub $field: $kind,)*
-            $($(#[$last_meta])* pub $last: $last_kind,)?
+            $($($(#[$last_meta])* pub $last: $last_kind,)+)?
         }
 
         impl $crate::wire::Wire for $name {
             fn put(&self, out: &mut impl bytes::BufMut) {
                 $($crate::wire::Wire::put(&self.$field, out);)*
-                $(if self.$last != <$last_kind>::default() {
+                $(let is_set = [$(self.$last != <$last_kind>::default()),+];
+                let mut fields = 0..is_set.iter().rposition(|&it| it).map_or(0, |last| last + 1);
+                $(if fields.next().is_some() {
                     $crate::wire::Wire::put(&self.$last, out);
-                })?
+                })+)?
             }
 
             fn take(input: &mut bytes::Bytes) -> Result<Self, $crate::DecodeError> {
                 Ok(Self {
                     $($field: $crate::wire::Wire::take(input)?,)*
-                    $($last: match input.is_empty() {
+                    $($($last: match input.is_empty() {
                         true => <$last_kind>::default(),
                         false => $crate::wire::Wire::take(input)?,
-                    },)?
+                    },)+)?
                 })
             }
         }

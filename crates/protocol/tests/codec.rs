@@ -42,6 +42,18 @@ fn requests() -> Vec<(&'static str, Request)> {
             "open-context",
             Request::Open(Open { caller_context: "q1".into(), ..Open::new(target(), 2) }),
         ),
+        (
+            "open-presigned",
+            Request::Open(Open { presigned: PresignedUrl("u".into()), ..Open::new(target(), 8) }),
+        ),
+        (
+            "missed",
+            Request::Missed(vec![why::Missed {
+                target: target(),
+                cause: "timeout".into(),
+                bytes: 3,
+            }]),
+        ),
         ("copied", Request::Copied(5_000_000_000)),
         ("share", Request::Share),
         ("attach", Request::Attach("no".into())),
@@ -94,8 +106,9 @@ fn replies() -> Vec<(&'static str, Reply)> {
         last_block_id: (1 << 63) + 16,
         generation_stamp: 1001,
     });
-    let (handle, located_blocks) = (Handle(7), Bytes::new());
-    let opened = Opened { handle, version: VERSION, length, cached: true, hdfs, located_blocks };
+    let (handle, located_blocks, etag) = (Handle(7), Bytes::new(), String::new());
+    let opened =
+        Opened { handle, version: VERSION, length, cached: true, hdfs, located_blocks, etag };
     let purged = |details| Purged { disk_bytes: 3, memory_bytes: 4, details };
     let located = Opened { located_blocks: Bytes::from_static(b"\x08\x01"), ..opened.clone() };
     let (allow, deny) = (vec!["/a".into()], vec!["/".into(), "/a/ü".into()]);
@@ -153,6 +166,7 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("welcome", Reply::Welcome(welcome)),
         ("failure", Reply::Failure(Failure::new(Code::NotFound, "gone"))),
         ("done", Reply::Done),
+        ("opened-etag", Reply::Opened(Opened { etag: "e".into(), ..opened.clone() })),
         ("opened", Reply::Opened(opened)),
         ("opened-locations", Reply::Opened(located)),
         ("entry", Reply::Entry(entry.clone())),
@@ -233,9 +247,14 @@ fn fields_and_codes_of_a_later_release_are_tolerated() {
 fn every_cut_of_a_request_is_refused() {
     for (name, _) in requests() {
         let (header, body) = split(name);
-        // Without its appended field, it is an earlier release's whole request.
-        let earlier = (name == "open-context").then(|| split("open").1.len());
-        for cut in (0..body.len()).filter(|&cut| Some(cut) != earlier) {
+        // Without its appended fields, it is an earlier release's whole request.
+        let open = split("open").1.len();
+        let earlier = match name {
+            "open-context" => vec![open],
+            "open-presigned" => vec![open, open + 4],
+            _ => vec![],
+        };
+        for cut in (0..body.len()).filter(|cut| !earlier.contains(cut)) {
             assert_eq!(
                 Request::decode(header.kind, body.slice(..cut)),
                 Err(DecodeError::Truncated)

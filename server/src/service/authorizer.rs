@@ -6,11 +6,13 @@ use std::sync::Arc;
 use ringcache_auth::{Authenticator, Caller, OriginAuth};
 use ringcache_engine::Store;
 use ringcache_origin::OriginPath;
-use ringcache_protocol::{Code, Failure, Target};
+use ringcache_protocol::{Code, Failure, Open, Target};
 
 use super::grants::Coverage;
 use super::users::{User, Users};
 use crate::upstream::{Origins, Upstream, auth_of};
+
+const GUEST: &str = "(presigned)";
 
 pub(crate) struct Authorizer {
     pub authenticator: Arc<Authenticator>,
@@ -54,6 +56,21 @@ impl Authorizer {
             Coverage::Above(names) => Ok(Authorized { user, upstream, path, visible: Some(names) }),
             Coverage::Outside => Err(not_granted(target)),
         }
+    }
+
+    /// For an open that the bucket is to judge. Until it has, the caller may be told nothing.
+    pub fn defer_to_bucket(&self, caller: &Caller, request: &Open) -> Result<Authorized, Failure> {
+        // A bucket may let in unsigned requests by where they come from.
+        if !request.presigned.0.contains('?') && !caller.is_on_this_host() {
+            let message = "a request with no signature is taken only from the server's own host";
+            return Err(Failure::new(Code::PermissionDenied, message));
+        }
+        // An unproven name must not earn another share of the disks, or take someone's.
+        let names = [&*request.target.user, caller.user()];
+        let name = names.into_iter().find(|it| !it.is_empty() && caller.act_as(it).is_ok());
+        let user = self.users.get(name.unwrap_or(GUEST))?;
+        let (upstream, path) = self.origins.resolve(&request.target.path)?;
+        Ok(Authorized { user, upstream, path, visible: None })
     }
 
     /// Stats and listings are too many to record, unless they are refused.

@@ -25,6 +25,8 @@ use crate::metadata::MetadataCache;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 /// For so long a run waits for room before it lets a page go.
 const ROOM_TIMEOUT: Duration = Duration::from_secs(2);
+/// A query that warms goes at the disks' pace.
+const WARMING_ROOM_TIMEOUT: Duration = Duration::from_secs(20);
 const TICK: Duration = Duration::from_millis(500);
 /// What a page counts as at least, since each handle with one has a task.
 const MIN_BYTES: usize = 64 << 10;
@@ -69,13 +71,14 @@ impl Keeper {
         let announce = || fetch.end(Outcome::Arrived(page.clone(), source));
         let Some(reader) = reader.filter(|it| is_kept && it.needs_confirmation()) else {
             if is_kept {
-                self.keep(open, fetch, &page, source);
+                self.keep(open, fetch, &page, source).await;
             }
             return announce();
         };
         let (bytes, pool) = (fetch.bytes().max(MIN_BYTES), &open.upstream.unconfirmed);
         // Its run must not be given up while this waits, with the readers served.
-        let (ends, _wanted) = (Instant::now() + ROOM_TIMEOUT, fetch.want());
+        let patience = if open.keeps_all { WARMING_ROOM_TIMEOUT } else { ROOM_TIMEOUT };
+        let (ends, _wanted) = (Instant::now() + patience, fetch.want());
         loop {
             let checked = self.checked.notified();
             if pool.used_bytes() + bytes <= pool.bytes().max(bytes) {
@@ -106,6 +109,16 @@ impl Keeper {
         });
         drop(holders);
         announce();
+    }
+
+    /// Treats a page that is cached as a warm-up would: it gets a place on disk, and is held there.
+    pub(super) async fn persist_cached(&self, open: &OpenFile, number: u32) {
+        let key = open.file.key(number);
+        if self.store.on_disk(key) {
+            self.store.hold(&open.file, number, open.page_length(number));
+        } else if let Some(page) = self.store.in_memory(key).filter(|_| open.policy.may_keep()) {
+            self.persist(open, number, &page).await;
+        }
     }
 
     /// Another use of a page that has arrived, and is not kept yet.
@@ -183,23 +196,32 @@ impl Keeper {
         let is_right = may_keep && !pages.is_empty() && confirm.await.is_ok();
         for Waiting { fetch, page, .. } in pages {
             match is_right {
-                true => self.keep(open, &fetch, &page, Source::Origin),
+                true => self.keep(open, &fetch, &page, Source::Origin).await,
                 false => self.discard(&fetch),
             }
         }
         self.checked.notify_waiters();
     }
 
-    fn keep(&self, open: &OpenFile, fetch: &Fetch, page: &Page, source: Source) {
+    async fn keep(&self, open: &OpenFile, fetch: &Fetch, page: &Page, source: Source) {
         // The rules may have changed since it was admitted.
         if open.policy.may_keep() {
             if source == Source::Origin {
                 self.l2.offer(open, fetch.key.page, page);
             }
-            let keep = *fetch.keep.lock();
-            self.store.keep(&open.file, fetch.key.page, page, keep);
+            if open.keeps_all {
+                self.persist(open, fetch.key.page, page).await;
+            } else {
+                self.store.keep(&open.file, fetch.key.page, page, *fetch.keep.lock());
+            }
         }
         fetch.unlist();
+    }
+
+    /// Waits for the disks, where a reader's page would be skipped.
+    async fn persist(&self, open: &OpenFile, number: u32, page: &Page) {
+        self.store.hold(&open.file, number, open.page_length(number));
+        self.store.persist(&open.file, number, page).await;
     }
 
     fn discard(&self, fetch: &Fetch) {

@@ -36,7 +36,7 @@ use std::time::Instant;
 
 use ringcache_auth::{Authenticator, Caller};
 use ringcache_engine::{Engine, IoMode, Store};
-use ringcache_origin::{EntryKind, Listing, OriginPath, Versions};
+use ringcache_origin::{EntryKind, ErrorKind, FileVersion, Listing, OriginPath, Versions};
 use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -82,6 +82,8 @@ pub(crate) struct Service {
     pub background: Background,
     pub shared_memory: SharedMemory,
     pub node_id: String,
+    /// One for each connection that is let in with no token, where there are credentials.
+    pub guests: Arc<Semaphore>,
     io: IoMode,
     cores: usize,
     started: Instant,
@@ -149,6 +151,7 @@ impl Service {
             background,
             node_id,
             shared_memory: on.shared_memory,
+            guests: Arc::new(Semaphore::new(config.max_connections().div_ceil(2))),
             io: engine.io(),
             cores: engine.cores(),
             started: Instant::now(),
@@ -164,10 +167,17 @@ impl Service {
         ServerInfo { origins: self.origins.describe(), max_staleness_ms }
     }
 
+    pub fn takes_presigned(&self) -> bool {
+        let mut upstreams =
+            self.origins.uris().into_iter().flat_map(|it| self.origins.resolve(&it));
+        upstreams.any(|(upstream, _)| upstream.origin.takes_presigned())
+    }
+
     /// Goes by the origin's answer to this user, so a hit needs the same permission as a miss.
     pub async fn open(&self, caller: &Caller, request: Open) -> Result<Arc<Stream>, Failure> {
         let outcome = self.bind(caller, &request).await;
-        self.authenticator().record(caller, "open", Some(&request.target), outcome.as_ref().err());
+        let action = if request.presigned.0.is_empty() { "open" } else { "presigned open" };
+        self.authenticator().record(caller, action, Some(&request.target), outcome.as_ref().err());
         outcome
     }
 
@@ -234,13 +244,21 @@ impl Service {
     }
 
     async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<Stream>, Failure> {
-        let Authorized { user, upstream, path, visible: None } =
-            self.authorizer.authorize(caller, &request.target)?
-        else {
+        let is_presigned = !request.presigned.0.is_empty();
+        let authorized = match is_presigned {
+            true => self.authorizer.defer_to_bucket(caller, request)?,
+            false => self.authorizer.authorize(caller, &request.target)?,
+        };
+        let Authorized { user, upstream, path, visible: None } = authorized else {
             return Err(not_granted(&request.target));
         };
         let uri = upstream.uri_of(&path);
-        let version = self.metadata.version(&upstream.origin, &path, request).await?;
+        let (version, etag) = match is_presigned {
+            true => self.presigned_version(&upstream, &path, request).await?,
+            false => {
+                (self.metadata.version(&upstream.origin, &path, request).await?, String::new())
+            }
+        };
         let page_bytes = self.store.page_bytes() as u64;
         if version.length / page_bytes >= u64::from(u32::MAX) {
             return Err(Failure::new(Code::Unsupported, format!("{uri:?} has over 2^32 pages")));
@@ -258,7 +276,9 @@ impl Service {
         }
         Ok(Stream::new(OpenFile {
             version,
+            etag,
             cached,
+            keeps_all: cached && request.flags & Open::KEEP != 0,
             page_bytes,
             policy,
             path,
@@ -268,6 +288,24 @@ impl Service {
             fetching: Default::default(),
             upstream,
         }))
+    }
+
+    /// The bucket is asked each time, so a hit needs what a miss does.
+    async fn presigned_version(
+        &self,
+        upstream: &Upstream,
+        path: &OriginPath,
+        request: &Open,
+    ) -> Result<(FileVersion, String), Failure> {
+        let (origin, path, url) =
+            (upstream.origin.clone(), path.clone(), request.presigned.clone());
+        let ask = async move {
+            origin.presigned_version(&path, &url.0).await.map_err(|error| match error.kind {
+                ErrorKind::InvalidPath => Failure::new(Code::UnknownOrigin, error.message),
+                _ => error.into_failure(),
+            })
+        };
+        self.background.run(ask).await
     }
 
     /// Listings are large, so each origin has only so many at once.

@@ -21,8 +21,12 @@ type KeptReader = (Arc<dyn Reader>, Option<OwnedSemaphorePermit>);
 /// One user's binding to one version. Its fetches may outlive the handle's close.
 pub(crate) struct OpenFile {
     pub version: FileVersion,
+    /// Empty unless the open was presigned.
+    pub etag: String,
     /// False when its bytes only pass through.
     pub cached: bool,
+    /// Whether what is read goes to disk whatever admission says.
+    pub(super) keeps_all: bool,
     pub page_bytes: u64,
     pub file: ringcache_engine::File,
     pub(super) policy: FilePolicy,

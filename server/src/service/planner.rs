@@ -209,6 +209,11 @@ impl<'a> Planner<'a> {
         let ticket = match (claim, miss, kept) {
             (Some(Claim::Joined(ticket)), Some(miss), _) => {
                 let has_arrived = ticket.has_arrived();
+                if let (true, keep @ Keep::Memory) =
+                    (open.keeps_all, &mut *ticket.fetch.keep.lock())
+                {
+                    *keep = Keep::Disk;
+                }
                 if has_arrived {
                     keeper.note_reuse(&ticket.fetch, &miss);
                 } else {
@@ -261,7 +266,7 @@ fn admit(
         return None;
     }
     let bytes = open.page_length(page);
-    let earned = match keeper.store.admit(miss) {
+    let earned = match if open.keeps_all { Keep::Disk } else { keeper.store.admit(miss) } {
         Keep::Memory if !worth_memory => Keep::Nothing,
         earned => earned,
     };

@@ -2,7 +2,6 @@
 //! must not hold up pages that are cached.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ringcache_engine::{Core, Lookup, Miss, PageRead, Slice, Tier};
@@ -51,8 +50,10 @@ impl PageReader {
         if let [ByteRange { offset, length: bytes }] = ranges[..] {
             end = offset.saturating_add(bytes).min(length);
             ahead = planner.window.advance(offset..end, stream.page_bytes);
-            // A long request is its own read-ahead.
-            ahead = if end.saturating_sub(offset) > MAX_AHEAD_BYTES { 0 } else { ahead };
+            // A long request is its own read-ahead, and a warming one must bring in nothing else.
+            if stream.keeps_all || end.saturating_sub(offset) > MAX_AHEAD_BYTES {
+                ahead = 0;
+            }
         }
         let mut pieces = stream.pieces(&ranges);
         let work = match (pieces.next(), pieces.next()) {
@@ -91,7 +92,11 @@ impl PageReader {
             return Err(NotHere(None));
         }
         open.policy.expire();
-        match core.read(&open.user.share, &open.file, piece.page, read.clone()).await {
+        let found = core.read(&open.user.share, &open.file, piece.page, read.clone()).await;
+        if open.keeps_all {
+            Box::pin(self.fetcher.keeper.persist_cached(open, piece.page)).await;
+        }
+        match found {
             Lookup::Miss(miss) => Err(NotHere(Some(miss))),
             Lookup::Hit(slice, Tier::Memory) => Ok((slice, credit(open, read, Source::Memory))),
             Lookup::Hit(slice, Tier::Disk) => Ok((slice, credit(open, read, Source::Disk))),
@@ -132,6 +137,10 @@ impl PageReader {
         };
         let outcome = timeout_at(since + self.fetcher.deadline + GRACE, fetch).await;
         stream.note_miss();
+        if stream.keeps_all {
+            // Another reader's fetch may have left it in memory only.
+            self.fetcher.keeper.persist_cached(stream, piece.page).await;
+        }
         outcome.unwrap_or_else(|_| Err(self.fetcher.too_slow(stream)))
     }
 
@@ -160,7 +169,7 @@ impl PageReader {
         };
         self.fetcher.usage.record(&open.policy.usage, piece.range(), served);
         let bytes = piece.within.len() as u64;
-        self.fetcher.metrics.read_bytes[source as usize - 1].fetch_add(bytes, Relaxed);
+        self.fetcher.metrics.read_bytes[source as usize - 1].add(bytes);
     }
 }
 

@@ -6,7 +6,7 @@ use ringcache_auth::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::Source;
 use ringcache_protocol::status::{
-    Credentials, Disk, Memory, Rules, Segments, SharedMemory, Status,
+    Credentials, Disk, Memory, Rules, Segments, SharedMemory, Status, Unidentified,
 };
 use rustix::time::{ClockId, clock_gettime};
 
@@ -36,8 +36,8 @@ pub(crate) fn collect(service: &Service, stats: &Stats, caller: &Caller) -> Stat
         origins: service.origins.uris(),
         connections: service.metrics.connections.load(Relaxed),
         cpu_seconds: cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9,
-        read_bytes: read_bytes.map(|(it, bytes)| (it.name().into(), bytes.load(Relaxed))).collect(),
-        origin_bytes: service.metrics.origin_bytes.load(Relaxed),
+        read_bytes: read_bytes.map(|(it, bytes)| (it.name().into(), bytes.get())).collect(),
+        origin_bytes: service.metrics.origin_bytes.get(),
         disk_written_bytes: stats.disks.iter().map(|disk| disk.written_bytes).sum(),
         checksum_failures: stats.checksum_failures,
         memory: Memory {
@@ -54,12 +54,13 @@ pub(crate) fn collect(service: &Service, stats: &Stats, caller: &Caller) -> Stat
         segments: segments.collect(),
         tailers: service.metadata.origins.iter().map(|cache| cache.lag()).collect(),
         shared_memory: service.shared_memory.status(),
+        unidentified: service.authenticator().unidentified(),
         ..service.rules.status()
     };
     if caller.is_admin() { status } else { redact(status) }
 }
 
-/// Only an admin sees the names of tables, and the rules' prefixes and source.
+/// Only an admin sees the names of tables and users, and the rules' prefixes and source.
 fn redact(status: Status) -> Status {
     let problem = status.rules.problem.map(|_| "an admin can see why".into());
     let rules = Rules { source: None, problem, quotas: Vec::new(), ..status.rules };
@@ -69,7 +70,8 @@ fn redact(status: Status) -> Status {
     });
     let last_refusal = status.shared_memory.last_refusal.map(|_| "an admin can see why".into());
     let shared_memory = SharedMemory { last_refusal, ..status.shared_memory };
-    Status { rules, credentials, shared_memory, tables: Vec::new(), ..status }
+    let unidentified = Unidentified { users: Vec::new(), ..status.unidentified };
+    Status { rules, credentials, shared_memory, unidentified, tables: Vec::new(), ..status }
 }
 
 fn disk(stats: &DiskStats) -> Disk {

@@ -143,6 +143,47 @@ fn in_front_of_kerberos_a_user_is_only_itself() {
 }
 
 #[test]
+fn in_front_of_kerberos_a_user_id_needs_no_token_and_no_flag() {
+    let (site, hdfs, Some(nobody)) = (Site::new(), Hdfs::kerberos(), Nobody::new()) else { return };
+    for user in ["ann", "nobody"] {
+        let private = FileOptions { owner: Some(user), mode: Some(0o600), ..Default::default() };
+        hdfs.write_with(&format!("/{user}"), user.as_bytes(), private);
+    }
+    site.write("/f", b"granted");
+    let granted = format!("file://{}/f", site.origin().display());
+    let admin = site.token("ops", &["--admin", "--acts-for", "*"]);
+    site.edit_credentials(|text| {
+        format!(
+            "{text}[[grant]]\nuser = '*'\nread = ['{granted}']\n\
+             [[local]]\nuser = 'nobody'\nadmin = true\nacts_for = ['*']\n"
+        )
+    });
+    let plain = log_in(site.serve(), &hdfs, "ringcache").unset("--allow-unauthenticated");
+    let plain = plain.also("--origin", site.origin().display());
+    for (serve, has_credentials) in [(plain.clone(), false), (site.guarded(plain), true)] {
+        let server = serve.start();
+        if has_credentials {
+            assert_eq!(run_with(&server, &admin, &["cat", "/ann", "--user=ann"]).bytes(), b"ann");
+        }
+        assert_eq!(nobody.ask(&server, &["cat", "/nobody"]).bytes(), b"nobody");
+        nobody.ask(&server, &["cat", "/ann"]).assert_fails(1, &["user=nobody"]);
+        nobody.ask(&server, &["cat", "/ann", "--user=ann"]).assert_fails(1, &["nobody"]);
+        let status = run_with(&server, &admin, &["status", "--json"]).json();
+        assert_eq!(status["unidentified"]["users"][0]["user"], "ann");
+        let seen = nobody.ask(&server, &["status", "--json"]).json();
+        assert_eq!(seen["unidentified"], serde_json::json!({"refusals": 1, "users": []}));
+
+        // The port gives nothing else, and nothing to a proxy that root runs.
+        nobody.ask(&server, &["cat", &granted]).assert_fails(1, &["nobody"]);
+        nobody.ask(&server, &["purge", "/"]).assert_fails(1, &["needs an admin"]);
+        let advice = if has_credentials { "a token is required" } else { "Unix socket" };
+        let refused = server.run(&["cat", "/ann", "--user=ann"]);
+        assert!(refused.stdout.is_empty() && refused.stderr.contains(advice), "{}", refused.stderr);
+        server.stop();
+    }
+}
+
+#[test]
 fn a_token_is_not_shown_to_a_port_that_another_user_holds() {
     let (site, Some(nobody)) = (Site::new(), Nobody::new()) else { return };
     let token = site.token("alice", &[]);

@@ -5,6 +5,7 @@ mod grants;
 mod identities;
 mod interfaces;
 mod local;
+mod presigned;
 mod revocation;
 mod tls;
 

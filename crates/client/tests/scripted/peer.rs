@@ -121,6 +121,7 @@ pub fn opened(handle: u64, length: usize) -> Reply {
         cached: true,
         hdfs: None,
         located_blocks: Default::default(),
+        etag: String::new(),
     })
 }
 

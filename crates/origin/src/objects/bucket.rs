@@ -12,6 +12,7 @@ use object_store::path::{Error as PathError, Path};
 use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStoreExt};
 use tokio::sync::Semaphore;
 
+use super::presigned::{Accepted, PresignedClient};
 use super::stores::{Cloud, Store};
 use crate::hedge::Hedger;
 use crate::uri::Uri;
@@ -27,6 +28,8 @@ const MAX_STREAMS: usize = 64;
 /// `s3://BUCKET[/PREFIX]` or `gs://BUCKET[/PREFIX]`. Its calls need a Tokio runtime.
 pub struct Bucket {
     store: Arc<dyn Store>,
+    /// Only for S3.
+    presigned: Option<PresignedClient>,
     cloud: Cloud,
     name: String,
     root: OriginPath,
@@ -52,9 +55,11 @@ impl Bucket {
         let root = OriginPath::parse(&format!("/{}", parts.path));
         let root = root.map_err(|error| refuse(&error.message))?;
         let store = cloud.store(&name, deadline, credentials).map_err(|cause| refuse(&cause))?;
+        let presigned = cloud.presigned_client(&name).map_err(|cause| refuse(&cause))?;
         let streams = Arc::new(Semaphore::new(MAX_STREAMS));
         let uri = format!("{}://{name}{}", cloud.scheme(), root.as_prefix());
-        Ok(Self { store, cloud, name, root, uri, deadline, hedger: Hedger::new(), streams })
+        let hedger = Hedger::new();
+        Ok(Self { store, presigned, cloud, name, root, uri, deadline, hedger, streams })
     }
 
     pub(super) fn endpoint(&self) -> Option<String> {
@@ -151,7 +156,32 @@ impl Bucket {
     /// `None` if the store gave no ETag. A listing and a look at one object give the same id.
     pub(super) fn version_id(&self, object: &ObjectMeta) -> Option<[u8; 16]> {
         let tag = object.e_tag.as_ref()?.trim_matches('"');
-        Some(FileVersion::id_of(&[self.uri(), object.location.as_ref(), tag], &[object.size]))
+        Some(self.id_of(&object.location, tag, object.size))
+    }
+
+    fn id_of(&self, key: &Path, etag: &str, length: u64) -> [u8; 16] {
+        FileVersion::id_of(&[self.uri(), key.as_ref(), etag], &[length])
+    }
+
+    pub(super) fn takes_presigned(&self) -> bool {
+        self.presigned.is_some()
+    }
+
+    /// The version is the one that the store showed to the reader, so no other is served to it.
+    pub(super) async fn presigned_version(
+        &self,
+        path: &OriginPath,
+        url: &str,
+    ) -> Result<(FileVersion, String), Error> {
+        let (name, key) = (self.name_of(path), self.key(path)?);
+        let Some(client) = &self.presigned else {
+            let message = format!("{name}: only S3 takes a presigned request");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        };
+        let Accepted { etag, length } =
+            self.in_time(path, client.ask(&name, key.as_ref(), url)).await?;
+        let (id, links) = (self.id_of(&key, &etag, length), Default::default());
+        Ok((FileVersion { id, length, hdfs: None, uncacheable: None, links }, etag))
     }
 
     /// Returns once the reply has begun.

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod listing;
+mod presigned;
 mod reader;
 mod stores;
 
@@ -80,6 +81,19 @@ impl Origin for ObjectOrigin {
 
     fn backends(&self) -> Vec<String> {
         Vec::from_iter(self.0.endpoint())
+    }
+
+    fn takes_presigned(&self) -> bool {
+        self.0.takes_presigned()
+    }
+
+    async fn presigned_version(
+        &self,
+        path: &OriginPath,
+        url: &str,
+    ) -> Result<(FileVersion, String), Error> {
+        count_call("PresignedGet");
+        self.0.presigned_version(path, url).await
     }
 
     fn locate(&self, uri: &str) -> Option<Result<OriginPath, Error>> {

@@ -13,6 +13,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey as GcsKey};
 use object_store::list::PaginatedListStore;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 
+use super::presigned::PresignedClient;
 use crate::Credentials;
 
 /// With pauses from 100 ms up, these ride out throttling, and report a dead store in seconds.
@@ -48,15 +49,18 @@ impl Cloud {
 
     /// The host and port of a store other than the cloud's own.
     pub(super) fn endpoint(self) -> Option<String> {
-        fn value<Key: FromStr + PartialEq>(prefix: &str, wanted: Key) -> Option<String> {
-            environment::<Key>(prefix).filter(|(key, _)| *key == wanted).last().map(|it| it.1)
-        }
         let endpoint = match self {
-            Self::S3 => value("AWS_", S3Key::S3Endpoint).or(value("AWS_", S3Key::Endpoint)),
-            Self::Gcs => value("GOOGLE_", GcsKey::BaseUrl),
+            Self::S3 => s3_endpoint(),
+            Self::Gcs => setting("GOOGLE_", GcsKey::BaseUrl),
         };
         let url = reqwest::Url::parse(&endpoint?).ok()?;
         Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+    }
+
+    /// Call it after [`Self::store`], which checks the endpoint and sets up TLS.
+    pub(super) fn presigned_client(self, bucket: &str) -> Result<Option<PresignedClient>, String> {
+        let proxy = setting("AWS_", S3Key::Client(ClientConfigKey::ProxyUrl));
+        (self == Self::S3).then(|| PresignedClient::new(s3_roots(bucket), proxy)).transpose()
     }
 
     pub(super) fn store(
@@ -71,6 +75,28 @@ impl Cloud {
         match self {
             Self::S3 => s3(bucket, deadline, credentials),
             Self::Gcs => gcs(bucket, deadline, credentials),
+        }
+    }
+}
+
+fn s3_endpoint() -> Option<String> {
+    setting("AWS_", S3Key::S3Endpoint).or(setting("AWS_", S3Key::Endpoint))
+}
+
+/// The bucket's address as `object_store` has it. On AWS, where a bucket's name is unique, also in
+/// the other forms that its SDKs sign.
+fn s3_roots(bucket: &str) -> Vec<String> {
+    match s3_endpoint() {
+        Some(endpoint) if is_true(setting("AWS_", S3Key::VirtualHostedStyleRequest)) => {
+            vec![endpoint]
+        }
+        Some(endpoint) => vec![format!("{}/{bucket}", endpoint.trim_end_matches('/'))],
+        None => {
+            let region = setting("AWS_", S3Key::Region).or(setting("AWS_", S3Key::DefaultRegion));
+            let regional = format!("s3.{}.amazonaws.com", region.as_deref().unwrap_or("us-east-1"));
+            let forms =
+                |host| [format!("https://{host}/{bucket}"), format!("https://{bucket}.{host}")];
+            [&*regional, "s3.amazonaws.com"].into_iter().flat_map(forms).collect()
         }
     }
 }
@@ -136,6 +162,10 @@ fn environment<Key: FromStr>(prefix: &str) -> impl Iterator<Item = (Key, String)
         let value = Some(value.to_str()?.trim()).filter(|value| !value.is_empty())?;
         Some((name.to_ascii_lowercase().parse().ok()?, value.into()))
     })
+}
+
+fn setting<Key: FromStr + PartialEq>(prefix: &str, wanted: Key) -> Option<String> {
+    environment::<Key>(prefix).filter(|(key, _)| *key == wanted).last().map(|it| it.1)
 }
 
 fn no_credentials(variables: &str, cloud: &str) -> String {

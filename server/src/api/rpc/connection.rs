@@ -112,8 +112,7 @@ async fn shake_hands(
     match next_call(session, input, limit).await? {
         (call, Ok(Request::Hello(hello))) if hello.magic == MAGIC => {
             let refused = |failure| End::Refused(call.id, failure);
-            let caller = authenticator.identify(peer, &hello.credentials).await.map_err(refused)?;
-            session.identity.get_or_init(|| caller.relaying(hello.features & FEATURE_RELAY != 0));
+            session.identify(peer, &hello).await.map_err(refused)?;
             let welcome = welcome(session, &hello).map_err(refused)?;
             session.finish(call, Ok(Reply::Welcome(welcome)));
             Ok(())
@@ -168,7 +167,7 @@ fn welcome(session: &Session, hello: &Hello) -> Result<Welcome, Failure> {
     let cluster = if service.membership.is_some() { FEATURE_CLUSTER } else { 0 };
     Ok(Welcome {
         version,
-        features: (hello.features & (FEATURES | cluster)) | session.agree_leases(hello),
+        features: (hello.features & (FEATURES | cluster)) | session.agree(hello),
         page_bytes: service.store.page_bytes() as u32,
         node_id: service.node_id.clone(),
         server: env!("CARGO_PKG_VERSION").into(),

@@ -36,6 +36,15 @@ pub(super) async fn rules(
             reads.retain(|read| service.authorizer.authorize(caller, &read.target).is_ok());
             return queries.record_bypassed(reads).await.map(|()| Reply::Done);
         }
+        Request::Missed(reads) => {
+            for read in &reads {
+                if matches!(&*read.cause, "unknown_user" | "unauthenticated") {
+                    let reason = format!("its client reports {}", read.cause);
+                    authenticator.note_unidentified(&read.target.user, &reason);
+                }
+            }
+            return Ok(Reply::Done);
+        }
         Request::Explain(target) => {
             authenticator.require_admin_for(caller, "explain", Some(&target))?;
             caller.act_as(&target.user)?;

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::FutureExt;
-use ringcache_auth::Caller;
+use ringcache_auth::{Caller, Peer};
 use ringcache_engine::Core;
+use ringcache_protocol::why::FEATURE_WHY;
 use ringcache_protocol::{
-    Code, FEATURE_LEASES, Failure, Handle, HdfsVersion, Header, Hello, MAX_RANGES, Open, Opened,
-    Read, Reply, Request, RequestId, VersionId,
+    Code, FEATURE_LEASES, FEATURE_PRESIGNED, FEATURE_RELAY, Failure, Handle, HdfsVersion, Header,
+    Hello, MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -83,7 +84,9 @@ pub(super) struct Session {
     reads: Reads,
     can_splice: bool,
     /// Set by the Hello.
-    pub identity: OnceCell<Caller>,
+    identity: OnceCell<Caller>,
+    /// Held if it was let in with no token.
+    guest: OnceCell<OwnedSemaphorePermit>,
     handles: RefCell<HashMap<Handle, (Rc<OpenHandle>, OwnedSemaphorePermit)>>,
     /// Closed, with reads in progress.
     draining: RefCell<Vec<Weak<OpenHandle>>>,
@@ -109,6 +112,7 @@ impl Session {
             shared,
             can_splice,
             identity: OnceCell::new(),
+            guest: OnceCell::new(),
             handles: RefCell::default(),
             draining: RefCell::default(),
             last_handle: Cell::new(0),
@@ -130,8 +134,36 @@ impl Session {
         self.identity.get().expect("a Hello before any other request")
     }
 
-    /// Returns the feature's bit if this client is to get leases, and else 0.
-    pub fn agree_leases(&self, hello: &Hello) -> u64 {
+    /// One who will prove each open to the bucket needs no token, and gets no other right.
+    pub async fn identify(&self, peer: Peer, hello: &Hello) -> Result<(), Failure> {
+        let (service, authenticator) = (self.service(), self.service().authenticator());
+        let is_guest = self.agree_presigned(hello) != 0
+            && hello.credentials.is_empty()
+            && authenticator.demands_token(peer);
+        let caller = if is_guest {
+            let place = service.guests.clone().try_acquire_owned().map_err(|_| {
+                let message = "callers with no token have half of --max-connections already";
+                Failure::new(Code::LimitExceeded, message)
+            })?;
+            self.guest.get_or_init(|| place);
+            Caller::anonymous(peer)
+        } else {
+            authenticator.identify(peer, &hello.credentials).await?
+        };
+        self.identity.get_or_init(|| caller.relaying(hello.features & FEATURE_RELAY != 0));
+        Ok(())
+    }
+
+    /// The features of the Hello that depend on who calls, or that the session itself serves.
+    pub fn agree(&self, hello: &Hello) -> u64 {
+        (hello.features & FEATURE_WHY) | self.agree_presigned(hello) | self.agree_leases(hello)
+    }
+
+    fn agree_presigned(&self, hello: &Hello) -> u64 {
+        if self.service().takes_presigned() { hello.features & FEATURE_PRESIGNED } else { 0 }
+    }
+
+    fn agree_leases(&self, hello: &Hello) -> u64 {
         let asked = hello.features & FEATURE_LEASES != 0;
         if !(asked && self.can_splice && self.caller().acts_for_everyone()) {
             return 0;
@@ -271,6 +303,7 @@ impl Session {
             }
             Request::GetPrefixes(_)
             | Request::Bypassed(_)
+            | Request::Missed(_)
             | Request::Explain(_)
             | Request::Advise(_)
             | Request::GetRules => {
@@ -365,6 +398,7 @@ impl Session {
                 generation_stamp: fields.generation_stamp,
             }),
             located_blocks: if wants_locations { blocks } else { Default::default() },
+            etag: open.etag.clone(),
         };
         handles.insert(opened.handle, (OpenHandle::new(open), permit));
         Ok(Reply::Opened(opened))

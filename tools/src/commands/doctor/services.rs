@@ -121,10 +121,7 @@ fn kerberos(config: &Config, needed_by: Option<&str>) -> Finding {
             format!("logged in as {principal}, but no origin uses Kerberos"),
             "Point HADOOP_CONF_DIR at a core-site.xml that sets hadoop.security.authentication.",
         ),
-        (Ok(principal), Some(uri)) => match config.access.may_front_kerberos(uri) {
-            Ok(()) => check.ok(format!("logged in as {principal}")),
-            Err(cause) => check.fail(cause, "Make tokens with `ringcache token`."),
-        },
+        (Ok(principal), Some(_)) => check.ok(format!("logged in as {principal}")),
     }
 }
 
