@@ -93,6 +93,11 @@ impl Buffer {
         self.sources
     }
 
+    /// The largest read that it takes without allocating.
+    pub fn capacity(&self) -> usize {
+        self.storage.capacity()
+    }
+
     /// Makes room for a read, and returns its ranges cut at the end of the file.
     pub(crate) fn lay_out(
         &mut self,

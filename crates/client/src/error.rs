@@ -46,7 +46,7 @@ impl Error {
     }
 
     /// Whether the server or the way to it is at fault, rather than the request.
-    pub(crate) fn blames_server(&self) -> bool {
+    pub fn blames_server(&self) -> bool {
         !matches!(self, Self::Server(_) | Self::TooLarge { .. })
     }
 

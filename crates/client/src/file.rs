@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use ringcache_protocol::Opened;
+
 use crate::buffer::cut;
 use crate::cluster::{Cluster, Striped};
 use crate::node_file::NodeFile;
@@ -52,6 +54,12 @@ impl File {
 
     pub fn version(&self) -> VersionId {
         self.first().opened.version
+    }
+
+    /// The server's answer to the open. In HDFS it locates the version's blocks.
+    #[doc(hidden)]
+    pub fn opened(&self) -> &Opened {
+        &self.first().opened
     }
 
     /// False when the server only passes reads through to the origin.

@@ -18,6 +18,8 @@
 //! - [`Watcher`] hears of changes in HDFS from a tailer.
 
 mod address;
+#[doc(hidden)]
+pub mod blocks;
 mod buffer;
 mod chunks;
 mod client;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use prost::Message;
 use ringcache_protocol::{Open, Opened, Target};
 
+use crate::blocks::Blocks;
 use crate::connection::OpenHandle;
 use crate::link::Link;
 use crate::{Code, Error, OpenOptions, Result};
@@ -16,31 +16,6 @@ const MAX_TEXT_BYTES: u64 = 32 << 10;
 pub(crate) struct Session {
     pub link: Arc<Link>,
     pub user: Arc<str>,
-}
-
-/// Of Hadoop's `LocatedBlocksProto`.
-#[derive(Message)]
-struct LocatedBlocks {
-    #[prost(message, repeated, tag = "2")]
-    blocks: Vec<LocatedBlock>,
-    #[prost(message, optional, tag = "4")]
-    last: Option<LocatedBlock>,
-}
-
-#[derive(Message, PartialEq)]
-struct LocatedBlock {
-    #[prost(message, required, tag = "1")]
-    block: Block,
-    #[prost(uint64, required, tag = "2")]
-    offset: u64,
-}
-
-#[derive(Message, PartialEq)]
-struct Block {
-    #[prost(string, required, tag = "1")]
-    pool: String,
-    #[prost(uint64, required, tag = "2")]
-    id: u64,
 }
 
 impl Session {
@@ -84,10 +59,9 @@ impl Session {
 
 /// Whether the last block of `before` is still in its place.
 fn has_grown(before: &Opened, now: &Opened) -> bool {
-    let [old, new] = [before, now]
-        .map(|it| LocatedBlocks::decode(it.located_blocks.clone()).unwrap_or_default());
+    let [old, new] = [before, now].map(|it| Blocks::parse(it.located_blocks.clone()));
     // A closed file of the same length and another version has been rewritten.
     let is_longer =
         now.length > before.length || now.length == before.length && !(before.cached && now.cached);
-    is_longer && new.blocks.iter().chain(&new.last).any(|block| Some(block) == old.last.as_ref())
+    is_longer && new.keep_last_of(&old)
 }
