@@ -1,0 +1,154 @@
+//! One version of a file, whoever serves it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ringcache_client::blocks::Blocks;
+use ringcache_client::{ByteRange, Client, Code, Failure};
+use ringcache_origin::{ErrorKind, FileVersion, HdfsVersion, LocatedBlocks, Origin, Reader};
+use ringcache_protocol::Opened;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::block::Block;
+use crate::error::Result;
+use crate::hdfs;
+use crate::lake::{HdfsResult, Lake, NodeResult, Target};
+
+pub struct File {
+    pub lake: Arc<Lake>,
+    pub target: Target,
+    pub version: FileVersion,
+    on_node: OnceCell<ringcache_client::File>,
+    /// The nodes no longer find the version, so they are not asked again.
+    is_lost: AtomicBool,
+    on_hdfs: OnceCell<Arc<dyn Reader>>,
+}
+
+impl File {
+    pub async fn open(lake: &Arc<Lake>, target: &Target) -> Result<Self> {
+        let on_node = |node: Client, uri: String| async move {
+            let opened = node.open(&uri).await?;
+            let file = Self::of_version(lake.clone(), target.clone(), version_of(opened.opened()));
+            Ok(Self { on_node: opened.into(), ..file })
+        };
+        let on_hdfs = |hdfs: Arc<dyn Origin>, user: String| async move {
+            let version = hdfs.version(&user, &target.path).await?;
+            let version = hdfs.readable(&user, &target.path, version).await?;
+            let reader = hdfs.reader(&user, &target.path, &version).await?;
+            let file = Self::of_version(lake.clone(), target.clone(), version);
+            Ok(Self { on_hdfs: reader.into(), ..file })
+        };
+        lake.serve(target, on_node, on_hdfs).await
+    }
+
+    /// Sends nothing until it is read.
+    pub fn of_version(lake: Arc<Lake>, target: Target, version: FileVersion) -> Self {
+        let (on_node, is_lost, on_hdfs) = Default::default();
+        Self { lake, target, version, on_node, is_lost, on_hdfs }
+    }
+
+    /// The ranges, back to back. They must lie in the file, and fit one request.
+    pub async fn read(self: Arc<Self>, ranges: Vec<ByteRange>) -> Result<Block> {
+        let (file, ranges) = (&*self, &ranges[..]);
+        let on_node = |node: Client, uri: String| file.read_node(node, uri, ranges);
+        let on_hdfs = |hdfs: Arc<dyn Origin>, user: String| file.read_hdfs(hdfs, user, ranges);
+        self.lake.serve(&self.target, on_node, on_hdfs).await
+    }
+
+    async fn read_node(
+        &self,
+        node: Client,
+        uri: String,
+        ranges: &[ByteRange],
+    ) -> NodeResult<Block> {
+        let Lake { pool, statistics, .. } = &*self.lake;
+        let lost = || {
+            self.is_lost.store(true, Relaxed);
+            Failure::new(Code::FileChanged, format!("{uri} changed after it was opened")).into()
+        };
+        if self.is_lost.load(Relaxed) {
+            return Err(lost());
+        }
+        let read = async {
+            let open = || async {
+                let file = node.open(&uri).await?;
+                is_same(&version_of(file.opened()), &self.version).then_some(file).ok_or_else(lost)
+            };
+            let file = self.on_node.get_or_try_init(open).await?;
+            let bytes = ranges.iter().map(|range| range.length as usize).sum();
+            file.read_ranges(ranges, pool.take(bytes)).await
+        };
+        let buffer = read.await.map_err(|error: ringcache_client::Error| match error.code() {
+            Some(
+                Code::FileChanged
+                | Code::NotFound
+                | Code::IsDirectory
+                | Code::NotDirectory
+                | Code::PermissionDenied,
+            ) => lost(),
+            _ => error,
+        })?;
+        let (sources, mut counts) = (buffer.sources(), statistics.lock());
+        counts.memory_bytes += sources.memory;
+        counts.disk_bytes += sources.disk;
+        counts.l2_bytes += sources.l2;
+        counts.origin_bytes += sources.origin;
+        Ok(Block::Node(buffer, pool.clone()))
+    }
+
+    async fn read_hdfs(
+        &self,
+        hdfs: Arc<dyn Origin>,
+        user: String,
+        ranges: &[ByteRange],
+    ) -> HdfsResult<Block> {
+        let reader = self.on_hdfs.get_or_try_init(|| self.take_over(&*hdfs, &user)).await?;
+        let bytes = hdfs::read(reader, ranges).await?;
+        self.lake.statistics.lock().fallback_bytes += bytes.len() as u64;
+        Ok(Block::Hdfs(bytes))
+    }
+
+    /// Like HDFS's own stream, it goes on with the blocks that the open located, whatever has become
+    /// of the path. Only a truncation puts other bytes in those, so the NameNode is asked about that.
+    async fn take_over(&self, hdfs: &dyn Origin, user: &str) -> HdfsResult<Arc<dyn Reader>> {
+        let path = &self.target.path;
+        let version = match timeout(self.lake.settings.timeout, hdfs.version(user, path)).await {
+            // This one knows the inode, and so can follow a rename.
+            Ok(Ok(now)) if is_same(&now, &self.version) => now,
+            Ok(Ok(now)) if was_truncated(&self.version, &now) => {
+                let message = "it was truncated after it was opened: open it again";
+                return Err(ringcache_origin::Error::new(ErrorKind::Changed, message));
+            }
+            _ => self.version.clone(),
+        };
+        hdfs.reader(user, path, &version).await
+    }
+}
+
+fn version_of(opened: &Opened) -> FileVersion {
+    let hdfs = opened.hdfs.as_ref().map(|it| HdfsVersion {
+        block_pool: it.block_pool.clone(),
+        last_block_id: it.last_block_id,
+        generation_stamp: it.generation_stamp,
+        located_blocks: LocatedBlocks(opened.located_blocks.clone()),
+        inode: None,
+    });
+    let (id, length) = (opened.version.0, opened.length);
+    FileVersion { id, length, hdfs, uncacheable: None, links: Default::default() }
+}
+
+/// Ids will not do, since they depend on where a node's origin has its root.
+fn is_same(one: &FileVersion, other: &FileVersion) -> bool {
+    let last_block = |it: &FileVersion| it.hdfs.clone().map(|it| HdfsVersion { inode: None, ..it });
+    one.length == other.length && last_block(one) == last_block(other)
+}
+
+/// Of two versions that are not the same.
+fn was_truncated(before: &FileVersion, now: &FileVersion) -> bool {
+    let [old, new] =
+        [before, now].map(|it| Blocks::parse(it.hdfs.clone().unwrap_or_default().located_blocks.0));
+    // The NameNode does not know how long a growing file is.
+    let is_no_longer = now.length <= before.length && !now.is_being_written();
+    new.begin_like(&old) && (is_no_longer || new.replace_any_of(&old))
+}
