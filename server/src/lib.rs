@@ -27,6 +27,7 @@ mod metadata;
 mod metrics;
 mod net;
 mod node;
+mod per_core_arc;
 mod rules;
 mod service;
 mod shared_memory;

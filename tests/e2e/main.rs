@@ -33,5 +33,6 @@ mod tailer;
 mod verify;
 mod versions;
 mod warming;
+mod why;
 mod wire;
 mod workloads;

@@ -35,8 +35,10 @@ enum Command {
     Stat(commands::stat::Args),
     /// Describe a cache node, or its cluster
     Status(connect::QueryArgs),
-    /// Watch a cache node's traffic, disks and tables
+    /// Watch the traffic, disks and tables of a cache node, or of its cluster
     Top(commands::top::Args),
+    /// Say how much of a table is cached, why the rest was missed, and what to do
+    Why(commands::why::Args),
     /// Check the host, disks, origins and configuration that `serve` would use, and give fixes
     Doctor(Box<commands::doctor::Args>),
     /// Have a node apply its configuration file
@@ -89,6 +91,7 @@ fn main() -> ExitCode {
         Command::Stat(args) => commands::stat::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Top(args) => commands::top::run(args),
+        Command::Why(args) => commands::why::run(args),
         Command::Doctor(args) => commands::doctor::run(*args),
         Command::Reload(args) => commands::reload::run(args),
         Command::Warm(args) => commands::warm::run(args),

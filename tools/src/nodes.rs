@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use ringcache_client::{Client, Servers};
+use ringcache_client::{Client, Servers, Status};
 use ringcache_protocol::cluster::Member;
 use serde::Serialize;
 
@@ -45,6 +45,15 @@ where
         Unreachable { id, address, error: error.to_string() }
     });
     Ok(Answers { reached, unreachable: unreachable.collect() })
+}
+
+/// Says so if some of these nodes did not show their tables.
+pub fn hidden_tables(nodes: &[Status]) -> Option<String> {
+    let hiding = nodes.iter().filter(|node| node.redacted).count();
+    (hiding > 0).then(|| match hiding == nodes.len() {
+        true => "only admins see tables".into(),
+        false => format!("{hiding} of {} nodes hide theirs: give an admin's token", nodes.len()),
+    })
 }
 
 /// The servers last found under a `zk://` address, so that commands outlast ZooKeeper.

@@ -64,6 +64,25 @@ pub fn print_fields(fields: &[(&str, String)]) -> Result<()> {
     Ok(())
 }
 
+/// In columns. The first row is the head.
+pub fn print_table(rows: &[Vec<String>]) -> Result<()> {
+    let rows =
+        Vec::from_iter(rows.iter().map(|row| Vec::from_iter(row.iter().map(|it| printable(it)))));
+    let cells = |column| rows.iter().filter_map(move |row| row.get(column));
+    let width = |column: usize| cells(column).map(|it: &String| it.chars().count()).max();
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    let mut out = io::stdout().lock();
+    for row in &rows {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+pub fn percent(part: f64, whole: f64) -> String {
+    if whole > 0.0 { format!("{:.1}%", 100.0 * part / whole) } else { "-".into() }
+}
+
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }

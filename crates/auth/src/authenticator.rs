@@ -1,5 +1,6 @@
 //! The one place where a proof becomes a [`Caller`], and where refusals are recorded.
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +11,7 @@ use metrics::{counter, describe_counter};
 use ringcache_client::sockets;
 use ringcache_protocol::{Code, Failure, Target, status};
 use rustls::ServerConfig;
+use thread_local::ThreadLocal;
 use tokio::net::TcpStream;
 
 use crate::audit::Audit;
@@ -28,6 +30,8 @@ const MIN_TOKEN_BYTES: usize = 16;
 #[derive(Default)]
 pub struct Authenticator {
     credentials: Option<Reloaded<CredentialStore>>,
+    /// Each thread's own view of them, so that an open takes no lock.
+    views: ThreadLocal<RefCell<(Reloaded<CredentialStore>, Arc<CredentialStore>)>>,
     tls: Option<Reloaded<ServerConfig>>,
     audit: Option<Arc<Audit>>,
     handshakes: HandshakeLimiter,
@@ -55,6 +59,7 @@ impl Authenticator {
         counter!("ringcache_denials_total").increment(0);
         Ok(Self {
             credentials: credentials.transpose()?,
+            views: ThreadLocal::new(),
             tls: tls.transpose()?,
             audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
             handshakes: HandshakeLimiter::default(),
@@ -201,7 +206,7 @@ impl Authenticator {
     }
 
     pub fn s3_key(&self, id: &str) -> Option<S3Key> {
-        self.credentials()?.s3_keys.get(id).cloned()
+        self.with_credentials(|credentials| credentials.s3_keys.get(id).cloned())?
     }
 
     /// Returns once the key that `in_use` then names is gone.
@@ -237,9 +242,10 @@ impl Authenticator {
 
     /// What `user` may read where the origin checks nobody. `None` if that is everything.
     pub fn grants(&self, user: &str) -> Option<Vec<String>> {
-        let credentials = self.credentials()?;
-        let lists = [user, EVERYONE].into_iter().filter_map(|name| credentials.grants.get(name));
-        Some(lists.flatten().cloned().collect())
+        self.with_credentials(|credentials| {
+            let lists = [user, EVERYONE].into_iter().filter_map(|it| credentials.grants.get(it));
+            lists.flatten().cloned().collect()
+        })
     }
 
     pub fn require_admin(&self, caller: &Caller, action: &str) -> Result<(), Failure> {
@@ -323,6 +329,17 @@ impl Authenticator {
 
     fn credentials(&self) -> Option<Arc<CredentialStore>> {
         self.credentials.as_ref().map(|credentials| credentials.borrow().value.clone())
+    }
+
+    fn with_credentials<T>(&self, look: impl FnOnce(&CredentialStore) -> T) -> Option<T> {
+        let shared = self.credentials.as_ref()?;
+        let view =
+            self.views.get_or(|| RefCell::new((shared.clone(), shared.borrow().value.clone())));
+        let (changes, credentials) = &mut *view.borrow_mut();
+        if changes.has_changed().unwrap_or(true) {
+            *credentials = changes.borrow_and_update().value.clone();
+        }
+        Some(look(credentials))
     }
 
     fn local_role(&self, credentials: &CredentialStore, uid: u32, user: String) -> Arc<Role> {

@@ -39,6 +39,7 @@ mod session;
 #[doc(hidden)]
 pub mod sockets;
 mod watch;
+mod why;
 #[doc(hidden)]
 pub mod zookeeper;
 

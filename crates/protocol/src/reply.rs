@@ -22,6 +22,8 @@ messages! {
         Offer(body: crate::sharing::Offer) = 141,
         Watching(body: crate::Watching) = 144,
         Events(body: crate::Events) = 145,
+        Versions(body: crate::why::Versions) = 146,
+        Probed(body: Bytes) = 147,
         Ring(body: crate::cluster::View) = 160,
         Load(body: crate::cluster::Load) = 161,
         Member(body: crate::cluster::Member) = 162,

@@ -33,6 +33,9 @@ messages! {
         /// Has a node read its configuration file again.
         Reload = 21,
         Missed(body: Vec<crate::why::Missed>) = 22,
+        Why(body: Target) = 23,
+        ListVersions(body: List) = 24,
+        Probe(body: crate::why::Probe) = 25,
         /// The tag of the ring that the client has, or 0.
         GetRing(body: u64) = 32,
         GetLoad = 33,

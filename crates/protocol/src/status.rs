@@ -1,8 +1,12 @@
 //! What a node says about itself. Releases add keys, and readers ignore those they do not know.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
+
+/// The location of a table that stands for all those that are not listed.
+pub const OTHER_TABLES: &str = "(other)";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -44,6 +48,59 @@ pub struct Status {
     pub tailers: Vec<TailerLag>,
     pub shared_memory: SharedMemory,
     pub unidentified: Unidentified,
+    /// Whether tables, and other names that only admins see, were left out.
+    pub redacted: bool,
+}
+
+impl Status {
+    /// What an operator should look into, in words.
+    pub fn problems(&self) -> Vec<String> {
+        let disks = self.disks.iter().filter(|disk| !disk.healthy);
+        let mut problems = Vec::from_iter(disks.map(|it| format!("disk {} is out", it.directory)));
+        problems.extend(self.cluster.as_ref().and_then(|cluster| cluster.problem.clone()));
+        problems.extend(self.rules.problem.iter().map(|it| format!("rules not reloaded: {it}")));
+        problems.extend(self.credentials.as_ref().and_then(|file| file.warning()));
+        problems
+    }
+}
+
+/// The sums over some nodes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub capacity_bytes: u64,
+    pub used_bytes: u64,
+    pub read_bytes: BTreeMap<String, u64>,
+    pub origin_bytes: u64,
+    /// In the order of a status, and with no predictions.
+    pub tables: Vec<Table>,
+}
+
+impl Totals {
+    pub fn of<'a>(nodes: impl IntoIterator<Item = &'a Status>) -> Self {
+        let mut totals = Self::default();
+        nodes.into_iter().for_each(|node| totals.add(node));
+        totals
+    }
+
+    pub fn add(&mut self, node: &Status) {
+        self.capacity_bytes += node.disks.iter().map(|it| it.capacity_bytes).sum::<u64>();
+        self.used_bytes += node.disks.iter().map(|it| it.used_bytes).sum::<u64>();
+        self.origin_bytes += node.origin_bytes;
+        for (source, bytes) in &node.read_bytes {
+            *self.read_bytes.entry(source.clone()).or_default() += bytes;
+        }
+        let mut more: HashMap<_, _> = node.tables.iter().map(|it| (&*it.location, it)).collect();
+        for table in &mut self.tables {
+            more.remove(&*table.location).into_iter().for_each(|more| table.add(more));
+        }
+        self.tables.extend(more.into_values().map(|it| Table::sum(&it.location, [it])));
+        Table::sort(&mut self.tables);
+    }
+
+    pub fn hit_bytes(&self) -> u64 {
+        ["memory", "disk"].iter().filter_map(|source| self.read_bytes.get(*source)).sum()
+    }
 }
 
 /// Readers that the node turned away since it could not tell that they are who they say.
@@ -222,4 +279,39 @@ pub struct Table {
     pub saved_bytes: i64,
     pub disk_bytes: u64,
     pub shadow: Shadow,
+}
+
+impl Table {
+    /// It has no predictions, which do not add up.
+    pub fn sum<'a>(location: &str, tables: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self { location: location.into(), ..Self::default() };
+        tables.into_iter().for_each(|table| sum.add(table));
+        sum
+    }
+
+    /// The most read first, and the rest's sum last.
+    pub fn sort(tables: &mut [Self]) {
+        let rank = |it: &Self| {
+            (it.location == OTHER_TABLES, Reverse((it.shadow.read_bytes, it.disk_bytes)))
+        };
+        tables.sort_by(|a, b| (rank(a), &a.location).cmp(&(rank(b), &b.location)));
+    }
+
+    pub fn read_bytes(&self) -> u64 {
+        self.hit_bytes.saturating_add(self.miss_bytes).saturating_add(self.passed_bytes)
+    }
+
+    fn add(&mut self, more: &Self) {
+        self.saved_bytes = self.saved_bytes.saturating_add(more.saved_bytes);
+        for (sum, more) in [
+            (&mut self.hit_bytes, more.hit_bytes),
+            (&mut self.miss_bytes, more.miss_bytes),
+            (&mut self.passed_bytes, more.passed_bytes),
+            (&mut self.disk_bytes, more.disk_bytes),
+            (&mut self.shadow.read_bytes, more.shadow.read_bytes),
+            (&mut self.shadow.working_set_bytes, more.shadow.working_set_bytes),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+    }
 }

@@ -54,6 +54,15 @@ fn requests() -> Vec<(&'static str, Request)> {
                 bytes: 3,
             }]),
         ),
+        ("why", Request::Why(target())),
+        ("list-versions", Request::ListVersions(List { target: target(), after: "m".into() })),
+        (
+            "probe",
+            Request::Probe(why::Probe {
+                part_bytes: 4096,
+                files: vec![why::ProbedFile { version: VERSION, length: 3 }],
+            }),
+        ),
         ("copied", Request::Copied(5_000_000_000)),
         ("share", Request::Share),
         ("attach", Request::Attach("no".into())),
@@ -169,6 +178,16 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ("opened-etag", Reply::Opened(Opened { etag: "e".into(), ..opened.clone() })),
         ("opened", Reply::Opened(opened)),
         ("opened-locations", Reply::Opened(located)),
+        (
+            "versions",
+            Reply::Versions(why::Versions {
+                table: "/t".into(),
+                partition: "d=1".into(),
+                entries: vec![why::VersionedEntry { entry: entry.clone(), version: Some(VERSION) }],
+                more: true,
+            }),
+        ),
+        ("probed", Reply::Probed(Bytes::from_static(&[5]))),
         ("entry", Reply::Entry(entry.clone())),
         ("listing", Reply::Listing(Listing { entries: vec![entry], more: true })),
         ("status-reply", Reply::Status("{}".into())),

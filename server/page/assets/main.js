@@ -12,6 +12,9 @@ const adviseButton = /** @type {HTMLButtonElement} */ (byId("advise"));
 /** Advice lists tables at the origin, so it is fetched once they are known, and then only on request. */
 let isAdvised = false;
 let redraw = () => {};
+/** Fetched apart, so that a silent member does not hold up the page. @type {Survey | null} */
+let survey = null;
+let isSurveying = false;
 
 /** Paths are relative, so that the page also works behind a proxy. @param {string} path */
 async function get(path) {
@@ -30,6 +33,12 @@ async function advise() {
   adviseButton.disabled = false;
 }
 
+async function askMembers() {
+  isSurveying = true;
+  survey = await get("ui/nodes").catch(() => null);
+  isSurveying = false;
+}
+
 async function refresh() {
   const span = SPANS.has(location.hash.slice(1)) ? location.hash.slice(1) : "5m";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = String(link.getAttribute("href") === `#${span}`);
@@ -44,8 +53,9 @@ async function refresh() {
   }
   const [status, isAdmin, recent, history = recent] = answers;
   document.body.classList.remove("stale");
-  showSummary(status, recent.at(-1));
-  showPanels(status, isAdmin);
+  if (status.cluster && !isSurveying) askMembers();
+  showSummary(status, survey, recent.at(-1));
+  showPanels(status, survey, isAdmin);
   adviseButton.hidden = !isAdmin;
   redraw = () => {
     showTraffic(span, history);
@@ -60,6 +70,10 @@ async function refresh() {
 
 show("advice", empty("Advice follows the first reads."));
 adviseButton.addEventListener("click", advise);
+byId("all-tables").addEventListener("click", () => {
+  byId("all-tables").ariaPressed = String(byId("all-tables").ariaPressed !== "true");
+  refresh();
+});
 addEventListener("hashchange", refresh);
 addEventListener("resize", () => redraw());
 for (;;) {

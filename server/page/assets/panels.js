@@ -1,21 +1,34 @@
 // The panels that are tables.
 
-import { bar, code, element, empty, name, note, pill, show, table } from "./dom.js";
-import { count, duration, percent, size } from "./format.js";
+import { bar, byId, code, element, empty, name, note, pill, show, table } from "./dom.js";
+import { count, counted, duration, percent, size, sum } from "./format.js";
 
-const ADVISED_TABLES_SHOWN = 100;
+/** At first. Thousands of rows are slow to redraw. */
+const TABLES_SHOWN = 100;
 /** The allocator cuts smaller runs from segments of this size. */
 const SMALLEST_TIER_BYTES = 128 * 1024;
 
-/** @param {Status} status */
-function tables({ tables }) {
-  if (tables.length === 0) return [empty("Tables appear here as they are read.")];
-  const rows = tables.map(({ location, hit_bytes, miss_bytes, passed_bytes, saved_bytes, disk_bytes, shadow }) => {
+/** In a cluster, summed over its members. @param {Status} status @param {Survey | null} survey */
+function tables(status, survey) {
+  const { tables } = survey?.totals ?? status;
+  const button = byId("all-tables");
+  const showsAll = button.ariaPressed === "true";
+  button.hidden = tables.length <= TABLES_SHOWN;
+  button.textContent = showsAll ? `Show the first ${TABLES_SHOWN}` : `Show all ${count(tables.length)}`;
+  const counting = survey?.nodes.filter((node) => node.totals && !node.hides_tables).length;
+  const needsToken = survey?.nodes.some((node) => node.hides_tables) ? [" For the others, give this node an admin's ", code("--token-file"), "."] : [];
+  const scope = survey ? note(`Over ${counting} of ${counted(status.cluster?.members.length ?? 0, "node")}.`, ...needsToken) : "";
+  if (tables.length === 0) return [scope, empty("Tables appear here as they are read.")];
+  const rows = tables.slice(0, showsAll ? undefined : TABLES_SHOWN).map(({ location, hit_bytes, miss_bytes, passed_bytes, saved_bytes, disk_bytes, shadow }) => {
     const read = hit_bytes + miss_bytes + passed_bytes;
     const sizes = [saved_bytes, passed_bytes, disk_bytes, shadow.working_set_bytes].map(size);
     return [name(location), size(read), bar(hit_bytes / read, "memory"), ...sizes];
   });
-  return [table(["Location", "Read", "Hit rate", "Kept off the origin", "Passed through", "On disk", "Working set"], rows)];
+  return [
+    scope,
+    table(["Location", "Read", "Hit rate", "Kept off the origin", "Passed through", "On disk", "Working set"], rows),
+    note(code("ringcache why LOCATION"), " tells where a table's misses went."),
+  ];
 }
 
 /** @param {Status} status */
@@ -67,15 +80,24 @@ function origins({ origins, tailers }) {
   return [table(["Origin", "Tailer"], rows)];
 }
 
-/** @param {Status} status */
-function members({ cluster, node_id }) {
+/** @param {Totals | null | undefined} totals @returns {Content[]} */
+function figures(totals) {
+  if (!totals) return ["–", "–", "–", "–"];
+  const { read_bytes, used_bytes, capacity_bytes, origin_bytes } = totals;
+  const served = sum(Object.values(read_bytes));
+  const used = bar(used_bytes / capacity_bytes, "disk", `${size(used_bytes)} of ${size(capacity_bytes)}`);
+  return [used, size(served), bar(1 - read_bytes.origin / served, "memory"), size(origin_bytes)];
+}
+
+/** @param {Status} status @param {Survey | null} survey */
+function members({ cluster, node_id }, survey) {
   if (!cluster) return [empty("This node stands alone. ", code("--cluster"), " joins it to others.")];
-  const rows = cluster.members.map(({ id, address, capacity_bytes, up, state }) => [
+  const rows = cluster.members.map(({ id, address, up, state }) => [
     element("span", "", name(id), element("div", "note", address, id === node_id ? " (this node)" : "")),
-    size(capacity_bytes),
-    up ? pill(state === "serving" ? "good" : "plain", state) : pill("bad", "down"),
+    up || state === "drained" ? pill(state === "serving" ? "good" : "plain", state) : pill("bad", "down"),
+    ...figures(survey?.nodes.find((node) => node.id === id)?.totals),
   ]);
-  return [table(["Member", "Capacity", "State"], rows)];
+  return [table(["Member", "State", "Used", "Served", "Hit rate", "Fetched"], [["All", "", ...figures(survey?.totals)], ...rows])];
 }
 
 /** @param {Status} status */
@@ -86,17 +108,17 @@ function signIn({ credentials }) {
   return empty("Only admins see paths. ", link, " with a token as the password.");
 }
 
-/** @param {Status} status @param {boolean} isAdmin */
-export function showPanels(status, isAdmin) {
-  for (const [id, panel] of Object.entries({ disks, memory, origins, members })) show(id, ...panel(status));
-  for (const [id, panel] of Object.entries({ tables, rules })) show(id, ...(isAdmin ? panel(status) : [signIn(status)]));
+/** @param {Status} status @param {Survey | null} survey @param {boolean} isAdmin */
+export function showPanels(status, survey, isAdmin) {
+  for (const [id, panel] of Object.entries({ disks, memory, origins, members })) show(id, ...panel(status, survey));
+  for (const [id, panel] of Object.entries({ tables, rules })) show(id, ...(isAdmin ? panel(status, survey) : [signIn(status)]));
   if (!isAdmin) show("advice", signIn(status));
 }
 
 /** @param {Advice} advice */
 export function showAdvice({ tables, predicted_hit_rate, capacity_bytes, rules }) {
   if (tables.length === 0) return show("advice", empty("Advice follows the first reads."));
-  const rows = tables.slice(0, ADVISED_TABLES_SHOWN).map((it) => {
+  const rows = tables.map((it) => {
     const chosen = it.verdict === "cache";
     const plan = [
       it.partitions === null ? "all" : `newest ${it.partitions}`,

@@ -33,7 +33,11 @@ function* faults({ disks, rules, tailers, checksum_failures, io, cluster, creden
 }
 
 /** @param {Status} status @returns {Generator<Finding>} */
-function* hints({ read_bytes, shadow, rules }) {
+function* hints({ read_bytes, shadow, rules, unidentified }) {
+  if (unidentified.refusals > 0) {
+    const whose = unidentified.users.slice(0, 3).map(({ user }) => ` ${user},`).join("");
+    yield ["plain", `Some readers could not be identified, and read from the origin:${whose} see `, code("ringcache status"), "."];
+  }
   if (sum(Object.values(read_bytes)) + shadow.read_bytes === 0) {
     yield ["plain", "Nothing has been read yet. Point an engine at this node, or run ", code("ringcache cat PATH"), " twice."];
   }
@@ -78,10 +82,13 @@ function showTiles({ read_bytes, origin_bytes, read_latency, disks, connections 
   );
 }
 
-/** @param {Status} status @param {Point | undefined} latest */
-export function showSummary(status, latest) {
+/** @param {Status} status @param {Survey | null} survey @param {Point | undefined} latest */
+export function showSummary(status, survey, latest) {
   const { node_id, version, io, cores, uptime_seconds } = status;
   const found = [...faults(status)];
+  for (const { id, problems } of survey?.nodes.filter((node) => node.id !== node_id) ?? []) {
+    for (const problem of problems) found.push(["warn", `Member ${id}: ${problem}`]);
+  }
   const worst = found.some(([tone]) => tone === "bad") ? "bad" : "warn";
   document.title = `${node_id} · ringcache`;
   show("node", node_id);

@@ -13,6 +13,30 @@ interface Shadow {
   predictions: { capacity_bytes: number; byte_hit_rate: number }[];
 }
 
+interface Table {
+  location: string;
+  hit_bytes: number;
+  miss_bytes: number;
+  passed_bytes: number;
+  saved_bytes: number;
+  disk_bytes: number;
+  shadow: Shadow;
+}
+
+interface Totals {
+  capacity_bytes: number;
+  used_bytes: number;
+  read_bytes: Record<string, number>;
+  origin_bytes: number;
+  tables: Table[];
+}
+
+/** What the members that are up told this node. */
+interface Survey {
+  nodes: { id: string; totals: Totals | null; hides_tables: boolean; problems: string[] }[];
+  totals: Totals;
+}
+
 interface Status {
   node_id: string;
   version: string;
@@ -45,15 +69,8 @@ interface Status {
   };
   shadow: Shadow;
   shadow_window_seconds: number;
-  tables: {
-    location: string;
-    hit_bytes: number;
-    miss_bytes: number;
-    passed_bytes: number;
-    saved_bytes: number;
-    disk_bytes: number;
-    shadow: Shadow;
-  }[];
+  tables: Table[];
+  unidentified: { refusals: number; users: { user: string }[] };
   cluster?: {
     source: string;
     problem: string | null;

@@ -30,8 +30,8 @@ export class Node {
 
   async start(...flags) {
     const usual = ["--cache", "cache:64MiB", "--memory", "64MiB"];
-    const ports = ["--listen", "127.0.0.1:0", "--http", this.http ?? "127.0.0.1:0"];
-    this.process = spawn(PROGRAM, ["serve", "--origin", join(this.directory, "origin"), ...usual, ...ports, ...flags], {
+    const ports = ["--listen", this.listen ?? "127.0.0.1:0", "--http", this.http ?? "127.0.0.1:0"];
+    this.process = spawn(PROGRAM, ["serve", "--origin", join(this.origin ?? this.directory, "origin"), ...usual, ...ports, ...flags], {
       cwd: this.directory,
       env: { RUST_LOG: "error" },
       stdio: ["ignore", "pipe", "inherit"],

@@ -110,3 +110,23 @@ test("only an admin sees the names of tables", async (t) => {
   await node.write("users.toml", "[[");
   await shows("#findings", "The credentials file is unusable");
 });
+
+test("it covers every member and every table", async (t) => {
+  const nodes = [await Node.create(t), await Node.create(t)];
+  // On addresses of their own, where nothing else listens.
+  const addresses = nodes.map((_, at) => `127.${1 + (process.pid % 250)}.77.${at + 1}:17460`);
+  for (const [at, node] of nodes.entries()) {
+    [node.listen, node.origin] = [addresses[at], nodes[0].directory];
+    await node.start("--node-id", `n${at}`, "--cluster", addresses.join(","));
+  }
+  for (let table = 0; table < 120; table++) await nodes[0].write(`origin/w.db/t${table}/f`, "x");
+  await nodes[1].run("warm", "/", "--direct");
+
+  const { page, complaints, shows } = await open(t, nodes[0]);
+  await shows("#tables", "Over 2 of 2 nodes");
+  await shows("#members tr", /^n1.*serving120 B of/);
+  await page.click("text=Show all 120");
+  await page.locator("#tables tbody tr").nth(119).waitFor({ state: "attached" });
+  assert.doesNotMatch(await page.content(), /NaN|undefined|null|Infinity/);
+  assert.deepEqual(complaints, []);
+});

@@ -58,7 +58,7 @@ impl Peers {
         Ok(())
     }
 
-    async fn at(&self, address: &str) -> Result<Client> {
+    pub async fn at(&self, address: &str) -> Result<Client> {
         if let Some(client) = self.by_address.lock().get(address) {
             return Ok(client.clone());
         }

@@ -8,13 +8,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use ringcache_engine::{File, Keep};
 use ringcache_origin::FileVersion;
+use ringcache_protocol::why::Cause;
 use ringcache_rules::rules::Decision;
 
 use super::active::ActiveRules;
 use super::limits::FileNames;
+use super::misses::{Fate, FileReads, Limits, Misses};
 use super::partitions::{Need, Partitions};
 use super::quota::Quota;
 use super::usage::{FileUsage, Usage};
+use crate::per_core_arc::CoreArc;
 
 const NO_TTL: u64 = u64::MAX;
 
@@ -23,13 +26,14 @@ pub(crate) struct FilePolicy {
     pub cached: bool,
     pub replicated: bool,
     pub usage: FileUsage,
+    pub reads: Arc<FileReads>,
     current: Arc<Current>,
     pages: u32,
 }
 
 /// The part that changes with the rules. An upload to L2 holds it too.
 struct Current {
-    active: Arc<ActiveRules>,
+    active: CoreArc<ActiveRules>,
     file: File,
     names: FileNames,
     /// Of the rule set that the rest follows.
@@ -73,7 +77,7 @@ impl Current {
 
 impl FilePolicy {
     pub(super) async fn decide(
-        active: &Arc<ActiveRules>,
+        active: &CoreArc<ActiveRules>,
         partitions: &Arc<Partitions>,
         usage: &Usage,
         uri: &str,
@@ -113,7 +117,12 @@ impl FilePolicy {
         let names = [&current.names.asked, active.names.name_of(uri), user];
         let usage =
             usage.open(rules, names, version.length, u128::from_le_bytes(version.id) as u32);
-        Self { cached, replicated, usage, current, pages }
+        let passed_for = match cached {
+            true => version.uncacheable.map(|_| Cause::BeingWritten),
+            false => Some(Cause::Rule),
+        };
+        let reads = FileReads::new(&current.names.asked, version.cache_id(), passed_for);
+        Self { cached, replicated, usage, reads, current, pages }
     }
 
     /// Drops the file's pages if they have outlived their TTL. Call it before looking for one.
@@ -145,6 +154,15 @@ impl FilePolicy {
             }
             _ => keep,
         }
+    }
+
+    /// For a page that is about to be fetched.
+    pub fn note_fetch(&self, misses: &Misses, page: u32, is_new_use: bool, fate: Fate) {
+        // A sweep leaves a full quota some room.
+        let is_full = |quota: &Arc<Quota>| quota.used.load(Relaxed) >= quota.bytes / 4 * 3;
+        let has_full_quota = self.current.quota.lock().as_ref().is_some_and(is_full);
+        let limits = Limits { ttl: self.ttl(), has_full_quota };
+        misses.note_fetch(&self.reads, page, is_new_use, fate, limits);
     }
 
     /// False once the file is denied or purged.

@@ -6,7 +6,7 @@
 //! | `reloader`, `last_good`, `sweep` | Loading rule sets, and evicting what they no longer allow |
 //! | `queries`, `report` | Replies to clients; this part of the status |
 //! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
-//! | `usage`, `trace` | The shadow cache and the trace |
+//! | `usage`, `trace`, `misses` | The shadow cache, the trace, and the causes of misses |
 //! | `partitions` | The newest partitions of each table |
 //! | `active`, `compiled`, `names` | The rule set, in this node's names |
 
@@ -16,6 +16,7 @@ mod file_policy;
 mod labeler;
 mod last_good;
 mod limits;
+mod misses;
 mod names;
 mod partitions;
 mod queries;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 
 use ringcache_engine::{DiskConfig, File, Store};
 use ringcache_origin::{FileVersion, Origin};
+pub(crate) use ringcache_protocol::status::OTHER_TABLES;
 use ringcache_protocol::status::Status;
 
 use self::active::ActiveRules;
@@ -39,20 +41,24 @@ pub(crate) use self::file_policy::FilePolicy;
 use self::labeler::Labeler;
 use self::last_good::LastGood;
 pub(crate) use self::limits::is_limiting;
+pub(crate) use self::misses::Fate;
 use self::names::Names;
 use self::partitions::Partitions;
 use self::queries::Queries;
 pub use self::queries::explain_path;
 use self::reloader::Reloader;
-pub(crate) use self::report::{MAX_TABLES, OTHER_TABLES};
+pub(crate) use self::report::MAX_TABLES;
 use self::trace::TraceRecorder;
 pub(crate) use self::usage::{Saved as SavedUsage, Usage};
 use crate::Error;
 use crate::background::Background;
 use crate::config::Config;
+use crate::per_core_arc::PerCoreArc;
 
 pub(crate) struct Rules {
     pub active: Arc<ActiveRules>,
+    /// Each open file refers to them.
+    active_by_core: PerCoreArc<ActiveRules>,
     pub labeler: Labeler,
     partitions: Arc<Partitions>,
     pub usage: Arc<Usage>,
@@ -96,7 +102,7 @@ impl Rules {
     ) -> Self {
         let active = Arc::new(ActiveRules::new(config, store.clone(), names, compiled));
         let partitions = Arc::new(Partitions::new(active.clone(), background.0.clone()));
-        let usage = Arc::new(Usage::new(store, config.shadow_window, trace));
+        let usage = Arc::new(Usage::new(&active, config.shadow_window, trace));
         let queries =
             Queries::new(active.clone(), partitions.clone(), usage.clone(), background.clone());
         sweep::sweep(&active, &partitions);
@@ -106,7 +112,16 @@ impl Rules {
             Arc::new(Reloader { active, partitions, usage, last_good })
         });
         let labeler = Labeler(active.clone());
-        Self { active, labeler, partitions, usage, queries: Arc::new(queries), reloader }
+        let active_by_core = PerCoreArc::new(active.clone());
+        Self {
+            active,
+            active_by_core,
+            labeler,
+            partitions,
+            usage,
+            queries: Arc::new(queries),
+            reloader,
+        }
     }
 
     /// `file` is from the labeler. May wait for a listing of the file's table.
@@ -117,8 +132,16 @@ impl Rules {
         version: &FileVersion,
         file: &File,
     ) -> FilePolicy {
-        FilePolicy::decide(&self.active, &self.partitions, &self.usage, uri, user, version, file)
-            .await
+        FilePolicy::decide(
+            self.active_by_core.get(),
+            &self.partitions,
+            &self.usage,
+            uri,
+            user,
+            version,
+            file,
+        )
+        .await
     }
 
     /// Blocks, to keep the last good rules there.
@@ -126,8 +149,8 @@ impl Rules {
         self.reloader.iter().for_each(|reloader| reloader.last_good.set_disks(disks));
     }
 
-    /// A status with only the rules, the shadow cache and the tables filled in.
-    pub fn status(&self) -> Status {
-        report::status(&self.active, &self.usage)
+    /// A status with only the rules, the shadow cache and up to so many tables filled in.
+    pub fn status(&self, tables: usize) -> Status {
+        report::status(&self.active, &self.usage, tables)
     }
 }

@@ -1,8 +1,7 @@
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringcache_protocol::status::{Prediction, Quota, Rules, Shadow, Status, Table};
+use ringcache_protocol::status::{OTHER_TABLES, Prediction, Quota, Rules, Shadow, Status, Table};
 use ringcache_rules::partition::folder_of;
 use ringcache_rules::shadow;
 
@@ -10,10 +9,10 @@ use super::active::ActiveRules;
 use super::usage::Usage;
 
 pub(crate) const MAX_TABLES: usize = 100;
-const MAX_QUOTAS: usize = 100;
-pub(crate) const OTHER_TABLES: &str = "(other)";
+/// Of the tables' names, and again of the quotas'. Even escaped, they then fit a reply.
+const MAX_NAME_BYTES: usize = 1 << 20;
 
-pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
+pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status {
     let (compiled, report) = (active.current(), usage.shadow().report());
     let folders = active.store.folders_on_disk();
     let mut on_disk = HashMap::<&str, u64>::new();
@@ -47,20 +46,10 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
         ..Table::default()
     };
     tables.extend(on_disk.into_iter().map(unread));
-    tables.sort_by_key(|table| {
-        (table.location == OTHER_TABLES, Reverse((table.shadow.read_bytes, table.disk_bytes)))
-    });
-    let rest = tables
-        .split_off(tables.partition_point(|table| table.location != OTHER_TABLES).min(MAX_TABLES));
-    tables.extend(rest.into_iter().reduce(|sum, table| Table {
-        location: OTHER_TABLES.into(),
-        hit_bytes: sum.hit_bytes.saturating_add(table.hit_bytes),
-        miss_bytes: sum.miss_bytes.saturating_add(table.miss_bytes),
-        passed_bytes: sum.passed_bytes.saturating_add(table.passed_bytes),
-        saved_bytes: sum.saved_bytes.saturating_add(table.saved_bytes),
-        disk_bytes: sum.disk_bytes + table.disk_bytes,
-        shadow: Shadow::default(),
-    }));
+    Table::sort(&mut tables);
+    let named = tables.iter().map(|it| &*it.location).take_while(|it| *it != OTHER_TABLES);
+    let rest = tables.split_off(how_many_fit(named, most));
+    tables.extend((!rest.is_empty()).then(|| Table::sum(OTHER_TABLES, &rest)));
 
     let mut quotas: Vec<_> = compiled
         .quotas
@@ -70,7 +59,8 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
         })
         .collect();
     quotas.sort_unstable_by(|a, b| b.cmp(a));
-    let quotas = quotas.into_iter().take(MAX_QUOTAS);
+    quotas.truncate(how_many_fit(quotas.iter().map(|it| it.2.as_str()), most));
+    let quotas = quotas.into_iter();
     let rules = Rules {
         source: active.source.clone(),
         mode: compiled.rules.mode().name().into(),
@@ -93,4 +83,9 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage) -> Status {
         tables,
         ..Status::default()
     }
+}
+
+fn how_many_fit<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> usize {
+    let left = |room: &mut usize, name: &str| room.checked_sub(name.len()).map(|it| *room = it);
+    names.take(most).scan(MAX_NAME_BYTES, left).count()
 }

@@ -15,6 +15,8 @@ use ringcache_rules::rules::{Mode, RuleSet};
 use ringcache_rules::shadow::{self, Feed, Served, Shadow, Tap};
 use serde::{Deserialize, Serialize};
 
+use super::active::ActiveRules;
+use super::misses::Misses;
 use super::partitions::Partitions;
 use super::trace::TraceRecorder;
 
@@ -23,6 +25,7 @@ const RECOUNT_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Usage {
     pub(super) config: shadow::Config,
+    pub misses: Misses,
     feed: Feed,
     shadow: Mutex<Shadow>,
     groups: Mutex<Groups>,
@@ -55,14 +58,21 @@ pub(crate) struct FileUsage {
 }
 
 impl Usage {
-    pub(super) fn new(store: &Arc<Store>, window: Duration, trace: Option<TraceRecorder>) -> Self {
+    pub(super) fn new(
+        active: &Arc<ActiveRules>,
+        window: Duration,
+        trace: Option<TraceRecorder>,
+    ) -> Self {
+        let store = &active.store;
         let config = shadow::Config {
             capacity_bytes: store.stats().disks.iter().map(|disk| disk.capacity_bytes).sum(),
             page_bytes: store.page_bytes() as u32,
             window,
         };
         let (feed, shadow) = (Feed::new(config), Mutex::new(Shadow::new(config)));
-        Self { config, feed, shadow, groups: Mutex::default(), trace, store: store.clone() }
+        let misses =
+            Misses::new(active.clone(), config.capacity_bytes / u64::from(config.page_bytes));
+        Self { config, misses, feed, shadow, groups: Mutex::default(), trace, store: store.clone() }
     }
 
     /// `name` is what rules call the file, and `read_as` what its reader does.
@@ -145,6 +155,7 @@ impl Usage {
     pub async fn drain(&self) {
         loop {
             tokio::time::sleep(DRAIN_EVERY).await;
+            self.misses.drain();
             // Whoever holds it has just drained it.
             if !self.shadow.is_locked() {
                 drop(self.shadow());

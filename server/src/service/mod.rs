@@ -37,7 +37,7 @@ use std::time::Instant;
 use ringcache_auth::{Authenticator, Caller};
 use ringcache_engine::{Engine, IoMode, Store};
 use ringcache_origin::{EntryKind, ErrorKind, FileVersion, Listing, OriginPath, Versions};
-use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target};
+use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target, VersionId};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -60,6 +60,7 @@ use crate::failure::IntoFailure;
 use crate::membership::Membership;
 use crate::metadata::{MetadataCache, caller_context};
 use crate::metrics::Metrics;
+use crate::per_core_arc::PerCoreArc;
 use crate::rules::Rules;
 use crate::shared_memory::SharedMemory;
 use crate::upstream::l2::L2;
@@ -130,7 +131,7 @@ impl Service {
         Self {
             authorizer: Authorizer::new(authenticator.clone(), origins.clone(), store.clone()),
             reader: PageReader {
-                fetcher: fetcher.clone(),
+                fetcher: PerCoreArc::new(fetcher.clone()),
                 membership: membership.clone(),
                 replication: replication.clone(),
             },
@@ -243,6 +244,17 @@ impl Service {
         list.await.inspect_err(|it| self.authorizer.record_denial(caller, "list", &target, it))
     }
 
+    /// What a file's pages are kept under. Unlike an open, it leaves the cache as it is.
+    pub async fn cache_id(&self, caller: &Caller, target: Target) -> Result<VersionId, Failure> {
+        let Authorized { upstream, path, visible: None, .. } =
+            self.authorizer.authorize(caller, &target)?
+        else {
+            return Err(not_granted(&target));
+        };
+        let version = self.metadata.version(&upstream.origin, &path, &Open::new(target, 0)).await?;
+        Ok(VersionId(version.cache_id()))
+    }
+
     async fn bind(&self, caller: &Caller, request: &Open) -> Result<Arc<Stream>, Failure> {
         let is_presigned = !request.presigned.0.is_empty();
         let authorized = match is_presigned {
@@ -350,7 +362,7 @@ impl Service {
     }
 }
 
-fn entry(entry: ringcache_origin::Entry) -> Entry {
+pub(crate) fn entry(entry: ringcache_origin::Entry) -> Entry {
     Entry {
         name: entry.name,
         is_directory: entry.kind == EntryKind::Directory,

@@ -11,10 +11,11 @@ use ringcache_protocol::ByteRange;
 
 use super::fetch::{Claim, Fetch, Ticket};
 use super::fetcher::{Fetcher, MAX_RUN_BYTES};
-use super::keeper::Keeper;
 use super::open_file::{OpenFile, Piece, Pieces};
 use super::stream::Stream;
 use super::window::{MAX_AHEAD_BYTES, Pin, Window};
+use crate::per_core_arc::CoreArc;
+use crate::rules::Fate;
 
 /// A long request is planned in batches of so much, two at a time.
 const BATCH_PIECES: usize = 40;
@@ -36,7 +37,7 @@ impl From<Piece> for Planned {
 
 /// A request's pieces, in order.
 pub(crate) struct Plan {
-    fetcher: Arc<Fetcher>,
+    fetcher: CoreArc<Fetcher>,
     stream: Arc<Stream>,
     rest: Peekable<Pieces<Vec<ByteRange>>>,
     queued: VecDeque<Planned>,
@@ -44,7 +45,11 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(fetcher: Arc<Fetcher>, stream: Arc<Stream>, ranges: Vec<ByteRange>) -> Self {
+    pub(super) fn new(
+        fetcher: CoreArc<Fetcher>,
+        stream: Arc<Stream>,
+        ranges: Vec<ByteRange>,
+    ) -> Self {
         let rest = stream.pieces(ranges).peekable();
         let mut plan = Self { fetcher, stream, rest, queued: VecDeque::new(), queued_bytes: 0 };
         plan.extend();
@@ -203,7 +208,9 @@ impl<'a> Planner<'a> {
             table.claim(key, open.page_range(page), || {
                 // It may have been kept since the caller looked.
                 kept = keeper.store.in_memory(key);
-                kept.is_none().then(|| admit(keeper, open, &miss, page, worth_memory)).flatten()
+                kept.is_none()
+                    .then(|| admit(self.fetcher, open, &miss, page, worth_memory))
+                    .flatten()
             })
         });
         let ticket = match (claim, miss, kept) {
@@ -256,19 +263,27 @@ fn is_early(miss: Option<Miss>, within: &Range<usize>, page_length: usize) -> bo
 
 /// What a missed page has earned within the rules, if anything.
 fn admit(
-    keeper: &Keeper,
+    Fetcher { keeper, usage, .. }: &Fetcher,
     open: &OpenFile,
     miss: &Miss,
     page: u32,
     worth_memory: bool,
 ) -> Option<Keep> {
+    let note = |fate| open.policy.note_fetch(&usage.misses, page, miss.is_new_use(), fate);
     if !open.fetching().unconfirmed.lock().may_keep() {
+        note(Fate::Undecided);
         return None;
     }
-    let bytes = open.page_length(page);
     let earned = match if open.keeps_all { Keep::Disk } else { keeper.store.admit(miss) } {
         Keep::Memory if !worth_memory => Keep::Nothing,
         earned => earned,
     };
-    Some(open.policy.keep(earned, bytes)).filter(|&keep| keep != Keep::Nothing)
+    let keep = open.policy.keep(earned, open.page_length(page));
+    note(match keep {
+        Keep::Disk => Fate::Kept,
+        _ if keep == earned => Fate::NotAdmitted,
+        _ if open.policy.may_keep() => Fate::OverQuota,
+        _ => Fate::Undecided,
+    });
+    Some(keep).filter(|&keep| keep != Keep::Nothing)
 }

@@ -17,12 +17,13 @@ use super::replication::Replication;
 use super::stream::Stream;
 use super::window::MAX_AHEAD_BYTES;
 use crate::membership::Membership;
+use crate::per_core_arc::PerCoreArc;
 
 /// The origin's own failure says more than a missed deadline, so it gets this long to come first.
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct PageReader {
-    pub(super) fetcher: Arc<Fetcher>,
+    pub(super) fetcher: PerCoreArc<Fetcher>,
     pub(super) membership: Option<Arc<Membership>>,
     pub(super) replication: Option<Arc<Replication>>,
 }
@@ -79,7 +80,7 @@ impl PageReader {
 
     pub fn plan(&self, stream: &Arc<Stream>, ranges: Vec<ByteRange>) -> Plan {
         stream.policy.expire();
-        Plan::new(self.fetcher.clone(), stream.clone(), ranges)
+        Plan::new(self.fetcher.get().clone(), stream.clone(), ranges)
     }
 
     pub async fn read_from_cache(
@@ -168,7 +169,13 @@ impl PageReader {
             _ => Served::Passed,
         };
         self.fetcher.usage.record(&open.policy.usage, piece.range(), served);
-        let bytes = piece.within.len() as u64;
+        let (bytes, misses) = (piece.within.len() as u64, &self.fetcher.usage.misses);
+        match served {
+            Served::Hit => {
+                misses.count_hit(&open.policy.reads, piece.page, bytes, source == Source::Disk)
+            }
+            _ => misses.count_miss(&open.policy.reads, piece.page, bytes),
+        }
         self.fetcher.metrics.read_bytes[source as usize - 1].add(bytes);
     }
 }

@@ -11,13 +11,22 @@ use ringcache_protocol::status::{
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Service;
+use crate::rules::MAX_TABLES;
+
+/// Further ones are added up in one row, so that the status fits a reply.
+const MAX_LISTED_TABLES: usize = 10_000;
 
 pub(crate) fn json(service: &Service, caller: &Caller) -> String {
-    let status = collect(service, &service.store.stats(), caller);
-    serde_json::to_string_pretty(&status).expect("a status has only string keys")
+    let status = collect_up_to(service, &service.store.stats(), caller, MAX_LISTED_TABLES);
+    serde_json::to_string(&status).expect("a status has only string keys")
 }
 
+/// With as many tables as metrics have series for.
 pub(crate) fn collect(service: &Service, stats: &Stats, caller: &Caller) -> Status {
+    collect_up_to(service, stats, caller, MAX_TABLES)
+}
+
+fn collect_up_to(service: &Service, stats: &Stats, caller: &Caller, tables: usize) -> Status {
     let minute = service.metrics.time_series.last_minute();
     let segments = service.store.segments().into_iter().map(|size| Segments {
         bytes: size.bytes as u64,
@@ -55,7 +64,7 @@ pub(crate) fn collect(service: &Service, stats: &Stats, caller: &Caller) -> Stat
         tailers: service.metadata.origins.iter().map(|cache| cache.lag()).collect(),
         shared_memory: service.shared_memory.status(),
         unidentified: service.authenticator().unidentified(),
-        ..service.rules.status()
+        ..service.rules.status(tables)
     };
     if caller.is_admin() { status } else { redact(status) }
 }
@@ -71,7 +80,15 @@ fn redact(status: Status) -> Status {
     let last_refusal = status.shared_memory.last_refusal.map(|_| "an admin can see why".into());
     let shared_memory = SharedMemory { last_refusal, ..status.shared_memory };
     let unidentified = Unidentified { users: Vec::new(), ..status.unidentified };
-    Status { rules, credentials, shared_memory, unidentified, tables: Vec::new(), ..status }
+    Status {
+        rules,
+        credentials,
+        shared_memory,
+        unidentified,
+        redacted: true,
+        tables: Vec::new(),
+        ..status
+    }
 }
 
 fn disk(stats: &DiskStats) -> Disk {

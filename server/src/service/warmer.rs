@@ -163,6 +163,7 @@ impl Warmer {
             if open.policy.may_keep() {
                 keeper.store.hold(&open.file, number, open.page_length(number));
                 keeper.store.persist(&open.file, number, &page).await;
+                self.fetcher.usage.misses.note_kept(&open.policy.reads, number, true);
             }
             if source == Source::Origin {
                 keeper.l2.offer(open, number, &page);

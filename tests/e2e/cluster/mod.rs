@@ -5,6 +5,7 @@ mod faults;
 mod identity;
 mod membership;
 mod reading;
+mod views;
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;

@@ -22,4 +22,5 @@ pub mod top;
 pub mod verify;
 pub mod warm;
 pub mod watch;
+pub mod why;
 pub mod workload;

@@ -22,6 +22,7 @@ pub(crate) async fn establish(
     let hello = Hello::new(concat!("ringcache-client/", env!("CARGO_PKG_VERSION")));
     let features = ringcache_protocol::FEATURE_RULES
         | ringcache_protocol::FEATURE_WATCH
+        | ringcache_protocol::why::FEATURE_WHY
         | ringcache_protocol::FEATURE_LEASES
         | ringcache_protocol::sharing::FEATURE_SHARED_MEMORY
         | ringcache_protocol::cluster::FEATURE_CLUSTER

@@ -2,14 +2,15 @@
 
 mod caller;
 mod exposition;
+mod nodes;
 mod page;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::HeaderMap;
 use axum::http::header::{CONTENT_TYPE, VARY};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
@@ -38,7 +39,11 @@ async fn status(
     let response = if page::is_wanted(&headers) {
         page::html()
     } else {
-        ([(CONTENT_TYPE, "application/json")], status::json(&service, &caller)).into_response()
+        let background = service.background.clone();
+        match background.run_blocking(move || status::json(&service, &caller)).await {
+            Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+            Err(failure) => (StatusCode::INTERNAL_SERVER_ERROR, failure.message).into_response(),
+        }
     };
     ([(VARY, "accept")], response)
 }
@@ -47,5 +52,9 @@ async fn metrics(
     State(service): State<Arc<Service>>,
     HttpCaller(caller): HttpCaller,
 ) -> impl IntoResponse {
-    ([(CONTENT_TYPE, EXPOSITION_TYPE)], exposition::render(&service, &caller))
+    let background = service.background.clone();
+    match background.run_blocking(move || exposition::render(&service, &caller)).await {
+        Ok(text) => Ok(([(CONTENT_TYPE, EXPOSITION_TYPE)], text)),
+        Err(failure) => Err((StatusCode::INTERNAL_SERVER_ERROR, failure.message)),
+    }
 }

@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
 use super::caller::HttpCaller;
+use super::nodes::Nodes;
 use crate::service::Service;
 
 /// Tables' names are users' text, so the browser is to run and load nothing but these files.
@@ -37,7 +38,15 @@ pub(crate) fn routes() -> Router<Arc<Service>> {
         "panels.js": SCRIPT,
         "summary.js": SCRIPT,
     ];
+    let surveys = Arc::new(Nodes::default());
+    let nodes = move |State(service): State<Arc<Service>>, HttpCaller(caller)| async move {
+        match &service.membership {
+            Some(membership) => respond(JSON, surveys.json(membership, &caller).await),
+            None => respond(JSON, "null"),
+        }
+    };
     let data = Router::new()
+        .route("/ui/nodes", get(nodes))
         .route("/ui/history/{span}", get(history))
         .route("/ui/advice", get(advice))
         .route("/ui/is-admin", get(is_admin));

@@ -13,8 +13,7 @@ use crate::service::{Service, status};
 /// Adding up the tables takes too long for a core that serves reads.
 pub(super) async fn status(service: Arc<Service>, caller: Caller) -> Result<Reply, Failure> {
     let background = service.background.clone();
-    let reply = async move { Ok::<_, Failure>(Reply::Status(status::json(&service, &caller))) };
-    background.run(reply).await
+    background.run_blocking(move || Reply::Status(status::json(&service, &caller))).await
 }
 
 pub(super) async fn rules(
@@ -35,15 +34,6 @@ pub(super) async fn rules(
         Request::Bypassed(mut reads) => {
             reads.retain(|read| service.authorizer.authorize(caller, &read.target).is_ok());
             return queries.record_bypassed(reads).await.map(|()| Reply::Done);
-        }
-        Request::Missed(reads) => {
-            for read in &reads {
-                if matches!(&*read.cause, "unknown_user" | "unauthenticated") {
-                    let reason = format!("its client reports {}", read.cause);
-                    authenticator.note_unidentified(&read.target.user, &reason);
-                }
-            }
-            return Ok(Reply::Done);
         }
         Request::Explain(target) => {
             authenticator.require_admin_for(caller, "explain", Some(&target))?;

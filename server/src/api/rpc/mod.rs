@@ -17,5 +17,6 @@ mod port;
 mod reads;
 mod session;
 mod splice;
+mod why;
 
 pub(crate) use self::port::RpcPort;

@@ -16,9 +16,9 @@ use ringcache_protocol::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::control;
 use super::outbox::Outbox;
 use super::reads::{OpenHandle, Reading, Reads};
+use super::{control, why};
 use crate::budget::{Budget, Permit};
 use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::Reconfigurer;
@@ -42,6 +42,8 @@ const LISTING_BYTES: usize = 32 << 10;
 const SMALL_BODY_BYTES: usize = 8 << 10;
 /// Of each kind of request that adds up a large reply about the node.
 const REPORTS_AT_ONCE: usize = 16;
+/// Of `ringcache why`, whose answers take the most memory.
+const INQUIRIES_AT_ONCE: usize = 8;
 /// Sockets may refer to this fraction of the arena.
 const LEASE_DIVISOR: usize = 8;
 
@@ -55,6 +57,8 @@ pub(super) struct Shared {
     statuses: Semaphore,
     /// Some of these wait for an origin.
     rule_queries: Semaphore,
+    inquiries: Semaphore,
+    reports: Semaphore,
 }
 
 impl Shared {
@@ -68,7 +72,18 @@ impl Shared {
         let leases = Arc::new(Semaphore::new(arena_bytes / LEASE_DIVISOR));
         let handles = Arc::new(Semaphore::new(max_handles));
         let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
-        Self { service, drainer, reconfigurer, handles, leases, statuses, rule_queries }
+        let (inquiries, reports) = (Semaphore::new(INQUIRIES_AT_ONCE), Semaphore::new(1));
+        Self {
+            service,
+            drainer,
+            reconfigurer,
+            handles,
+            leases,
+            statuses,
+            rule_queries,
+            inquiries,
+            reports,
+        }
     }
 }
 
@@ -284,12 +299,11 @@ impl Session {
             }
             Request::Purge(target) => {
                 let work = async move {
-                    session
-                        .service()
-                        .purger
-                        .purge(session.caller(), &session.core, target)
-                        .await
-                        .map(Reply::Purged)
+                    let (service, path) = (session.service(), target.path.clone());
+                    let purged =
+                        service.purger.purge(session.caller(), &session.core, target).await?;
+                    service.rules.usage.misses.note_purge(&path);
+                    Ok(Reply::Purged(purged))
                 };
                 self.run(call, work);
             }
@@ -303,7 +317,6 @@ impl Session {
             }
             Request::GetPrefixes(_)
             | Request::Bypassed(_)
-            | Request::Missed(_)
             | Request::Explain(_)
             | Request::Advise(_)
             | Request::GetRules => {
@@ -311,6 +324,18 @@ impl Session {
                 let work = async move {
                     let _turn = session.shared.rule_queries.acquire().await;
                     control::rules(session.service(), session.caller(), request).await
+                };
+                self.run(call, work);
+            }
+            Request::Missed(_) | Request::Why(_) | Request::ListVersions(_) | Request::Probe(_) => {
+                call.permit.grow(LISTING_BYTES);
+                let work = async move {
+                    // Clients' reports must not wait behind an admin's listings.
+                    let Shared { reports, inquiries, .. } = &*session.shared;
+                    let turns =
+                        if matches!(request, Request::Missed(_)) { reports } else { inquiries };
+                    let _turn = turns.acquire().await;
+                    why::answer(session.service().clone(), session.caller(), request).await
                 };
                 self.run(call, work);
             }

@@ -6,42 +6,20 @@ use std::io::{self, Write};
 use anyhow::Result;
 use ringcache_client::{Client, Status};
 use ringcache_protocol::cluster::{Member, Ring};
-use serde::{Deserialize, Serialize};
+use ringcache_protocol::status::Totals;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::fields;
 use crate::nodes::{Answers, ask_all};
-use crate::output::{print_fields, print_json, printable, size};
+use crate::output::{print_fields, print_json, print_table, size};
 
-#[derive(Default, Serialize)]
-struct Totals {
-    capacity_bytes: u64,
-    used_bytes: u64,
-    read_bytes: BTreeMap<String, u64>,
-    origin_bytes: u64,
-}
-
-impl Totals {
-    fn of<'a>(nodes: impl IntoIterator<Item = &'a Status>) -> Self {
-        let mut totals = Self::default();
-        for node in nodes {
-            totals.capacity_bytes += node.disks.iter().map(|it| it.capacity_bytes).sum::<u64>();
-            totals.used_bytes += node.disks.iter().map(|it| it.used_bytes).sum::<u64>();
-            totals.origin_bytes += node.origin_bytes;
-            for (source, bytes) in &node.read_bytes {
-                *totals.read_bytes.entry(source.clone()).or_default() += bytes;
-            }
-        }
-        totals
-    }
-
-    fn cells(&self) -> [String; 5] {
-        let read: u64 = self.read_bytes.values().sum();
-        let hit: u64 = ["memory", "disk"].iter().filter_map(|it| self.read_bytes.get(*it)).sum();
-        let rate = (read > 0).then(|| format!("{:.0}%", 100.0 * hit as f64 / read as f64));
-        let [used, capacity, read, fetched] =
-            [self.used_bytes, self.capacity_bytes, read, self.origin_bytes].map(size);
-        [used, capacity, read, rate.unwrap_or("-".into()), fetched]
-    }
+fn cells(totals: &Totals) -> [String; 5] {
+    let (read, hit) = (totals.read_bytes.values().sum(), totals.hit_bytes());
+    let rate = (read > 0).then(|| format!("{:.0}%", 100.0 * hit as f64 / read as f64));
+    let [used, capacity, read, fetched] =
+        [totals.used_bytes, totals.capacity_bytes, read, totals.origin_bytes].map(size);
+    [used, capacity, read, rate.unwrap_or("-".into()), fetched]
 }
 
 /// The JSON is still the asked node's own, with the others under further keys.
@@ -74,40 +52,24 @@ pub async fn print(client: &Client, ring: &Ring, as_json: bool) -> Result<()> {
     let mut rows = vec![head.map(String::from).to_vec()];
     rows.extend(view.members.iter().map(|member| row(member, by_id.get(&member.id).copied())));
     let all = ["all".into(), String::new(), format!("{} of {}", nodes.len(), view.members.len())];
-    rows.push([&all[..], &Totals::of(&nodes).cells()].concat());
+    let totals = Totals::of(&nodes);
+    rows.push([&all[..], &cells(&totals)].concat());
+    writeln!(io::stdout())?;
     print_table(&rows)?;
-    print_fields(&nodes.iter().flat_map(problems).map(|it| ("PROBLEM", it)).collect::<Vec<_>>())
+    writeln!(io::stdout())?;
+    let mut lines = fields::tables(&totals.tables, &nodes);
+    for node in &nodes {
+        let problems = node.problems().into_iter().map(|problem| ("PROBLEM", problem));
+        let own = fields::warnings(node).into_iter().chain(problems);
+        lines.extend(own.map(|(label, text)| (label, format!("{}: {text}", node.node_id))));
+    }
+    print_fields(&lines)
 }
 
 fn row(member: &Member, status: Option<&Status>) -> Vec<String> {
     let state =
         if status.is_some() || member.has_left() { member.state.name() } else { "UNREACHABLE" };
-    let mut cells = vec![printable(&member.id), printable(&member.address), state.into()];
-    cells.extend(status.into_iter().flat_map(|status| Totals::of([status]).cells()));
-    cells
-}
-
-fn problems(node: &Status) -> impl Iterator<Item = String> {
-    let disks = node.disks.iter().filter(|disk| !disk.healthy);
-    let disks = disks.map(|disk| format!("disk {} is out", disk.directory));
-    let ring = node.cluster.as_ref().and_then(|cluster| cluster.problem.clone());
-    let rules = node.rules.problem.as_ref().map(|problem| format!("rules not reloaded: {problem}"));
-    let credentials = node.credentials.as_ref().and_then(|file| file.warning());
-    disks
-        .chain(ring)
-        .chain(rules)
-        .chain(credentials)
-        .map(|problem| format!("{}: {problem}", node.node_id))
-}
-
-fn print_table(rows: &[Vec<String>]) -> io::Result<()> {
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(String::len).max();
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    let mut out = io::stdout().lock();
-    writeln!(out)?;
-    for row in rows {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
+    let mut row = vec![member.id.clone(), member.address.clone(), state.into()];
+    row.extend(status.into_iter().flat_map(|status| cells(&Totals::of([status]))));
+    row
 }

@@ -1,4 +1,5 @@
 mod cluster;
+mod fields;
 
 use std::time::Duration;
 
@@ -7,10 +8,7 @@ use ringcache_client::Status;
 use ringcache_protocol::status::{Disk, SharedMemory};
 
 use crate::connect::QueryArgs;
-use crate::output::{memory, print_fields, print_json, signed_size, size};
-
-/// `--json` has more.
-const TABLES_SHOWN: usize = 10;
+use crate::output::{memory, print_fields, print_json, size};
 
 pub fn run(args: QueryArgs) -> Result<()> {
     args.client.run(async |client| {
@@ -19,12 +17,12 @@ pub fn run(args: QueryArgs) -> Result<()> {
         } else if args.json {
             print_json(&serde_json::from_str::<serde_json::Value>(&client.status_json().await?)?)
         } else {
-            print_fields(&fields(&client.status().await?))
+            print_fields(&describe(&client.status().await?))
         }
     })
 }
 
-fn fields(status: &Status) -> Vec<(&'static str, String)> {
+fn describe(status: &Status) -> Vec<(&'static str, String)> {
     let uptime = humantime::format_duration(Duration::from_secs(status.uptime_seconds));
     let page = size(status.page_bytes);
     let read =
@@ -48,7 +46,9 @@ fn fields(status: &Status) -> Vec<(&'static str, String)> {
     fields.extend(status.disks.iter().map(|each| ("disk", disk(each))));
     fields.extend(status.origins.iter().map(|origin| ("origin", origin.clone())));
     fields.extend(status.credentials.iter().filter_map(|it| Some(("PROBLEM", it.warning()?))));
-    fields.extend(rules_and_tables(status));
+    fields.extend(rules(status));
+    fields.extend(fields::tables(&status.tables, std::slice::from_ref(status)));
+    fields.extend(fields::warnings(status));
     fields
 }
 
@@ -66,14 +66,14 @@ fn shared_memory(shared: &SharedMemory) -> String {
     format!("{windows} of {max_windows} windows{arena}, {sent} sent{}", String::from_iter(refusal))
 }
 
-fn rules_and_tables(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'static str, String)> {
+fn rules(Status { rules, shadow, .. }: &Status) -> Vec<(&'static str, String)> {
     let mut fields = Vec::new();
     fields.extend(
         rules.source.iter().map(|source| ("rules", format!("{source}, {}", rules.summary))),
     );
     fields
         .extend(rules.problem.iter().map(|problem| ("rules", format!("NOT RELOADED: {problem}"))));
-    fields.extend(rules.quotas.iter().take(TABLES_SHOWN).map(|quota| {
+    fields.extend(rules.quotas.iter().map(|quota| {
         (
             "quota",
             format!("{}: {} of {}", quota.prefix, size(quota.used_bytes), size(quota.quota_bytes)),
@@ -87,17 +87,6 @@ fn rules_and_tables(Status { rules, shadow, tables, .. }: &Status) -> Vec<(&'sta
         fields.push(("working set", size(shadow.working_set_bytes)));
         fields.push(("would hit", rates.collect::<Vec<_>>().join(", ")));
     }
-    fields.extend(tables.iter().take(TABLES_SHOWN).map(|table| {
-        let [hit, missed, passed, on_disk] =
-            [table.hit_bytes, table.miss_bytes, table.passed_bytes, table.disk_bytes].map(size);
-        (
-            "table",
-            format!(
-                "{}: {hit} hit, {missed} missed, {passed} passed, {on_disk} on disk, {} kept off the origin",
-                table.location, signed_size(table.saved_bytes)
-            ),
-        )
-    }));
     fields
 }
 

@@ -1,4 +1,4 @@
-//! A live view of one node in the terminal.
+//! A live view of a node, or of its whole cluster, in the terminal.
 
 mod readings;
 mod view;
@@ -9,9 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use ratatui::DefaultTerminal;
-use ratatui::buffer::Buffer;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
-use ratatui::layout::Rect;
 use ringcache_client::Client;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -19,15 +17,14 @@ use tokio::sync::mpsc;
 use self::readings::{Reading, Readings};
 use crate::connect::ClientArgs;
 
-/// The screen that is printed where there is no terminal.
-const PRINTED: Rect = Rect::new(0, 0, 120, 40);
+const PAGE_LINES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The time between readings, 100ms to 1h
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = interval)]
     interval: Duration,
-    /// Print one screen and end, as is done when the output is no terminal
+    /// Print one reading and end, as is done when the output is no terminal
     #[arg(long)]
     once: bool,
     #[command(flatten)]
@@ -64,15 +61,17 @@ async fn watch(
         tokio::time::sleep(interval).await;
         Reading::take(client).await
     }));
+    let mut skipped = 0;
     loop {
-        terminal.draw(|frame| view::draw(&readings, frame.area(), frame.buffer_mut()))?;
+        terminal.draw(|it| view::draw(&readings, &mut skipped, it.area(), it.buffer_mut()))?;
         tokio::select! {
             Some(reading) = taken.next() => match reading {
                 Ok(reading) => readings.add(reading),
                 Err(error) => readings.problem = Some(format!("{error:#}")),
             },
-            Some(event) = events.recv() => if asks_to_quit(&event?) {
-                return Ok(());
+            Some(event) = events.recv() => match event? {
+                event if asks_to_quit(&event) => return Ok(()),
+                event => skipped = scroll(skipped, &event),
             },
             _ = terminate.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),
@@ -87,15 +86,21 @@ fn asks_to_quit(event: &Event) -> bool {
     })
 }
 
+fn scroll(skipped: usize, event: &Event) -> usize {
+    match event.as_key_press_event().map(|key| key.code) {
+        Some(KeyCode::Down | KeyCode::Char('j')) => skipped + 1,
+        Some(KeyCode::Up | KeyCode::Char('k')) => skipped.saturating_sub(1),
+        Some(KeyCode::PageDown | KeyCode::Char(' ')) => skipped + PAGE_LINES,
+        Some(KeyCode::PageUp) => skipped.saturating_sub(PAGE_LINES),
+        Some(KeyCode::Home | KeyCode::Char('g')) => 0,
+        Some(KeyCode::End | KeyCode::Char('G')) => usize::MAX,
+        _ => skipped,
+    }
+}
+
 fn print(readings: &Readings) -> Result<()> {
-    let mut screen = Buffer::empty(PRINTED);
-    view::draw_figures(readings, PRINTED, &mut screen);
-    let line = |row: Rect| {
-        let text: String = row.positions().map(|at| screen[at].symbol()).collect();
-        format!("{}\n", text.trim_end())
-    };
-    let text: String = PRINTED.rows().map(line).collect();
-    Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    let mut out = io::stdout().lock();
+    Ok(view::lines(readings).iter().try_for_each(|line| writeln!(out, "{line}"))?)
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -1,24 +1,40 @@
-//! A node's totals, taken again and again, and the rates that follow from them.
+//! Each node's totals, taken again and again, and the rates that follow from them.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
 use anyhow::Result;
-use ringcache_client::{Client, Status};
+use ringcache_client::{Client, Member, Status};
+use ringcache_protocol::status::Totals;
 
 /// More than any terminal has columns.
 const KEPT_RATES: usize = 1000;
 
 #[derive(Clone)]
 pub struct Reading {
-    pub at: Instant,
-    pub status: Status,
+    at: Instant,
+    pub nodes: Vec<Status>,
+    /// With why each did not answer.
+    pub silent: Vec<(Member, String)>,
+    pub totals: Totals,
 }
 
 impl Reading {
+    /// It fails only if no node answers.
     pub async fn take(client: &Client) -> Result<Self> {
-        let status = client.status().await?;
-        Ok(Self { at: Instant::now(), status })
+        let (mut nodes, mut silent) = (Vec::new(), Vec::new());
+        for (member, outcome) in
+            client.on_each_node(|node| async move { node.status().await }).await
+        {
+            match outcome {
+                Ok(status) => nodes.push(status),
+                Err(error) => silent.push((member, error.to_string())),
+            }
+        }
+        if nodes.is_empty() {
+            anyhow::bail!(silent.pop().map_or("no node is up".into(), |(_, cause)| cause));
+        }
+        Ok(Self { at: Instant::now(), totals: Totals::of(&nodes), nodes, silent })
     }
 }
 
@@ -39,21 +55,38 @@ impl Readings {
     pub fn add(&mut self, reading: Reading) {
         self.before = std::mem::replace(&mut self.latest, reading);
         self.problem = None;
-        // Another node of the list has answered, whose totals are its own.
-        if self.before.status.node_id != self.latest.status.node_id {
-            *self = Self::new(self.latest.clone());
-        }
-        self.throughput.push_front(self.rate(|status| Some(served(status))) as u64);
+        self.throughput.push_front(self.rate(served) as u64);
         self.throughput.truncate(KEPT_RATES);
     }
 
-    /// A total's growth in a second. It is 0 if the total is new, or has begun again.
-    pub fn rate(&self, total: impl Fn(&Status) -> Option<u64>) -> f64 {
-        let totals = total(&self.latest.status).zip(total(&self.before.status));
-        match totals.map_or(0, |(latest, before)| latest.saturating_sub(before)) {
-            0 => 0.0,
-            growth => growth as f64 / (self.latest.at - self.before.at).as_secs_f64(),
+    /// A total's growth in a second, over all nodes. One that is new, or has begun again, adds 0.
+    pub fn rate(&self, total: impl Fn(&Status) -> u64) -> f64 {
+        let growth = self.pairs().map(|(was, is)| total(is).saturating_sub(total(was)));
+        self.per_second(growth.fold(0, u64::saturating_add))
+    }
+
+    /// The bytes read of each table in a second.
+    pub fn table_rates(&self) -> HashMap<&str, f64> {
+        let mut rates = HashMap::new();
+        for (was, is) in self.pairs() {
+            let was: HashMap<_, _> = was.tables.iter().map(|it| (&it.location, it)).collect();
+            for table in &is.tables {
+                let Some(was) = was.get(&table.location) else { continue };
+                *rates.entry(&*table.location).or_default() +=
+                    self.per_second(table.read_bytes().saturating_sub(was.read_bytes()));
+            }
         }
+        rates
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&Status, &Status)> {
+        let earlier = |id| self.before.nodes.iter().find(|it| it.node_id == id);
+        self.latest.nodes.iter().filter_map(move |node| Some((earlier(&*node.node_id)?, node)))
+    }
+
+    fn per_second(&self, growth: u64) -> f64 {
+        let seconds = (self.latest.at - self.before.at).as_secs_f64();
+        if growth == 0 { 0.0 } else { growth as f64 / seconds }
     }
 }
 

@@ -1,0 +1,31 @@
+//! The lines that a node's status and a cluster's have in common.
+
+use ringcache_client::Status;
+use ringcache_protocol::status::{Table, Unidentified};
+
+use crate::nodes::hidden_tables;
+use crate::output::{signed_size, size};
+
+pub type Field = (&'static str, String);
+
+/// `tables` are those of `nodes`.
+pub fn tables(tables: &[Table], nodes: &[Status]) -> Vec<Field> {
+    let line = |table: &Table| {
+        let [hit, missed, passed, on_disk] =
+            [table.hit_bytes, table.miss_bytes, table.passed_bytes, table.disk_bytes].map(size);
+        let (location, saved) = (&table.location, signed_size(table.saved_bytes));
+        let reads = format!("{hit} hit, {missed} missed, {passed} passed");
+        ("table", format!("{location}: {reads}, {on_disk} on disk, {saved} kept off the origin"))
+    };
+    tables.iter().map(line).chain(hidden_tables(nodes).map(|note| ("tables", note))).collect()
+}
+
+/// What keeps some reads from the cache, though the node is well.
+pub fn warnings(node: &Status) -> Vec<Field> {
+    let Unidentified { refusals, users } = &node.unidentified;
+    let named =
+        users.iter().map(|it| format!("{}, refusals: {}: {}", it.user, it.refusals, it.reason));
+    let unnamed = (*refusals > 0 && users.is_empty())
+        .then(|| format!("refusals: {refusals}; an admin can see whose"));
+    named.chain(unnamed).map(|text| ("not identified", text)).collect()
+}
