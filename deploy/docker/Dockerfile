@@ -1,26 +1,24 @@
-# From the repository's root:
+# From the repository's root, with podman or docker:
 #
-#   docker build -f deploy/docker/Dockerfile -t ringcache .
-#   docker run --network host --security-opt seccomp=io_uring.json \
+#   podman build -f deploy/docker/Dockerfile -t ringcache .
+#   install -d -o 7460 -g 7460 -m 700 /mnt/nvme/ringcache
+#   podman run --network host --security-opt seccomp=deploy/docker/seccomp.json \
+#     --read-only --cap-drop all -v /dev/shm:/dev/shm \
 #     -v /etc/ringcache:/etc/ringcache:ro -v /etc/hadoop/conf:/etc/hadoop/conf:ro \
 #     -v /mnt/nvme/ringcache:/var/cache/ringcache ringcache
 #
-# The cache directory must belong to user 7460. Clients on the host that show a token without TLS
-# need --server-user 7460.
+# Clients on the host use shared memory only if the node has the host's /dev/shm. Those that show a
+# token without TLS need --server-user 7460. For Kerberos, also mount /etc/krb5.conf and the keytab.
 #
-# Docker's and containerd's default seccomp profiles deny io_uring. The node then serves the same
-# bytes from a slower thread pool, and warns. To allow it, add its three calls to a copy of the
-# default profile, which is seccomp/default.json in the moby/profiles repository:
-#
-#   jq '.syscalls += [{action: "SCMP_ACT_ALLOW",
-#       names: ["io_uring_setup", "io_uring_enter", "io_uring_register"]}]' default.json > io_uring.json
+# Default seccomp profiles deny io_uring, and podman's denies vmsplice too. The node then serves the
+# same bytes more slowly, and warns. seccomp.json allows the calls that a node makes.
 
-FROM rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release
 
-FROM debian:bookworm-slim
+FROM docker.io/library/debian:bookworm-slim
 # CA certificates for object stores, and the Kerberos library, which is loaded only where it is needed.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libgssapi-krb5-2 \

@@ -51,9 +51,9 @@ spec:
         runAsUser: 7460
         runAsGroup: 7460
         fsGroup: 7460
-        # This profile denies io_uring, so a slower thread pool stands in. To allow it, put the
-        # profile that the Dockerfile describes in /var/lib/kubelet/seccomp on each host, and use
-        #   {type: Localhost, localhostProfile: io_uring.json}
+        # This profile denies io_uring, so a slower thread pool stands in. To allow it, copy
+        # deploy/docker/seccomp.json to /var/lib/kubelet/seccomp/ringcache.json on each host, and use
+        #   {type: Localhost, localhostProfile: ringcache.json}
         seccompProfile: {type: RuntimeDefault}
       initContainers:
         # The kubelet makes a host's directory as root, and fsGroup does not apply to it.
