@@ -18,7 +18,7 @@ ROWS = {"s3": speed.s3_row, "mount": speed.mount_row}
 def main() -> None:
     parser = argparse.ArgumentParser("python3 -m benches.fronts", description=__doc__)
     add = parser.add_argument
-    add("step", nargs="?", choices=["prepare", *ROWS, "listing"], help="default: all")
+    add("step", nargs="?", choices=[*ROWS, "listing"], help="default: all")
     add("--work", type=Path, default=ROOT / "target/fronts", help="takes 3 GB")
     add("--binary", type=Path, help="a ringcache to use in place of a release build")
     add("--pairs", type=int, choices=range(1, 100), default=5, metavar="N")
@@ -29,16 +29,14 @@ def main() -> None:
     os.environ["PATH"] += ":/usr/sbin"
     # Unwinding ends the servers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    if args.step in (None, "prepare"):
-        if not args.binary:
-            prepare.build_ringcache()
-        prepare.drivers(bench)
-        speed.prepare_file(bench)
-        listing.prepare_directories(bench)
+    if not args.binary:
+        prepare.build_ringcache()
     for name, row in ROWS.items():
         if args.step in (None, name):
+            speed.prepare_file(bench)
             print(table([Result(name, list(row(bench)))]), flush=True)
     if args.step in (None, "listing"):
+        listing.prepare_directories(bench)
         listing.report(bench)
 
 

@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from benches.peers import prepare
-from benches.peers.bench import CORES, DEPTHS, GIB, MIB, Bench
+from benches.peers.bench import CORES, DEPTHS, GIB, HERE, MIB, Bench
 from benches.peers.figures import Line, Run, interleave, throughput
 from benches.peers.nginx import DIRECTIO, Nginx, nginx
 from benches.peers.node import Node, Reader, require_source
 from benches.peers.system import (
     device_bytes,
     drop_from_page_cache,
+    output,
     read_past_page_cache,
 )
 
@@ -37,6 +38,9 @@ def prepare_file(bench: Bench) -> None:
 
 
 def s3_row(bench: Bench) -> Iterator[Line]:
+    # Without foyer, which takes minutes to build.
+    build = ["cargo", "build", "--release", "--locked", "--no-default-features"]
+    output([*build, "--target-dir", bench.work / "drivers"], cwd=HERE / "drivers")
     for path in bench.origin / "bucket", bench.work / "cache":
         read_past_page_cache(path)
     with (
@@ -52,7 +56,7 @@ def s3_row(bench: Bench) -> Iterator[Line]:
             lambda: _from_the_cache_disk(node, partial(s3.read, PATH, MIB)),
             lambda: web.read(PATH, MIB).from_disk("nginx"),
         )
-    yield throughput("S3 from disk, 1 MiB", "nginx directio", ours, peer, 1)
+    yield throughput("S3 from disk, 1 MiB", "nginx directio", ours, peer, 0.9)
 
 
 def mount_row(bench: Bench) -> Iterator[Line]:

@@ -68,7 +68,8 @@ async fn read(Load { path, blocks, block, deadline }: Load, port: u16) -> Result
         let first = fastrand::usize(..blocks) * block;
         let last = first + block - 1;
         request.clear();
-        write!(request, "GET {path} HTTP/1.1\r\nHost: a\r\nRange: bytes={first}-{last}\r\n\r\n")?;
+        write!(request, "GET {path} HTTP/1.1\r\nHost: localhost\r\n")?;
+        write!(request, "Range: bytes={first}-{last}\r\n\r\n")?;
         stream.write_all(&request).await?;
 
         let (mut received, mut expected) = (0, None);
