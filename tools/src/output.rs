@@ -2,17 +2,14 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
+use chrono::{DateTime, SecondsFormat};
 use ringcache_client::{Entry, Source, Sources};
 use ringcache_protocol::status::Memory;
 use ringcache_server::LogFormat;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
-
-/// The last second of the year 9999, past which RFC 3339 has no form.
-const LAST_PRINTABLE_MS: u64 = 253_402_300_799_000;
 
 /// Whether all on standard error, the last error included, is to be JSON.
 pub static JSON_LOGS: AtomicBool = AtomicBool::new(false);
@@ -91,9 +88,13 @@ pub fn signed_size(bytes: i64) -> String {
     format!("{}{}", if bytes < 0 { "-" } else { "" }, size(bytes.unsigned_abs()))
 }
 
+/// In two's complement, as an entry has it. Beyond any calendar it is Unix seconds, as `date` takes them.
 pub fn time(unix_ms: u64) -> String {
-    let time = UNIX_EPOCH + Duration::from_millis(unix_ms.min(LAST_PRINTABLE_MS));
-    humantime::format_rfc3339_seconds(time).to_string()
+    let seconds = unix_ms.cast_signed().div_euclid(1000);
+    match DateTime::from_timestamp(seconds, 0) {
+        Some(time) => time.to_rfc3339_opts(SecondsFormat::Secs, true),
+        None => format!("@{seconds}"),
+    }
 }
 
 /// As in `12.5% memory, 87.5% disk`.
@@ -117,7 +118,7 @@ pub fn entry_json(entry: &Entry) -> serde_json::Value {
         "name": entry.name,
         "is_directory": entry.is_directory,
         "length": entry.length,
-        "modified_ms": entry.modified_ms,
+        "modified_ms": entry.modified_ms.cast_signed(),
         "mode": format!("{:04o}", entry.mode),
         "owner": entry.owner,
         "group": entry.group,

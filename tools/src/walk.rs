@@ -1,10 +1,14 @@
 //! Finds the files of a tree, listing several directories at once.
 
+use std::io::{self, Write};
+use std::sync::Arc;
+
 use anyhow::Result;
 use futures::stream::{BoxStream, SelectAll, StreamExt};
 use ringcache_client::{Client, Entry};
 
 use crate::connect::about;
+use crate::output::printable;
 
 const CONCURRENT_LISTINGS: usize = 8;
 
@@ -42,7 +46,7 @@ impl Walk {
             while self.listings.len() < CONCURRENT_LISTINGS
                 && let Some(directory) = self.unlisted.pop()
             {
-                let entries = self.client.list(&directory);
+                let entries = list(&self.client, &directory);
                 self.listings.push(entries.map(move |entry| (directory.clone(), entry)).boxed());
             }
             match self.listings.next().await {
@@ -59,4 +63,20 @@ impl Walk {
             }
         }
     }
+}
+
+/// Warns of the entries that the server cannot serve.
+pub fn list(
+    client: &Client,
+    directory: &str,
+) -> BoxStream<'static, ringcache_client::Result<Entry>> {
+    let name = directory.to_owned();
+    let warn = move |report: &str| {
+        let _ = writeln!(
+            io::stderr(),
+            "ringcache: warning: {}",
+            printable(&format!("{name}: {report}"))
+        );
+    };
+    client.list_reporting(directory, Arc::new(warn)).boxed()
 }

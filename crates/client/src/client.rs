@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use futures::{Stream, TryStreamExt, stream};
-use ringcache_protocol::{List, Reply, Request};
+use ringcache_protocol::{List, Listing, Reply, Request};
 
 use crate::cluster::Cluster;
 use crate::link::Link;
@@ -62,11 +62,21 @@ impl Client {
 
     /// A directory's entries in the origin's order, fetched a page at a time.
     pub fn list(&self, path: &str) -> impl Stream<Item = Result<Entry>> + Send + Unpin + use<> {
-        let first = (self.clone(), path.to_owned(), Some(String::new()));
-        let pages = stream::try_unfold(first, |(client, path, after)| async move {
+        self.list_reporting(path, Arc::new(|_| {}))
+    }
+
+    /// As [`Self::list`]. `report` hears of each entry that the server cannot serve, and why.
+    pub fn list_reporting(
+        &self,
+        path: &str,
+        report: Arc<dyn Fn(&str) + Send + Sync>,
+    ) -> impl Stream<Item = Result<Entry>> + Send + Unpin + use<> {
+        let first = (self.clone(), path.to_owned(), report, Some(String::new()));
+        let pages = stream::try_unfold(first, |(client, path, report, after)| async move {
             let Some(after) = after else { return Result::Ok(None) };
-            let (entries, next) = client.list_page(&path, after).await?;
-            Ok(Some((stream::iter(entries.into_iter().map(Ok)), (client, path, next))))
+            let (page, next) = client.list_page(&path, after).await?;
+            page.left_out.iter().for_each(|it| report(it));
+            Ok(Some((stream::iter(page.entries.into_iter().map(Ok)), (client, path, report, next))))
         });
         Box::pin(pages.try_flatten())
     }
@@ -86,7 +96,7 @@ impl Client {
     }
 
     /// Also returns the name that the next page comes after, if there is one.
-    async fn list_page(&self, path: &str, after: String) -> Result<(Vec<Entry>, Option<String>)> {
+    async fn list_page(&self, path: &str, after: String) -> Result<(Listing, Option<String>)> {
         let list = List { target: self.session.target(path)?, after: after.clone() };
         let Reply::Listing(page) = self.call(Request::List(list)).await? else {
             return Err(Error::wrong_reply());
@@ -96,7 +106,7 @@ impl Client {
         if page.more && next.is_none() {
             return Err(Error::Protocol("a listing does not advance".into()));
         }
-        Ok((page.entries, next))
+        Ok((page, next))
     }
 
     pub(crate) async fn call(&self, request: Request) -> Result<Reply> {

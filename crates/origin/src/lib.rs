@@ -8,6 +8,7 @@ mod error;
 mod hdfs;
 mod hedge;
 mod kerberos;
+mod left_out;
 mod limits;
 mod links;
 mod objects;

@@ -54,6 +54,11 @@ pub trait Origin: Send + Sync {
     /// The file's current version, if `user` may read it. One call to the origin, as a rule.
     async fn version(&self, user: &str, path: &OriginPath) -> Result<FileVersion, Error>;
 
+    /// What [`Self::version`] would give any user now, if that is known without waiting for anything.
+    fn version_at_once(&self, _path: &OriginPath) -> Option<FileVersion> {
+        None
+    }
+
     /// For a file that is being written: the same version with all that its writer has flushed.
     async fn readable(
         &self,
@@ -152,6 +157,7 @@ pub struct Entry {
     pub name: String,
     pub kind: EntryKind,
     pub length: u64,
+    /// In two's complement before 1970, as in HDFS.
     pub modified_ms: u64,
     pub mode: u16,
     pub owner: String,
@@ -162,10 +168,12 @@ pub struct Entry {
     pub being_written: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listing {
     pub entries: Vec<Entry>,
     pub more: bool,
+    /// The entries that cannot be served, and why, in words.
+    pub left_out: Vec<String>,
 }
 
 /// Each file's [`FileVersion::tag`], by its name in a [`Listing`]. One that is not served has none.

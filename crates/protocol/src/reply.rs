@@ -96,6 +96,7 @@ records! {
         pub name: String,
         pub is_directory: bool,
         pub length: u64,
+        /// In two's complement before 1970, as in HDFS.
         pub modified_ms: u64,
         pub mode: u16,
         pub owner: String,
@@ -106,6 +107,9 @@ records! {
     pub struct Listing {
         pub entries: Vec<Entry>,
         pub more: bool,
+    } appended {
+        /// The entries that cannot be served, and why, in words.
+        pub left_out: Vec<String>,
     }
 
     #[derive(Copy, Default)]

@@ -189,7 +189,7 @@ fn replies() -> Vec<(&'static str, Reply)> {
         ),
         ("probed", Reply::Probed(Bytes::from_static(&[5]))),
         ("entry", Reply::Entry(entry.clone())),
-        ("listing", Reply::Listing(Listing { entries: vec![entry], more: true })),
+        ("listing", Reply::Listing(Listing { entries: vec![entry], more: true, left_out: vec![] })),
         ("status-reply", Reply::Status("{}".into())),
         ("warmed", Reply::Warmed(Warmed { loaded_bytes: 1, already_on_disk_bytes: 2 })),
         ("purged", Reply::Purged(purged(PurgeDetails::default()))),

@@ -1,4 +1,4 @@
-//! The one place where this node calls others.
+//! This node's calls to single other nodes.
 
 use std::collections::HashMap;
 use std::ops::Range;

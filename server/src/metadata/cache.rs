@@ -85,6 +85,9 @@ impl MetadataCache {
         path: &OriginPath,
         request: &Open,
     ) -> Result<FileVersion, Failure> {
+        if let Some(version) = origin.version_at_once(path) {
+            return Ok(version);
+        }
         let key =
             Key { path: path.clone(), user: request.target.user.clone(), kind: Kind::Version };
         let fresh = request.flags & Open::FRESH != 0;

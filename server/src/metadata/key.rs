@@ -76,7 +76,8 @@ pub(super) fn heap_bytes(outcome: &Outcome) -> usize {
         }),
         Ok(Value::Status(entry)) => of_entry(entry),
         Ok(Value::Listing(listing)) => {
-            listing.entries.iter().map(|entry| size_of::<Entry>() + of_entry(entry)).sum()
+            let entries = listing.entries.iter().map(|entry| size_of::<Entry>() + of_entry(entry));
+            entries.chain(listing.left_out.iter().map(|it| size_of::<String>() + heap(it))).sum()
         }
         Err(error) => heap(&error.message),
     };

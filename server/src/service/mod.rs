@@ -210,10 +210,11 @@ impl Service {
             let listing = self.metadata.listing(&upstream.origin, path, user.name.clone(), after);
             self.in_turn(&upstream, listing).await
         };
-        let Listing { entries, more } = list
+        let Listing { entries, more, left_out } = list
             .await
             .inspect_err(|it| self.authorizer.record_denial(caller, "list", &target, it))?;
-        Ok(ringcache_protocol::Listing { entries: entries.into_iter().map(entry).collect(), more })
+        let entries = entries.into_iter().map(entry).collect();
+        Ok(ringcache_protocol::Listing { entries, more, left_out })
     }
 
     /// A listing with its files' versions, which always comes from the origin.
@@ -349,7 +350,7 @@ impl Service {
         let mut entries = Vec::new();
         for name in names.iter().filter(|name| name.as_str() > after) {
             if entries.len() == LISTING_ENTRIES {
-                return Ok(Listing { entries, more: true });
+                return Ok(Listing { entries, more: true, left_out: Vec::new() });
             }
             let child = OriginPath::parse(&format!("{path}/{name}"));
             let child = child.map_err(IntoFailure::into_failure)?;
@@ -358,7 +359,7 @@ impl Service {
                 found => entries.push(found?),
             }
         }
-        Ok(Listing { entries, more: false })
+        Ok(Listing { entries, more: false, left_out: Vec::new() })
     }
 }
 

@@ -5,6 +5,7 @@ mod faults;
 mod identity;
 mod membership;
 mod reading;
+mod s3;
 mod views;
 
 use std::collections::BTreeMap;

@@ -1,7 +1,9 @@
 //! The S3 port and the mount. `tests/clients` has their real clients.
 
+mod entries;
 mod mount;
 mod s3;
+mod store;
 
 use ringcache_testkit::Serve;
 

@@ -228,4 +228,44 @@ fn an_empty_directory_exists_and_links_in_a_loop_are_left_out() {
     assert!(server.warm("/b").starts_with("warmed 4 files"));
     assert_eq!(s3.get("/b?list-type=2&delimiter=/&prefix=empty/").all("Key"), ["empty/"]);
     assert_eq!(["/b/empty/", "/b/empty"].map(|key| s3.get(key).status), [200, 404]);
+
+    // Also one that holds only empty ones, however a client asks.
+    std::fs::create_dir(site.local("/b/empty/deeper")).unwrap();
+    for query in ["list-type=2&max-keys=1&prefix=empty/", "prefix=empty/", "prefix=empty"] {
+        let page = s3.get(&format!("/b?{query}"));
+        assert_eq!(page.all("Key"), ["empty/"], "{query}");
+        assert_eq!(page.all("ETag"), [s3.with(&["--head"]).get("/b/empty/").header("etag")]);
+    }
+    assert_eq!(s3.get("/b?delimiter=/&prefix=empty/").all("Prefix"), ["empty/", "empty/deeper/"]);
+    assert_eq!(s3.get("/b?prefix=empty/&marker=empty/").all("Key"), [""; 0]);
+}
+
+#[test]
+fn every_error_says_its_cause_also_to_a_head() {
+    let site = Site::new();
+    site.file("/b/dir/f", 9);
+    symlink("loop", site.local("/b/loop")).unwrap();
+    let server = with_s3(site.serve()).start();
+    let s3 = S3::of(&server);
+    for (path, status, code, cause) in [
+        ("/b/dir", 404, "NoSuchKey", "is a directory"),
+        ("/b/dir/", 404, "NoSuchKey", "no file under it"),
+        ("/b/dir/f/g", 404, "NoSuchKey", "not a directory"),
+        ("/b/dir//f", 404, "NoSuchKey", "component"),
+        ("/b/loop", 404, "NoSuchKey", "form a loop"),
+        ("/b/%07%3C%C3%A9", 404, "NoSuchKey", "no such file"),
+        ("/gone/f", 404, "NoSuchBucket", "no top-level directory \"gone\""),
+        ("/../f", 400, "InvalidBucketName", "top-level directory"),
+        ("/b/%ff", 400, "InvalidURI", "UTF-8"),
+        (&format!("/b/{}", "k".repeat(1025)), 400, "KeyTooLongError", "1024 bytes"),
+    ] {
+        let reply = s3.get(path);
+        let message = reply.assert_error(status, code);
+        assert!(message.contains(cause), "{path}: {message}");
+        assert_eq!(reply.all("RequestId"), [reply.header("x-amz-request-id")]);
+        let head = s3.with(&["--head"]).get(path);
+        assert_eq!((head.status, head.header("x-amz-error-code")), (status, code));
+        assert!(head.header("x-amz-error-message").contains(cause), "{path}");
+    }
+    assert!(s3.get("/b?prefix=%07").assert_error(400, "InvalidArgument").contains("encoding-type"));
 }

@@ -6,6 +6,7 @@ use ringcache_client::Entry;
 
 use crate::connect::{ClientArgs, about};
 use crate::output::{entry_json, permissions, printable, time};
+use crate::walk::list;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +24,7 @@ pub fn run(args: Args) -> Result<()> {
     args.client.run(async |client| {
         let top = client.stat(&args.path).await.map_err(about(&args.path))?;
         let mut entries = if top.is_directory {
-            client.list(&args.path).left_stream()
+            list(&client, &args.path).left_stream()
         } else {
             stream::iter([Ok(top)]).right_stream()
         };

@@ -107,7 +107,11 @@ async fn a_listing_follows_its_pages_however_large() {
             let (id, Request::List(list)) = peer.request().await else { panic!("no list") };
             assert_eq!(list.after, after);
             let more = page.len() == 1000;
-            peer.reply(id, Reply::Listing(Listing { entries: page.to_vec(), more })).await;
+            peer.reply(
+                id,
+                Reply::Listing(Listing { entries: page.to_vec(), more, left_out: vec![] }),
+            )
+            .await;
             after = &page[page.len() - 1].name;
         }
     };

@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use parking_lot::Mutex;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::{SeekFrom, seek};
+use rustix::io::Errno;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::stamp::Stamp;
@@ -45,7 +48,7 @@ impl Digests {
         let watch = inotify::add_watch(&watched.inotify, &path, WatchFlags::CLOSE_WRITE)?;
         let digest = match watched.by_watch.get(&watch) {
             Some(&(known, digest)) if known == stamp => digest,
-            _ => digest_of(File::open(path)?.take(stamp.length))?,
+            _ => digest_of(&File::open(path)?, stamp.length)?,
         };
         watched.by_watch.insert(watch, (stamp, digest));
         *slot = Some(watched);
@@ -66,12 +69,24 @@ impl Watched {
     }
 }
 
-fn digest_of(mut bytes: impl Read) -> io::Result<u64> {
-    let (mut digest, mut buffer) = (Xxh3::new(), vec![0; 256 << 10]);
+/// A hole counts by its end, since a sparse file may be far too long to read.
+fn digest_of(file: &File, length: u64) -> io::Result<u64> {
+    let (mut digest, mut buffer, mut offset) = (Xxh3::new(), vec![0; 256 << 10], 0);
     loop {
-        match bytes.read(&mut buffer)? {
+        let data = match seek(file, SeekFrom::Data(offset)) {
+            Err(Errno::NXIO) => length,
+            data => data?.min(length),
+        };
+        if data > offset {
+            digest.update(&data.to_le_bytes());
+        }
+        let wanted = (length - data).min(buffer.len() as u64) as usize;
+        match file.read_at(&mut buffer[..wanted], data)? {
             0 => return Ok(digest.digest()),
-            count => digest.update(&buffer[..count]),
+            count => {
+                digest.update(&buffer[..count]);
+                offset = data + count as u64;
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 //! sorted once, into a snapshot that all who list that directory share.
 
 use std::collections::{HashMap, VecDeque};
+use std::ffi::CString;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -11,14 +12,17 @@ use parking_lot::Mutex;
 use rustix::fs::{Dir, OFlags};
 
 use super::tree::{Tree, failure};
+use crate::left_out::{LeftOut, MAX_REPORTS};
 use crate::origin::LISTING_ENTRIES;
-use crate::{Entry, EntryKind, Error, ErrorKind, Listing, OriginPath, Versions};
+use crate::{EntryKind, Error, ErrorKind, Listing, OriginPath, Versions};
 
 const MAX_DIRECTORY_NAMES: usize = 5_000_000;
 const MAX_SNAPSHOTS: usize = 64;
 /// Past this, only the newest snapshot is kept.
 const MAX_KEPT_NAMES: usize = 500_000;
 const MAX_PAGE_ENDS: usize = 16 << 10;
+/// In one path. Directories that all link to each other have more paths than any walk could finish.
+const MAX_DIRECTORY_LINKS: usize = 3;
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
 /// The last used at the back.
@@ -34,8 +38,15 @@ struct Kept {
     used: Instant,
 }
 
+#[derive(Default)]
+struct Names {
+    sorted: Vec<Box<str>>,
+    /// The first few. No request could name them.
+    not_utf8: Vec<CString>,
+}
+
 struct Snapshot {
-    names: Arc<[Box<str>]>,
+    names: Arc<Names>,
     began: Instant,
     /// Only a listing that soon goes on from one of these may get names that are older than its request.
     page_ends: HashMap<Box<str>, Instant>,
@@ -68,22 +79,27 @@ impl Listings {
                 }
             }
         };
-        self.note_size(id, names.len());
-        let mut names = names[names.partition_point(|name| **name <= *after)..].iter();
+        self.note_size(id, names.sorted.len());
+        let mut left_out = LeftOut::of(tree.name(path));
+        if after.is_empty() {
+            names.not_utf8.iter().for_each(|name| left_out.add(name, "its name is not UTF-8"));
+        }
+        let mut names =
+            names.sorted[names.sorted.partition_point(|name| **name <= *after)..].iter();
         let (mut entries, mut versions) = (Vec::new(), Versions::new());
         while entries.len() < LISTING_ENTRIES
             && let Some(name) = names.next()
         {
-            match OriginPath::parse(&format!("{path}/{name}"))
-                .and_then(|path| tree.stamped_status(&path))
-            {
+            let Ok(child) = OriginPath::parse(&format!("{path}/{name}")) else {
+                left_out.add(name, "its path is too long");
+                continue;
+            };
+            match tree.stamped_status(&child) {
                 Ok((entry, _))
-                    if entry.kind == EntryKind::Directory && is_loop(tree, path, &entry) =>
+                    if entry.kind == EntryKind::Directory
+                        && let Some(cause) = why_not_to_enter(tree, &child) =>
                 {
-                    tracing::warn!(
-                        "{:?} has a link {name:?} to a directory above it, which is not listed",
-                        tree.name(path)
-                    );
+                    left_out.add(name, cause);
                 }
                 Ok((entry, stamp)) => {
                     if let Some(stamp) = stamp {
@@ -91,7 +107,12 @@ impl Listings {
                     }
                     entries.push(entry);
                 }
-                Err(error) if is_unservable(error.kind) => {}
+                Err(error) if is_unservable(error.kind, is_link(tree, &child)) => {
+                    let cause = error.message.strip_prefix(&format!("{}: ", tree.name(&child)));
+                    left_out.add(name, cause.unwrap_or(&error.message));
+                }
+                // Deleted meanwhile.
+                Err(Error { kind: ErrorKind::NotFound | ErrorKind::NotDirectory, .. }) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -102,7 +123,7 @@ impl Listings {
             }
             snapshot.page_ends.insert(last.name.as_str().into(), Instant::now());
         }
-        Ok((Listing { entries, more }, versions))
+        Ok((Listing { entries, more, left_out: left_out.reports }, versions))
     }
 
     fn snapshot_of(&self, directory: (u64, u64)) -> Arc<Mutex<Option<Snapshot>>> {
@@ -132,38 +153,46 @@ impl Listings {
     }
 }
 
-/// Whether a walk that entered this child would come back to where it has been.
-fn is_loop(tree: &Tree, directory: &OriginPath, child: &Entry) -> bool {
+/// What would keep a walk that entered this directory from ending.
+fn why_not_to_enter(tree: &Tree, directory: &OriginPath) -> Option<String> {
     let identity =
         |path: &OriginPath| tree.open(path, OFlags::PATH).ok().map(|(_, it)| (it.dev(), it.ino()));
-    let Ok(path) = OriginPath::parse(&format!("{directory}/{}", child.name)) else { return false };
-    let is_link =
-        tree.open(&path, OFlags::PATH | OFlags::NOFOLLOW).is_ok_and(|(_, it)| it.is_symlink());
-    let mut above = std::iter::successors(Some(directory.clone()), OriginPath::parent);
-    is_link && identity(&path).is_some_and(|own| above.any(|it| identity(&it) == Some(own)))
+    let own = is_link(tree, directory).then(|| identity(directory))??;
+    let above = || std::iter::successors(directory.parent(), OriginPath::parent);
+    if above().any(|it| identity(&it) == Some(own)) {
+        return Some("it is a link to a directory above it".into());
+    }
+    (above().filter(|it| is_link(tree, it)).count() >= MAX_DIRECTORY_LINKS)
+        .then(|| format!("it is a link to a directory, behind {MAX_DIRECTORY_LINKS} others"))
 }
 
-/// Deleted meanwhile, a special file, or a link that leads outside or nowhere.
-fn is_unservable(kind: ErrorKind) -> bool {
-    use ErrorKind::{InvalidPath, NotDirectory, NotFound, Unsupported};
-    matches!(kind, NotFound | NotDirectory | InvalidPath | Unsupported)
+fn is_link(tree: &Tree, path: &OriginPath) -> bool {
+    tree.open(path, OFlags::PATH | OFlags::NOFOLLOW).is_ok_and(|(_, it)| it.is_symlink())
 }
 
-fn read_names(directory: File, name: &str) -> Result<Arc<[Box<str>]>, Error> {
+/// A special file, a path that is too long, or a link that cannot be followed.
+fn is_unservable(kind: ErrorKind, is_link: bool) -> bool {
+    use ErrorKind::{InvalidPath, NotDirectory, NotFound, PermissionDenied, Unsupported};
+    matches!(kind, InvalidPath | Unsupported)
+        || (is_link && matches!(kind, NotFound | NotDirectory | PermissionDenied))
+}
+
+fn read_names(directory: File, name: &str) -> Result<Arc<Names>, Error> {
     let failed = |errno: rustix::io::Errno| failure(name, errno.into());
-    let mut names: Vec<Box<str>> = Vec::new();
+    let mut names = Names::default();
     for entry in Dir::new(directory).map_err(failed)? {
-        // No request could name an entry that is not UTF-8.
-        if let Ok(child) = entry.map_err(failed)?.file_name().to_str()
-            && !matches!(child, "." | "..")
-        {
-            names.push(child.into());
+        let entry = entry.map_err(failed)?;
+        match entry.file_name().to_str() {
+            Ok("." | "..") => {}
+            Ok(child) => names.sorted.push(child.into()),
+            Err(_) if names.not_utf8.len() > MAX_REPORTS => {}
+            Err(_) => names.not_utf8.push(entry.file_name().into()),
         }
-        if names.len() > MAX_DIRECTORY_NAMES {
+        if names.sorted.len() > MAX_DIRECTORY_NAMES {
             let message = format!("{name} has over {MAX_DIRECTORY_NAMES} entries: split it");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
     }
-    names.sort_unstable();
+    names.sorted.sort_unstable();
     Ok(names.into())
 }

@@ -4,6 +4,7 @@ mod digests;
 mod links;
 mod listing;
 mod reader;
+mod settled;
 mod stamp;
 mod tree;
 mod workers;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 
 use self::listing::Listings;
 use self::reader::FileReader;
+use self::settled::Settled;
 use self::stamp::Stamp;
 use self::tree::{Tree, failure};
 use self::workers::Workers;
@@ -29,6 +31,7 @@ use crate::{
 pub(crate) struct DirectoryOrigin {
     tree: Arc<Tree>,
     listings: Arc<Listings>,
+    settled: Arc<Settled>,
     writers: Arc<Writers>,
     workers: Workers,
 }
@@ -38,6 +41,7 @@ impl DirectoryOrigin {
         Ok(Self {
             tree: Arc::new(Tree::new(directory)?),
             listings: Arc::default(),
+            settled: Arc::default(),
             writers: Arc::default(),
             workers: Workers::new(deadline),
         })
@@ -54,10 +58,15 @@ impl DirectoryOrigin {
         self.workers.run(&name, move || work(&tree, &path)).await
     }
 
+    fn version_of(&self, stamp: Stamp) -> FileVersion {
+        let (id, length) = (stamp.version_id(self.uri()), stamp.length);
+        FileVersion { id, length, hdfs: None, links: Links::default(), uncacheable: None }
+    }
+
     /// The file's stamp, and how long it takes until a further write is sure to change it: for
     /// ever, while the file has a writer.
     async fn stamp(&self, path: &OriginPath) -> Result<(Stamp, Duration, Links), Error> {
-        let writers = self.writers.clone();
+        let (writers, settled) = (self.writers.clone(), self.settled.clone());
         self.call("stat", path, move |tree, path| {
             let now = stamp::file_clock();
             let (file, stamp) = tree.open_file(path)?;
@@ -66,6 +75,9 @@ impl DirectoryOrigin {
             let has_writer =
                 unsettled.is_zero() && writers.may_exist(&file, stamp).map_err(failed)?;
             let links = links::links_of(&tree.name(path), &file).map_err(failed)?;
+            if unsettled.is_zero() && !has_writer && links == Links::default() {
+                settled.add(&tree.absolute(path), &file, stamp);
+            }
             Ok((stamp, if has_writer { Duration::MAX } else { unsettled }, links))
         })
         .await
@@ -96,14 +108,15 @@ impl Origin for DirectoryOrigin {
             tokio::time::sleep(unsettled).await;
             (stamp, unsettled, links) = self.stamp(path).await?;
         }
-        Ok(FileVersion {
-            id: stamp.version_id(self.uri()),
-            length: stamp.length,
-            hdfs: None,
-            links,
-            uncacheable: (!unsettled.is_zero())
-                .then_some(Uncacheable::Changing { inode: stamp.inode }),
-        })
+        let uncacheable =
+            (!unsettled.is_zero()).then_some(Uncacheable::Changing { inode: stamp.inode });
+        Ok(FileVersion { links, uncacheable, ..self.version_of(stamp) })
+    }
+
+    fn version_at_once(&self, path: &OriginPath) -> Option<FileVersion> {
+        let stamp = self.settled.stamp_of(&self.tree.absolute(path))?;
+        count_call("stat");
+        Some(self.version_of(stamp))
     }
 
     async fn reader(

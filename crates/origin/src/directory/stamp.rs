@@ -74,7 +74,7 @@ pub(super) fn file_clock() -> Duration {
     since_epoch(now.tv_sec, now.tv_nsec)
 }
 
-pub(super) fn since_epoch(seconds: i64, nanos: i64) -> Duration {
+fn since_epoch(seconds: i64, nanos: i64) -> Duration {
     Duration::new(seconds.try_into().unwrap_or(0), nanos.try_into().unwrap_or(0))
 }
 

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::digests::Digests;
-use super::stamp::{Stamp, since_epoch};
+use super::stamp::Stamp;
 use crate::{Entry, EntryKind, Error, ErrorKind, OriginPath};
 
 /// `openat2` asks for another try when a rename, anywhere, races with a link that holds `..`.
@@ -64,6 +64,10 @@ impl Tree {
     /// What messages call `path`.
     pub fn name(&self, path: &OriginPath) -> String {
         format!("{}{path}", self.uri)
+    }
+
+    pub fn absolute(&self, path: &OriginPath) -> String {
+        [self.root.as_prefix(), path.as_str()].concat()
     }
 
     pub fn locate(&self, path: &str) -> Option<Result<OriginPath, Error>> {
@@ -125,11 +129,12 @@ impl Tree {
         // Opened anew each time, because the root may have been replaced or remounted.
         let root =
             rustix::fs::open(self.root.as_str(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let (relative, flags) = (Path::new(".").join(relative), flags | OFlags::CLOEXEC);
+        let relative = if relative == "" { Path::new(".") } else { relative };
+        let flags = flags | OFlags::CLOEXEC;
         let mut confined = ResolveFlags::BENEATH | ResolveFlags::NO_MAGICLINKS;
         confined.set(ResolveFlags::NO_SYMLINKS, self.refuses_links.load(Relaxed));
         (0..RACE_RETRIES)
-            .map(|_| rustix::fs::openat2(&root, &relative, flags, Mode::empty(), confined))
+            .map(|_| rustix::fs::openat2(&root, relative, flags, Mode::empty(), confined))
             .find(|opened| !matches!(opened, Err(Errno::AGAIN)))
             .unwrap_or(Err(Errno::AGAIN))
             .map(File::from)
@@ -148,7 +153,7 @@ impl Tree {
     }
 
     fn special(&self, path: &OriginPath) -> Error {
-        let message = format!("{} is a pipe, socket or device, not a file", self.name(path));
+        let message = format!("{}: it is a pipe, socket or device, not a file", self.name(path));
         Error::new(ErrorKind::Unsupported, message)
     }
 }
@@ -160,11 +165,13 @@ fn entry(name: &str, metadata: &Metadata) -> Option<Entry> {
         kind if kind.is_dir() => (EntryKind::Directory, 0),
         _ => return None,
     };
+    let modified_ms =
+        metadata.mtime().saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000);
     Some(Entry {
         name: name.into(),
         kind,
         length,
-        modified_ms: since_epoch(metadata.mtime(), metadata.mtime_nsec()).as_millis() as u64,
+        modified_ms: modified_ms.cast_unsigned(),
         mode: (metadata.mode() & 0o7777) as u16,
         owner: metadata.uid().to_string(),
         group: metadata.gid().to_string(),

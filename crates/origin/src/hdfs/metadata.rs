@@ -13,6 +13,7 @@ use super::rpc::messages::{
     LocatedBlocks,
 };
 use super::settings::Settings;
+use crate::left_out::LeftOut;
 use crate::origin::LISTING_ENTRIES;
 use crate::{
     Entry, EntryKind, ErrorKind, FileVersion, HdfsVersion, Inode, Listing, Uncacheable, Versions,
@@ -122,22 +123,33 @@ impl Metadata {
         path: &str,
         after: &str,
     ) -> Result<(Listing, Versions), Failure> {
-        // Only its blocks tell that a file is being written.
-        let call = GetListing { path: path.into(), after: after.into(), with_blocks: true };
-        let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
-        if listing.entries.first().is_some_and(|first| first.name.is_empty()) {
-            return Err(Failure::new(ErrorKind::NotDirectory, "not a directory"));
-        }
-        let more = listing.remaining > 0 || listing.entries.len() > LISTING_ENTRIES;
         let (mut entries, mut versions) = (Vec::new(), Versions::new());
-        for status in listing.entries.into_iter().take(LISTING_ENTRIES) {
-            let version = self.version_in(&status).filter(|it| !it.is_being_written());
-            let entry = entry(status);
-            let tag = version.map(|it| it.tag(entry.file_id, entry.modified_ms));
-            versions.extend(tag.map(|tag| (entry.name.clone(), tag)));
-            entries.push(entry);
+        let (mut left_out, mut after, mut more) = (LeftOut::of(path.into()), after.into(), true);
+        while more && entries.is_empty() {
+            // Only its blocks tell that a file is being written.
+            let call = GetListing { path: path.into(), after, with_blocks: true };
+            let listing = self.name_nodes.call(user, &call).await?.listing.ok_or_else(missing)?;
+            if listing.entries.first().is_some_and(|first| first.name.is_empty()) {
+                return Err(Failure::new(ErrorKind::NotDirectory, "not a directory"));
+            }
+            more = listing.entries.len() > LISTING_ENTRIES
+                || (listing.remaining > 0 && !listing.entries.is_empty());
+            after = call.after;
+            for status in listing.entries.into_iter().take(LISTING_ENTRIES) {
+                after.clone_from(&status.name);
+                if status.name.contains(&0) || str::from_utf8(&status.name).is_err() {
+                    let name = String::from_utf8_lossy(&status.name);
+                    left_out.add(name, "its name has a NUL byte, or is not UTF-8");
+                    continue;
+                }
+                let version = self.version_in(&status).filter(|it| !it.is_being_written());
+                let entry = entry(status);
+                let tag = version.map(|it| it.tag(entry.file_id, entry.modified_ms));
+                versions.extend(tag.map(|tag| (entry.name.clone(), tag)));
+                entries.push(entry);
+            }
         }
-        Ok((Listing { entries, more }, versions))
+        Ok((Listing { entries, more, left_out: left_out.reports }, versions))
     }
 
     fn version_in(&self, status: &FileStatus) -> Option<FileVersion> {

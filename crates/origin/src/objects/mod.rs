@@ -16,6 +16,7 @@ pub use self::bucket::Bucket;
 use self::listing::Directory;
 use self::reader::ObjectReader;
 pub(crate) use self::stores::Cloud;
+use crate::left_out::LeftOut;
 use crate::{
     Entry, EntryKind, Error, ErrorKind, FileVersion, Listing, Origin, OriginPath, Reader, Versions,
     count_call,
@@ -63,7 +64,7 @@ impl ObjectOrigin {
             name: path.rsplit('/').next().unwrap_or_default().into(),
             kind: if object.is_some() { EntryKind::File } else { EntryKind::Directory },
             length: object.map_or(0, |object| object.size),
-            modified_ms: seconds.max(0) as u64 * 1000,
+            modified_ms: (seconds * 1000).cast_unsigned(),
             mode: if object.is_some() { 0o444 } else { 0o555 },
             owner: OWNER.into(),
             group: OWNER.into(),
@@ -138,7 +139,8 @@ impl Origin for ObjectOrigin {
         path: &OriginPath,
         after: &str,
     ) -> Result<(Listing, Versions), Error> {
-        let (children, more) = Directory::new(&self.0, path)?.page(after).await?;
+        let mut left_out = LeftOut::of(self.0.name_of(path));
+        let (children, more) = Directory::new(&self.0, path)?.page(after, &mut left_out).await?;
         if children.is_empty() && self.find(path).await?.is_some() {
             return Err(self.refuse(ErrorKind::NotDirectory, path, "not a directory"));
         }
@@ -147,6 +149,6 @@ impl Origin for ObjectOrigin {
             entries.push(self.entry(&format!("{}/{name}", path.as_prefix()), object.as_ref()));
             versions.extend(object.and_then(|it| self.0.version_id(&it)).map(|id| (name, id)));
         }
-        Ok((Listing { entries, more }, versions))
+        Ok((Listing { entries, more, left_out: left_out.reports }, versions))
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{FileExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use ringcache_origin::{EntryKind, ErrorKind, Options};
@@ -9,7 +9,7 @@ use ringcache_testkit::{MappedWriter, random_bytes, wait_for};
 use rustix::fs::{Advice, CWD, Mode, fadvise, mkfifoat};
 use tempfile::TempDir;
 
-use crate::{MIB, PATIENT, View, assert_fails, assert_old_or_changed, read};
+use crate::{MIB, PATIENT, View, assert_fails, assert_old_or_changed, path, read};
 
 /// The root is a child of the temporary directory, which leaves room for things outside it.
 fn origin() -> (TempDir, PathBuf, View) {
@@ -188,4 +188,29 @@ fn a_file_with_a_writer_is_passed_through_until_it_is_closed() {
     fs::write(root.join("b"), "another file").unwrap();
     fs::rename(root.join("b"), root.join("a")).unwrap();
     assert_fails(view.bind("/a", &version), ErrorKind::Changed, "/a changed");
+}
+
+#[test]
+fn a_version_is_given_at_once_only_while_the_file_and_its_name_are_as_they_were() {
+    let root = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (view, at) =
+        (View::new(root.path().to_str().unwrap(), &Options::default()), |it| root.path().join(it));
+    let is_ext4 = rustix::fs::statfs(root.path()).unwrap().f_type == 0xef53;
+    let changes: [&dyn Fn() -> std::io::Result<()>; 5] = [
+        &|| fs::write(at("d/a"), "new"),
+        &|| fs::set_permissions(at("d/a"), PermissionsExt::from_mode(0o200)),
+        &|| fs::hard_link(at("d/a"), at("second")),
+        &|| fs::remove_file(at("d/a")),
+        &|| fs::rename(at("d"), at("moved")).and_then(|()| symlink("moved", at("d"))),
+    ];
+    for change in changes {
+        let _ = fs::remove_dir_all(at("d"));
+        fs::create_dir(at("d")).and_then(|()| fs::write(at("d/a"), "old")).unwrap();
+        wait_for("the same version at once", || {
+            let version = view.version("/d/a").ok();
+            (!is_ext4 || view.origin.version_at_once(&path("/d/a")) == version).then_some(())
+        });
+        change().unwrap();
+        assert_eq!(view.origin.version_at_once(&path("/d/a")), None);
+    }
 }

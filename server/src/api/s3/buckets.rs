@@ -14,7 +14,7 @@ use s3s::{S3, S3Request, S3Response, S3Result, s3_error};
 use super::auth::Requester;
 use super::errors;
 use super::listing::{Listings, Page};
-use super::values::{etag, modified};
+use super::values::{etag, fits_xml, in_xml, modified};
 use super::walk::{Found, Query};
 use crate::service::Service;
 
@@ -73,12 +73,13 @@ impl S3 for Buckets {
         // Files beside the buckets take up room in a page.
         while let Some(after) = more_after.take_if(|_| buckets.len() < max_buckets as usize) {
             let (continues, room) = (!after.is_empty(), max_buckets as usize - buckets.len());
-            let query = Query { prefix: prefix.clone(), delimiter: "/".into(), after };
+            let query =
+                Query { prefix: prefix.clone(), delimiter: "/".into(), after, is_plain: true };
             let page = self.listings.page(&requester, "", query, continues, room).await;
             let page = page.map_err(errors::of)?;
             more_after = page.more_after;
             buckets.extend(page.found.into_iter().filter(|it| it.is_prefix).map(|it| Bucket {
-                creation_date: Some(modified(it.entry.modified_ms).into()),
+                creation_date: Some(modified(&it.key, it.entry.modified_ms)),
                 name: Some(it.entry.name),
                 bucket_region: Some(REGION.into()),
             }));
@@ -116,7 +117,8 @@ impl S3 for Buckets {
     ) -> S3Result<S3Response<ListObjectsOutput>> {
         let (requester, input) = (Requester::of(&request)?, request.input);
         let spell = speller(input.encoding_type.as_ref())?;
-        let query = query(&input.prefix, &input.delimiter, input.marker.clone());
+        let query =
+            query(&input.prefix, &input.delimiter, input.marker.clone(), &input.encoding_type)?;
         let (prefix, marker, rolls_up) =
             (spell(query.prefix.clone()), spell(query.after.clone()), !query.delimiter.is_empty());
         let page = self.keys(&requester, &input.bucket, query, true, input.max_keys).await?;
@@ -144,7 +146,12 @@ impl S3 for Buckets {
         let spell = speller(input.encoding_type.as_ref())?;
         let last_key = key_in(input.continuation_token.as_deref())?;
         let continues = last_key.is_some();
-        let query = query(&input.prefix, &input.delimiter, last_key.or(input.start_after.clone()));
+        let query = query(
+            &input.prefix,
+            &input.delimiter,
+            last_key.or(input.start_after.clone()),
+            &input.encoding_type,
+        )?;
         let page = self.keys(&requester, &input.bucket, query, continues, input.max_keys).await?;
         let key_count = Some(page.found.len() as i32);
         let (contents, common_prefixes) =
@@ -167,10 +174,20 @@ impl S3 for Buckets {
     }
 }
 
-fn query(prefix: &Option<String>, delimiter: &Option<String>, after: Option<String>) -> Query {
-    let [prefix, delimiter, after] =
-        [prefix.clone(), delimiter.clone(), after].map(Option::unwrap_or_default);
-    Query { prefix, delimiter, after }
+fn query(
+    prefix: &Option<String>,
+    delimiter: &Option<String>,
+    after: Option<String>,
+    encoding: &Option<EncodingType>,
+) -> S3Result<Query> {
+    let texts = [prefix.clone(), delimiter.clone(), after].map(Option::unwrap_or_default);
+    let is_plain = encoding.is_none();
+    // The reply repeats them.
+    if is_plain && !texts.iter().all(|text| fits_xml(text)) {
+        return Err(s3_error!(InvalidArgument, "control characters need encoding-type=url"));
+    }
+    let [prefix, delimiter, after] = texts;
+    Ok(Query { prefix, delimiter, after, is_plain })
 }
 
 /// A token is the last key of its page, so it is good on any node and after a restart.
@@ -197,9 +214,9 @@ fn describe(
 ) -> (Vec<Object>, Vec<CommonPrefix>) {
     let (prefixes, files): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.is_prefix);
     let object = |file: Found| Object {
+        last_modified: Some(modified(&file.key, file.entry.modified_ms)),
         key: Some(spell(file.key)),
         size: Some(file.entry.length as i64),
-        last_modified: Some(modified(file.entry.modified_ms).into()),
         e_tag: file.version.map(|version| ETag::Strong(etag(version))),
         owner: with_owner.then(|| owner(file.entry.owner)),
         storage_class: Some(ObjectStorageClass::from_static(ObjectStorageClass::STANDARD)),
@@ -210,5 +227,6 @@ fn describe(
 }
 
 fn owner(name: String) -> Owner {
+    let name = in_xml(&name);
     Owner { id: Some(name.clone()), display_name: Some(name) }
 }

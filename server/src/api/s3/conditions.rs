@@ -1,18 +1,20 @@
 //! What a request's conditional and range headers select, by RFC 9110 and S3's reference.
 
 use std::ops::Range;
-use std::time::SystemTime;
 
 use hyper::HeaderMap;
 use hyper::header::{
     HeaderName, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE,
 };
+use s3s::dto::Timestamp;
+
+use super::values::parse_http_date;
 
 pub(super) struct Facts<'a> {
     /// Without quotes.
     pub etag: &'a str,
     /// In whole seconds, as clients were told it.
-    pub modified: SystemTime,
+    pub modified: Timestamp,
     pub length: u64,
 }
 
@@ -29,7 +31,7 @@ pub(super) enum Selected {
 /// A date or a range that cannot be read is ignored, as are several ranges at once.
 pub(super) fn select(headers: &HeaderMap, facts: &Facts) -> Selected {
     let text = |name: HeaderName| headers.get(name)?.to_str().ok();
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let date = |name| parse_http_date(text(name)?);
     let is_ours = |tag: &str| tag.trim_matches('"') == facts.etag;
     // `None` without the header.
     let matches = |name: HeaderName, weak_too: bool| {
@@ -50,7 +52,8 @@ pub(super) fn select(headers: &HeaderMap, facts: &Facts) -> Selected {
     if matches(IF_NONE_MATCH, true).unwrap_or_else(unchanged) {
         return Selected::NotModified;
     }
-    let same = text(IF_RANGE).is_none_or(is_ours) || date(IF_RANGE) == Some(facts.modified);
+    let same =
+        text(IF_RANGE).is_none_or(is_ours) || date(IF_RANGE).as_ref() == Some(&facts.modified);
     let range = text(RANGE).filter(|_| same).and_then(|text| s3s::dto::Range::parse(text).ok());
     match range.map(|range| range.check(facts.length)) {
         Some(Ok(range)) if !range.is_empty() => Selected::Part(range),
@@ -69,7 +72,7 @@ mod tests {
 
     fn select_of(length: u64, headers: &[(HeaderName, &str)]) -> Selected {
         let headers = headers.iter().map(|(name, value)| (name.clone(), value.parse().unwrap()));
-        let modified = httpdate::parse_http_date(THEN).unwrap();
+        let modified = parse_http_date(THEN).unwrap();
         select(&headers.collect(), &Facts { etag: "v-1", modified, length })
     }
 

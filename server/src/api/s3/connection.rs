@@ -14,16 +14,19 @@ use ringcache_auth::HandshakePermit;
 use ringcache_engine::Core;
 use s3s::service::{S3Service, S3ServiceBuilder};
 use s3s::validation::NameValidation;
-use s3s::{S3Error, S3ErrorCode, S3Result};
+use s3s::{S3Error, S3Result, s3_error};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::auth::{S3Authenticator, Session};
 use super::body::Body;
 use super::buckets::Buckets;
+use super::explain::explain;
 use super::hosts::Hosts;
 use super::objects::{Download, Objects};
+use super::peers::Peers;
 use super::sending::{Chunks, Progress, Sending};
 use super::{errors, walk};
 use crate::Error;
@@ -47,6 +50,7 @@ const TOO_MANY: &str =
 
 struct Shared {
     service: Arc<Service>,
+    peers: Option<Arc<Peers>>,
     s3: S3Service,
     hosts: Hosts,
     listings: Semaphore,
@@ -102,7 +106,10 @@ impl S3Port {
         s3.set_host(hosts.clone());
         s3.set_validation(DirectoryNames);
         let listings = Semaphore::new(LISTINGS_AT_ONCE);
-        let shared = Arc::new(Shared { service, s3: s3.build(), hosts, listings });
+        let peers = service.membership.clone().map(|it| Peers::new(it, service.background.clone()));
+        let mut upkeep = JoinSet::new();
+        peers.iter().for_each(|peers| drop(upkeep.spawn(peers.clone().close_idle_files())));
+        let shared = Arc::new(Shared { service, peers, s3: s3.build(), hosts, listings });
         loop {
             let (stream, peer) = match accept_tcp(&listener, &auth.authenticator).await {
                 Ok(accepted) => accepted,
@@ -151,6 +158,8 @@ impl Connection {
         let holds_listing = self.requests.held_bytes() > UNREAD_LISTING_BYTES;
         self.shared.service.store.is_short_of_memory()
             || (holds_listing && self.requests.pool().is_overdrawn())
+            // What came from a peer is on the heap, where nothing else would run short.
+            || (self.shared.peers.is_some() && self.data.pool().is_overdrawn())
     }
 
     async fn answer(&self, request: Request<Incoming>) -> S3Result<Response<Sending>> {
@@ -167,19 +176,23 @@ impl Connection {
                 Some(object) => head.extensions.insert(object).and(None),
                 None => {
                     let turn = timeout(LISTING_WAIT, self.shared.listings.acquire()).await;
-                    Some(turn.map_err(|_| S3ErrorCode::SlowDown)?)
+                    Some(turn.map_err(|_| {
+                        s3_error!(SlowDown, "{LISTINGS_AT_ONCE} other listings are in progress")
+                    })?)
                 }
             };
             let response = self.shared.s3.call(Request::from_parts(head, s3s::Body::empty())).await;
-            let mut response = response.map_err(|_| S3ErrorCode::InternalError)?;
+            let mut response =
+                response.map_err(|it| s3_error!(InternalError, "no reply can be made: {it:?}"))?;
             self.session.answered(response.status());
             let Some(download) = response.extensions_mut().remove::<Download>() else {
                 permit.grow(response.body().bytes().map_or(0, |it| it.len()));
-                return Ok(response.map(in_one_chunk));
+                return Ok(in_one_chunk(response));
             };
             let length = download.range.end - download.range.start;
-            let service = self.shared.service.clone();
-            let mut body = Body::new(self.core.clone(), service, self.data.clone(), download);
+            let (service, peers) = (self.shared.service.clone(), self.shared.peers.clone());
+            let mut body =
+                Body::new(self.core.clone(), service, peers, self.data.clone(), download);
             // Until the head is sent, a failure can still be an error document.
             let first = body.next().await.map_err(errors::of)?;
             let chunks = stream::iter(first.map(Ok)).chain(body.into_stream());
@@ -187,7 +200,7 @@ impl Connection {
         };
         let response = match Box::pin(answer).await {
             Ok(response) => response,
-            Err(error) => S3Error::to_http_response(error)?.map(in_one_chunk),
+            Err(error) => in_one_chunk(S3Error::to_http_response(error)?),
         };
         responses(response.status()).increment(1);
         let (progress, permit) = (self.progress.clone(), Arc::new(permit));
@@ -211,8 +224,15 @@ fn refuse(mut stream: std::net::TcpStream) {
     let _ = stream.write_all(response.as_bytes());
 }
 
-fn in_one_chunk(body: s3s::Body) -> (Chunks, u64) {
-    let bytes = body.bytes().unwrap_or_default();
-    let length = bytes.len() as u64;
-    (stream::iter([Ok(bytes)]).boxed_local(), length)
+fn in_one_chunk(mut response: Response<s3s::Body>) -> Response<(Chunks, u64)> {
+    explain(&mut response);
+    response.map(|body| {
+        let mut bytes = body.bytes().unwrap_or_default();
+        // s3s writes it as it is, and an XML parser would read a line feed.
+        if bytes.contains(&b'\r') {
+            bytes = String::from_utf8_lossy(&bytes).replace('\r', "&#13;").into();
+        }
+        let length = bytes.len() as u64;
+        (stream::iter([Ok(bytes)]).boxed_local(), length)
+    })
 }

@@ -4,6 +4,7 @@ use ringcache_protocol::{Code, Failure};
 use s3s::{S3Error, S3ErrorCode, S3Result, s3_error};
 
 use super::auth::Requester;
+use super::values::in_xml;
 use crate::metrics::count_failure;
 use crate::service::Service;
 
@@ -19,8 +20,7 @@ pub(super) fn of(failure: Failure) -> S3Error {
         Code::OriginUnavailable | Code::FileChanged => S3ErrorCode::ServiceUnavailable,
         _ => S3ErrorCode::InternalError,
     };
-    // XML has no way to write most control characters, and the message names the user's path.
-    S3Error::with_message(code, failure.message.replace(char::is_control, "\u{fffd}"))
+    S3Error::with_message(code, in_xml(&failure.message))
 }
 
 pub(super) async fn require_bucket(

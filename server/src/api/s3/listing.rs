@@ -6,18 +6,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ringcache_origin::{Entry, EntryKind, Listing};
-use ringcache_protocol::{Failure, List};
+use ringcache_origin::{Entry, EntryKind};
+use ringcache_protocol::{Code, Failure, List};
 
 use super::auth::Requester;
 use super::errors::is_absent;
 use super::folder::Order;
-use super::walk::{Found, Next, Query, Walk, is_name};
+use super::values::fits_xml;
+use super::walk::{Found, Next, Query, Walk, is_directory_key};
 use crate::service::Service;
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
 const MAX_KEPT_WALKS: usize = 64;
 const MAX_KEPT_ENTRIES: usize = 50_000;
+/// A longer one could not come back in the request for the next page.
+const MAX_LISTED_KEY_BYTES: usize = 4096;
+pub(super) const MARKER_VERSION: [u8; 16] = [0; 16];
 
 pub(super) struct Listings {
     service: Arc<Service>,
@@ -62,28 +66,18 @@ impl Listings {
         let (mut walk, mut next) = match continues.then(|| self.resume(&position)).flatten() {
             Some(kept) => (kept.walk, Some(kept.first)),
             None => {
-                let signed = self.service.origins.first().sorts_bytes_as_signed();
-                let order = if signed { Order::SignedBytes } else { Order::Bytes };
-                let mut walk = Walk::new(order, position.query.clone());
-                let mut first = self.next(requester, bucket, &mut walk).await?;
-                let Query { prefix, after, .. } = &position.query;
-                if first.is_none() && after < prefix {
-                    let entry = marker(&self.service, requester, bucket, prefix).await?;
-                    let found = |entry| Found {
-                        key: prefix.clone(),
-                        is_prefix: false,
-                        entry,
-                        version: None,
-                    };
-                    first = entry.map(found);
-                }
+                let mut walk = new_walk(&self.service, position.query.clone());
+                let first = match next_key(&self.service, requester, bucket, &mut walk).await? {
+                    None => self.only_marker(requester, bucket, &position.query).await?,
+                    first => first,
+                };
                 (walk, first)
             }
         };
         let mut found = Vec::new();
         while let Some(one) = next.take_if(|_| found.len() < max_keys) {
             found.push(one);
-            next = self.next(requester, bucket, &mut walk).await?;
+            next = next_key(&self.service, requester, bucket, &mut walk).await?;
         }
         let Some((first, last)) = next.zip(found.last()) else {
             return Ok(Page { found, more_after: None });
@@ -94,28 +88,23 @@ impl Listings {
         Ok(Page { found, more_after })
     }
 
-    async fn next(
+    /// For a listing that found nothing, though its prefix may name a directory.
+    async fn only_marker(
         &self,
         requester: &Requester,
         bucket: &str,
-        walk: &mut Walk,
+        Query { prefix, after, .. }: &Query,
     ) -> Result<Option<Found>, Failure> {
-        loop {
-            let (directory, after) = match walk.next() {
-                Next::Found(found) => return Ok(Some(found)),
-                Next::End => return Ok(None),
-                Next::List { directory, after } => (directory, after),
-            };
-            let list = List { target: requester.target(bucket, &directory), after };
-            let (listing, versions) =
-                match self.service.list_versions(&requester.caller, list).await {
-                    Err(failure) if is_absent(failure.code) => {
-                        (Listing { entries: Vec::new(), more: false }, Default::default())
-                    }
-                    other => other?,
-                };
-            walk.take(listing, &versions);
+        let key = format!("{}/", prefix.strip_suffix('/').unwrap_or(prefix));
+        if bucket.is_empty() || after >= prefix || !is_directory_key(&key) {
+            return Ok(None);
         }
+        // A user who has only some of a directory's names may be refused any other.
+        let entry = match directory_as_object(&self.service, requester, bucket, &key).await {
+            Err(Failure { code: Code::PermissionDenied | Code::Unsupported, .. }) => None,
+            entry => entry?,
+        };
+        Ok(entry.map(|entry| Found { key, is_prefix: false, entry, version: Some(MARKER_VERSION) }))
     }
 
     fn resume(&self, position: &Position) -> Option<Kept> {
@@ -137,39 +126,81 @@ impl Listings {
     }
 }
 
-/// An empty directory is an empty object whose key ends in `/`. Clients take it for missing otherwise.
+fn new_walk(service: &Service, query: Query) -> Walk {
+    let signed = service.origins.first().sorts_bytes_as_signed();
+    Walk::new(if signed { Order::SignedBytes } else { Order::Bytes }, query)
+}
+
+async fn next_key(
+    service: &Service,
+    requester: &Requester,
+    bucket: &str,
+    walk: &mut Walk,
+) -> Result<Option<Found>, Failure> {
+    loop {
+        let (directory, after) = match walk.next() {
+            Next::Found(found) => match why_not_listed(&found.key, walk.is_plain()) {
+                None => return Ok(Some(found)),
+                Some(cause) => {
+                    let path = requester.target(bucket, &found.key).path;
+                    tracing::warn!("{path:?} is left out of an S3 listing: {cause}");
+                    continue;
+                }
+            },
+            Next::End => return Ok(None),
+            Next::List { directory, after } => (directory, after),
+        };
+        let list = List { target: requester.target(bucket, &directory), after };
+        let (listing, versions) = match service.list_versions(&requester.caller, list).await {
+            Err(failure) if is_absent(failure.code) => Default::default(),
+            other => other?,
+        };
+        walk.take(listing, &versions);
+    }
+}
+
+fn why_not_listed(key: &str, is_plain: bool) -> Option<String> {
+    if key.len() > MAX_LISTED_KEY_BYTES {
+        return Some(format!("its key has over {MAX_LISTED_KEY_BYTES} bytes"));
+    }
+    (is_plain && !fits_xml(key))
+        .then(|| "XML cannot hold its name without encoding-type=url".into())
+}
+
+/// A directory with no file under it is an empty object whose key ends in `/`. Clients take it for
+/// missing otherwise.
 pub(super) async fn marker(
     service: &Service,
     requester: &Requester,
     bucket: &str,
     key: &str,
 ) -> Result<Option<Entry>, Failure> {
-    if bucket.is_empty() || !key.strip_suffix('/').is_some_and(|path| path.split('/').all(is_name))
-    {
-        return Ok(None);
+    let mut walk = new_walk(service, Query { prefix: key.into(), ..Query::default() });
+    match next_key(service, requester, bucket, &mut walk).await? {
+        Some(_) => Ok(None),
+        None => directory_as_object(service, requester, bucket, key).await,
     }
-    let (caller, target) = (&requester.caller, requester.target(bucket, key));
-    let found = async {
-        let listing =
-            service.list(caller, List { target: target.clone(), after: String::new() }).await?;
-        if listing.entries.is_empty() {
-            service.stat(caller, target).await.map(Some)
-        } else {
-            Ok(None)
-        }
+}
+
+async fn directory_as_object(
+    service: &Service,
+    requester: &Requester,
+    bucket: &str,
+    key: &str,
+) -> Result<Option<Entry>, Failure> {
+    let found = match service.stat(&requester.caller, requester.target(bucket, key)).await {
+        Err(failure) if is_absent(failure.code) => return Ok(None),
+        found => found?,
     };
-    match found.await {
-        Err(failure) if is_absent(failure.code) => Ok(None),
-        found => Ok(found?.map(|it| Entry {
-            name: it.name,
-            kind: EntryKind::File,
-            length: 0,
-            modified_ms: it.modified_ms,
-            mode: it.mode,
-            owner: it.owner,
-            group: it.group,
-            file_id: it.file_id,
-            being_written: false,
-        })),
-    }
+    Ok(found.is_directory.then_some(Entry {
+        name: found.name,
+        kind: EntryKind::File,
+        length: 0,
+        modified_ms: found.modified_ms,
+        mode: found.mode,
+        owner: found.owner,
+        group: found.group,
+        file_id: found.file_id,
+        being_written: false,
+    }))
 }

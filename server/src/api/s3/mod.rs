@@ -6,8 +6,9 @@
 //! | `auth` | Access keys, and what must not reach s3s |
 //! | `hosts` | Path-style and virtual-hosted requests |
 //! | `objects`, `conditions`, `mtimes`, `body` | GetObject and HeadObject |
+//! | `peers` | The stripes that other nodes cache |
 //! | `buckets`, `listing`, `walk`, `folder` | The other requests; keys in S3's order |
-//! | `errors`, `values` | Failures, tags and times in S3's terms |
+//! | `errors`, `explain`, `values` | Failures, tags and times in S3's terms |
 
 mod auth;
 mod body;
@@ -15,11 +16,13 @@ mod buckets;
 mod conditions;
 mod connection;
 mod errors;
+mod explain;
 mod folder;
 mod hosts;
 mod listing;
 mod mtimes;
 mod objects;
+mod peers;
 mod sending;
 mod values;
 mod walk;

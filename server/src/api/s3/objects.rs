@@ -22,10 +22,10 @@ use super::auth::Requester;
 use super::conditions::{Facts, Selected, select};
 use super::errors::{self, is_absent};
 use super::hosts::ObjectName;
-use super::listing::marker;
+use super::listing::{MARKER_VERSION, marker};
 use super::mtimes::{Mtime, Mtimes};
-use super::values::{etag, modified, parameter, parameters};
-use super::walk::is_name;
+use super::values::{etag, http_date, in_xml, modified, parameter, parameters};
+use super::walk::{is_directory_key, is_name};
 use crate::service::{Service, Stream};
 
 /// Each of these makes it another operation, which s3s then refuses.
@@ -43,6 +43,7 @@ pub(super) struct Objects {
 /// Stands in a response for its body, which only the connection's core can read.
 #[derive(Clone)]
 pub(super) struct Download {
+    pub user: String,
     pub open: Arc<Stream>,
     pub range: Range<u64>,
 }
@@ -65,32 +66,32 @@ impl S3Route for Objects {
         if parameter(&request.uri, "versionId").is_some_and(|id| id != "null") {
             return Err(s3_error!(InvalidArgument, "these buckets keep no versions"));
         }
+        let mut cause = "it has an empty, `.` or `..` component, or a NUL byte".into();
         if key.split('/').all(is_name) {
             let (began, target) = (Instant::now(), requester.target(bucket, key));
             let opened = self.open(&requester.caller, target, wants_only_bytes(&request)).await;
             self.service.metrics.open_seconds.record(began.elapsed());
             match opened {
-                Ok((open, time)) => return respond(&request, open, time),
+                Ok((open, time)) => return respond(&request, requester.user, open, time),
                 Err(failure) if !is_absent(failure.code) => return Err(errors::of(failure)),
-                Err(_) => {}
+                Err(failure) => cause = in_xml(&failure.message),
             }
-        }
-        if let Some(entry) =
-            marker(&self.service, &requester, bucket, key).await.map_err(errors::of)?
-        {
-            let mut response = S3Response::new(Body::empty());
-            let date = httpdate::fmt_http_date(modified(entry.modified_ms));
-            response
-                .headers
-                .extend(date.parse().ok().map(|date: HeaderValue| (LAST_MODIFIED, date)));
-            response.headers.insert(CONTENT_LENGTH, 0.into());
-            response
-                .headers
-                .insert(CONTENT_TYPE, HeaderValue::from_static("application/x-directory"));
-            return Ok(response);
+        } else if is_directory_key(key) {
+            let found = marker(&self.service, &requester, bucket, key).await.map_err(errors::of)?;
+            if let Some(entry) = found {
+                let mut response = S3Response::new(Body::empty());
+                response.headers.extend([
+                    (ETAG, value(format!("\"{}\"", etag(MARKER_VERSION)))?),
+                    (LAST_MODIFIED, value(http_date(&modified(key, entry.modified_ms)))?),
+                    (CONTENT_LENGTH, 0.into()),
+                    (CONTENT_TYPE, HeaderValue::from_static("application/x-directory")),
+                ]);
+                return Ok(response);
+            }
+            cause = "only a directory with no file under it is an object".into();
         }
         errors::require_bucket(&self.service, &requester, bucket).await?;
-        Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}"))
+        Err(s3_error!(NoSuchKey, "the bucket {bucket:?} has no file {key:?}: {cause}"))
     }
 }
 
@@ -136,6 +137,7 @@ fn wants_only_bytes(S3Request { method, headers, .. }: &S3Request<Body>) -> bool
 
 fn respond(
     request: &S3Request<Body>,
+    user: String,
     open: Arc<Stream>,
     Mtime { file_id, modified_ms, .. }: Mtime,
 ) -> S3Result<S3Response<Body>> {
@@ -144,11 +146,11 @@ fn respond(
         .and_then(|tag| Some((tag, open.version.length_when_tagged(file_id, tag)?)));
     let (tag, length) =
         earlier.unwrap_or((open.version.tag(file_id, modified_ms), open.version.length));
-    let (etag, modified) = (etag(tag), modified(modified_ms));
+    let (etag, modified) = (etag(tag), modified(request.uri.path(), modified_ms));
     let mut response = S3Response::new(Body::empty());
     let headers = &mut response.headers;
     headers.insert(ETAG, value(format!("\"{etag}\""))?);
-    headers.insert(LAST_MODIFIED, value(httpdate::fmt_http_date(modified))?);
+    headers.insert(LAST_MODIFIED, value(http_date(&modified))?);
     let in_parts = asks_for_only_part(request)?;
     let part = match select(&request.headers, &Facts { etag: &etag, modified, length }) {
         Selected::Whole => (in_parts && length > 0).then_some(0..length),
@@ -187,7 +189,7 @@ fn respond(
         }
     }
     if request.method == Method::GET {
-        response.extensions.insert(Download { open, range });
+        response.extensions.insert(Download { user, open, range });
     }
     Ok(response)
 }

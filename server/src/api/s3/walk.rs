@@ -15,6 +15,8 @@ pub(super) struct Query {
     pub delimiter: String,
     /// Only greater keys and prefixes are given.
     pub after: String,
+    /// Whether keys go into XML as they are, and not URL-encoded.
+    pub is_plain: bool,
 }
 
 /// An object, or a common prefix with the first entry under it.
@@ -52,6 +54,10 @@ impl Walk {
             walk.enter(directory.into(), name);
         }
         walk
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.query.is_plain
     }
 
     /// How many entries it holds.
@@ -114,6 +120,10 @@ pub(super) fn is_name(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains('\0')
 }
 
+pub(super) fn is_directory_key(key: &str) -> bool {
+    key.strip_suffix('/').is_some_and(|path| path.split('/').all(is_name))
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::{BTreeMap, BTreeSet};
@@ -170,7 +180,10 @@ mod tests {
                         let first = all.partition_point(|it| !self.0.precedes(&after, &it.name));
                         let entries = all[first..].iter().take(page).cloned().collect();
                         let more = first + page < all.len();
-                        walk.take(Listing { entries, more }, &Versions::new());
+                        walk.take(
+                            Listing { entries, more, left_out: Vec::new() },
+                            &Versions::new(),
+                        );
                         (pages, peak) = (pages + 1, peak.max(walk.weight()));
                     }
                 }
@@ -180,7 +193,7 @@ mod tests {
 
     /// As S3's reference defines it.
     fn expected(files: &BTreeSet<String>, query: &Query) -> Vec<String> {
-        let Query { prefix, delimiter, after } = query;
+        let Query { prefix, delimiter, after, .. } = query;
         let rolled_up = files.iter().filter_map(|key| {
             Some(match key.strip_prefix(prefix)?.split_once(delimiter) {
                 Some((start, _)) if !delimiter.is_empty() => format!("{prefix}{start}{delimiter}"),
@@ -210,8 +223,12 @@ mod tests {
                 }
             }
             let delimiter = if seed % 3 == 0 { "/".into() } else { text(2) };
-            let query =
-                Query { prefix: text(seed as usize % 4 / 2 * 2), delimiter, after: text(3) };
+            let query = Query {
+                prefix: text(seed as usize % 4 / 2 * 2),
+                delimiter,
+                after: text(3),
+                is_plain: false,
+            };
             for order in [Order::Bytes, Order::SignedBytes] {
                 let (keys, ..) = Tree::of(order, &files).walk(&query, page, room);
                 assert_eq!(keys, expected(&files, &query), "seed {seed}, {order:?}, {query:?}");
