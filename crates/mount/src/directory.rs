@@ -1,15 +1,20 @@
 //! An open directory. It holds one page of the listing, however large the directory is.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use fuser::{Errno, FileType, INodeNo, ReplyDirectory};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use ringcache_client::{Entry, Error};
+use tokio::time::timeout;
 
 use crate::inodes::{Inode, shown_number};
-use crate::namespace::{Caller, Namespace, errno};
+use crate::namespace::{Caller, DF_TIMEOUT, Namespace, errno};
+
+/// The kernel fails the whole listing for a longer name.
+const MAX_NAME_BYTES: usize = 1024;
 
 pub struct Directory {
     /// Who opened it.
@@ -52,7 +57,12 @@ impl Directory {
         let (asked, rows) = (Instant::now(), VecDeque::new());
         let mut opened = Self { caller, path, dots, listing: None, asked, rows, first_offset: 0 };
         opened.rewind(namespace);
-        match opened.read_row(namespace).await {
+        let first = opened.read_row(namespace);
+        let first = match number {
+            INodeNo::ROOT => timeout(DF_TIMEOUT, first).await.unwrap_or(Ok(false)),
+            _ => first.await,
+        };
+        match first {
             Ok(_) => Ok(opened),
             Err(error) => Err(namespace.open_failed(caller, &opened.path, error)),
         }
@@ -87,14 +97,17 @@ impl Directory {
     }
 
     fn rewind(&mut self, namespace: &Namespace) {
-        let listing = namespace.client(self.caller).list(&format!("{}/", self.path));
+        let path = format!("{}/", self.path);
+        let name = path.clone();
+        let report = Arc::new(move |report: &str| tracing::warn!("{name:?}: {report}"));
+        let listing = namespace.client(self.caller).list_reporting(&path, report);
         (self.listing, self.asked) = (Some(listing.fuse().boxed()), Instant::now());
         (self.rows, self.first_offset) = (self.dots.clone().into(), 0);
     }
 
-    /// False at the end.
+    /// False at the end. A call that is dropped leaves its request to the next.
     async fn read_row(&mut self, namespace: &Namespace) -> Result<bool, Error> {
-        let Some(mut listing) = self.listing.take() else { return Ok(false) };
+        let Some(listing) = &mut self.listing else { return Ok(false) };
         let next = match listing.next().now_or_never() {
             Some(next) => next,
             None => {
@@ -102,10 +115,13 @@ impl Directory {
                 listing.next().await
             }
         };
-        let next = next.transpose()?;
-        self.listing = Some(listing);
+        let next = next.transpose().inspect_err(|_| self.listing = None)?;
         let Some(entry) = next else { return Ok(false) };
         let path = format!("{}/{}", self.path, entry.name);
+        if entry.name.len() > MAX_NAME_BYTES {
+            tracing::warn!("{path:?} is left out: its name has over {MAX_NAME_BYTES} bytes");
+            return Ok(true);
+        }
         let number = match entry.is_directory {
             true => namespace.inodes.lock().number_of(&path, &entry, None),
             false => shown_number(&path),

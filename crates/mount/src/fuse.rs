@@ -1,8 +1,8 @@
 //! FUSE requests in, replies out. No thread waits for the server, so a slow call holds up no other.
 //!
 //! The kernel checks no permissions here, and shares its caches between users. Its cached pages
-//! are safe, since they take an open file, and its attributes, since they take a lookup. So on a
-//! mount that several users share, it may cache everything but lookups.
+//! are safe, since they take an open file. It keeps no attributes, and the names of directories only
+//! on a mount that has one user.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -13,26 +13,26 @@ use std::task::{Context, Waker};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use fuser::{
-    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
-    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory,
+    AccessFlags, Errno, FileAttr, FileHandle, Filesystem, FopenFlags, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory,
     ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request, RequestId,
 };
 use parking_lot::Mutex;
+use ringcache_client::Entry;
 use tokio::runtime::Handle;
 
 use crate::directory::{Directory, kind_of};
 use crate::inodes::shown_number;
 use crate::interrupts::Interrupts;
-use crate::namespace::{Attributes, Caller, Namespace, errno};
+use crate::namespace::{Attributes, Caller, DF_TIMEOUT, Namespace, errno};
 use crate::reader::{Buffers, Reader};
 
 /// What programs that ask take as the size to read in.
 const BEST_READ_BYTES: u32 = 1 << 20;
 /// Reads ahead that the kernel may have in flight, over all files.
 const MAX_BACKGROUND: u16 = 256;
-/// `df` asks every mount, and must not hang on this one.
-const STATFS_TIMEOUT: Duration = Duration::from_secs(1);
 const BLOCK_BYTES: u32 = 4096;
+/// As in HDFS and most file systems. A longer name that a bucket has is served all the same.
 const MAX_NAME_BYTES: u32 = 255;
 
 pub struct FuseAdapter {
@@ -102,7 +102,7 @@ impl Filesystem for FuseAdapter {
     fn statfs(&self, request: &Request, _: INodeNo, reply: ReplyStatfs) {
         self.run(request, async move |state, caller, _| {
             let client = state.namespace.client(caller);
-            let status = tokio::time::timeout(STATFS_TIMEOUT, client.status()).await;
+            let status = tokio::time::timeout(DF_TIMEOUT, client.status()).await;
             let disks = status.into_iter().flatten().flat_map(|status| status.disks);
             let (all, used) =
                 disks.fold((0, 0), |sum, it| (sum.0 + it.capacity_bytes, sum.1 + it.used_bytes));
@@ -126,12 +126,19 @@ impl Filesystem for FuseAdapter {
         };
         self.run(request, async move |state, caller, id| {
             match state.interrupts.allow(id, state.namespace.look_up(caller, parent, &name)).await {
-                Ok(found) => {
-                    let (timeout, attributes) = state.attributes(&found);
-                    let name_timeout = if state.shared { Duration::ZERO } else { timeout };
-                    // A file's number here is its version's, so `stat` must ask for the one to show.
-                    let timeout = if found.entry.is_directory { timeout } else { Duration::ZERO };
-                    reply.entry_with_ttls(&timeout, &name_timeout, &attributes, Generation(0));
+                Ok(Attributes { number, entry, expires }) => {
+                    let left = expires.saturating_duration_since(Instant::now());
+                    let name_timeout = if state.shared { Duration::ZERO } else { left };
+                    let attributes = state.attributes(number, &entry);
+                    reply.entry_with_ttls(
+                        &Duration::ZERO,
+                        &name_timeout,
+                        &attributes,
+                        Generation(0),
+                    );
+                }
+                Err(Errno::ENOENT) if name.len() > MAX_NAME_BYTES as usize => {
+                    reply.error(Errno::ENAMETOOLONG);
                 }
                 Err(errno) => reply.error(errno),
             }
@@ -145,7 +152,7 @@ impl Filesystem for FuseAdapter {
     fn getattr(&self, request: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         self.run(request, async move |state, caller, id| {
             match state.interrupts.allow(id, state.describe(caller, number)).await {
-                Ok((timeout, attributes)) => reply.attr(&timeout, &attributes),
+                Ok(attributes) => reply.attr(&Duration::ZERO, &attributes),
                 Err(errno) => reply.error(errno),
             }
         });
@@ -259,28 +266,22 @@ impl Filesystem for FuseAdapter {
 }
 
 impl State {
-    async fn describe(
-        &self,
-        caller: Caller,
-        number: INodeNo,
-    ) -> Result<(Duration, FileAttr), Errno> {
-        let (timeout, mut attributes) =
-            self.attributes(&self.namespace.describe(caller, number).await?);
-        if attributes.kind == FileType::RegularFile {
-            attributes.ino = shown_number(&self.namespace.inode(number)?.path);
-        }
-        Ok((timeout, attributes))
+    async fn describe(&self, caller: Caller, number: INodeNo) -> Result<FileAttr, Errno> {
+        let entry = self.namespace.describe(caller, number).await?;
+        let shown = match entry.is_directory {
+            true => number,
+            false => shown_number(&self.namespace.inode(number)?.path),
+        };
+        Ok(self.attributes(shown, &entry))
     }
 
-    /// Also returns how long they hold.
-    fn attributes(
-        &self,
-        Attributes { number, entry, expires }: &Attributes,
-    ) -> (Duration, FileAttr) {
+    fn attributes(&self, number: INodeNo, entry: &Entry) -> FileAttr {
         let (uid, gid) = self.namespace.accounts.ids_of(&entry.owner, &entry.group);
-        let modified = UNIX_EPOCH + Duration::from_millis(entry.modified_ms);
-        let attributes = FileAttr {
-            ino: *number,
+        let since = entry.modified_ms.cast_signed();
+        let distance = Duration::from_millis(since.unsigned_abs());
+        let modified = if since < 0 { UNIX_EPOCH - distance } else { UNIX_EPOCH + distance };
+        FileAttr {
+            ino: number,
             size: entry.length,
             blocks: entry.length.div_ceil(512),
             atime: modified,
@@ -296,8 +297,7 @@ impl State {
             rdev: 0,
             blksize: BEST_READ_BYTES,
             flags: 0,
-        };
-        (expires.saturating_duration_since(Instant::now()), attributes)
+        }
     }
 
     /// Only the origin knows its ACLs and groups, so reading is tried.

@@ -57,6 +57,11 @@ impl Inodes {
         number
     }
 
+    /// For a directory, whose inode stands for no version.
+    pub fn update(&mut self, number: INodeNo, entry: &Entry) {
+        self.0.entry(number).and_modify(|inode| inode.entry = entry.clone());
+    }
+
     /// Whether the inode is this version from now on. If not, no lookup gives it again.
     pub fn bind(&mut self, number: INodeNo, entry: &Entry, version: VersionId) -> bool {
         let Some(inode) = self.0.get_mut(&number) else { return false };

@@ -1,11 +1,15 @@
 //! Lookups and opens. Every answer that is remembered here belongs to the user who got it, and
 //! every open is put to the server as the user who makes it.
+//!
+//! Attributes are remembered only for the thread that asked. So a program that starts after a change
+//! sees it: `tar` and `rsync` go by a size and a time that they learn before the open.
 
 use std::time::{Duration, Instant};
 
 use fuser::{Errno, INodeNo};
 use parking_lot::Mutex;
 use ringcache_client::{Client, Code, Entry, Error, File};
+use tokio::time::timeout;
 
 use crate::accounts::Accounts;
 use crate::inodes::{Inode, Inodes};
@@ -13,10 +17,13 @@ use crate::ttl_cache::TtlCache;
 
 /// The kernel tries an open again at once, so this is only for a thread that was killed.
 const RETRIED_OPEN_TTL: Duration = Duration::from_secs(1);
+/// `df` opens and looks at the root of a mount, and must not hang on this one.
+pub const DF_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub uid: u32,
+    /// 0 for all those outside the mount's PID namespace.
     pub thread: u32,
 }
 
@@ -28,13 +35,15 @@ pub struct Namespace {
     relay: Client,
     /// Whoever mounted it, and so is the client's own user.
     own_uid: u32,
-    entries: TtlCache<(u32, String), Entry>,
+    entries: TtlCache<(Caller, String), Entry>,
+    /// By user. They serve to follow a path, and never as attributes.
+    directories: TtlCache<(u32, String), Entry>,
     /// An open that finds a new version fails with ESTALE, and the kernel looks the name up and
     /// opens it once more. Both get what the first found, so however fast a file changes, that works.
     retried_opens: TtlCache<(Caller, String), (Entry, File)>,
 }
 
-/// What the kernel is told of an inode, and until when that holds.
+/// What the kernel is told of an inode, and until when it may go by the name.
 pub struct Attributes {
     pub number: INodeNo,
     pub entry: Entry,
@@ -56,6 +65,7 @@ impl Namespace {
             relay,
             own_uid: rustix::process::getuid().as_raw(),
             entries: TtlCache::new(entry_timeout),
+            directories: TtlCache::new(entry_timeout),
             retried_opens: TtlCache::new(RETRIED_OPEN_TTL),
         }
     }
@@ -80,7 +90,10 @@ impl Namespace {
         let path = format!("{}/{name}", self.inode(parent)?.path);
         let ((entry, expires), version) = match self.retried_opens.get(&(caller, path.clone())) {
             Some(((entry, file), _)) => ((entry, Instant::now()), Some(file.version())),
-            None => (self.entry(caller, &path).await?, None),
+            None => match self.directories.get(&(caller.uid, path.clone())) {
+                Some(remembered) => (remembered, None),
+                None => (self.entry(caller, &path).await?, None),
+            },
         };
         Ok(Attributes {
             number: self.inodes.lock().look_up(&path, &entry, version),
@@ -89,15 +102,25 @@ impl Namespace {
         })
     }
 
-    pub async fn describe(&self, caller: Caller, number: INodeNo) -> Result<Attributes, Errno> {
+    pub async fn describe(&self, caller: Caller, number: INodeNo) -> Result<Entry, Errno> {
         let Inode { path, entry, .. } = self.inode(number)?;
         // A path to a file has just been looked up, and an open one outlives its name.
         if !entry.is_directory {
-            return Ok(Attributes { number, entry, expires: Instant::now() });
+            return Ok(entry);
         }
-        match self.entry(caller, &path).await? {
-            (entry, expires) if entry.is_directory => Ok(Attributes { number, entry, expires }),
-            _ => Err(Errno::ESTALE),
+        let current = self.entry(caller, &path);
+        let found = match number {
+            INodeNo::ROOT => timeout(DF_TIMEOUT, current).await.unwrap_or(Err(Errno::EIO)),
+            _ => current.await,
+        };
+        match found {
+            Ok((entry, _)) if entry.is_directory => {
+                self.inodes.lock().update(number, &entry);
+                Ok(entry)
+            }
+            Ok(_) => Err(Errno::ESTALE),
+            Err(Errno::EIO) if number == INodeNo::ROOT => Ok(entry),
+            Err(errno) => Err(errno),
         }
     }
 
@@ -126,24 +149,46 @@ impl Namespace {
 
     /// The name is looked up anew, since it is not what it was.
     pub fn open_failed(&self, caller: Caller, path: &str, error: Error) -> Errno {
-        self.entries.remove(&(caller.uid, path.into()));
+        self.forget(caller, path);
         match error.code() {
             Some(Code::NotFound | Code::IsDirectory | Code::NotDirectory) => Errno::ESTALE,
             _ => errno(path, &error),
         }
     }
 
-    pub fn remember(&self, caller: Caller, path: String, entry: Entry, asked: Instant) {
-        self.entries.put((caller.uid, path), entry, asked);
+    /// Returns when it expires.
+    pub fn remember(&self, caller: Caller, path: String, entry: Entry, asked: Instant) -> Instant {
+        let key = (caller.uid, path.clone());
+        let expires = match entry.is_directory {
+            true => self.directories.put(key, entry.clone(), asked).1,
+            false => {
+                self.directories.remove(&key);
+                asked
+            }
+        };
+        if caller.thread != 0 {
+            self.entries.put((caller, path), entry, asked);
+        }
+        expires
+    }
+
+    fn forget(&self, caller: Caller, path: &str) {
+        self.entries.remove(&(caller, path.into()));
+        self.directories.remove(&(caller.uid, path.into()));
     }
 
     async fn entry(&self, caller: Caller, path: &str) -> Result<(Entry, Instant), Errno> {
-        let (key, asked) = ((caller.uid, path.to_owned()), Instant::now());
-        if let Some(remembered) = self.entries.get(&key) {
-            return Ok(remembered);
+        let asked = Instant::now();
+        if let Some((entry, expires)) = self.entries.get(&(caller, path.into())) {
+            let expires = if entry.is_directory { expires } else { asked };
+            return Ok((entry, expires));
         }
         let found = self.client(caller).stat(if path.is_empty() { "/" } else { path }).await;
-        Ok(self.entries.put(key, found.map_err(|error| errno(path, &error))?, asked))
+        let entry = found.map_err(|error| {
+            self.forget(caller, path);
+            errno(path, &error)
+        })?;
+        Ok((entry.clone(), self.remember(caller, path.into(), entry, asked)))
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ringcache_testkit::{FileOptions, Hdfs, Mounted, S3, random_bytes};
+use ringcache_testkit::{FileOptions, Hdfs, Mounted, S3, Server, random_bytes};
 use rustix::fs::{Dir, Mode, OFlags};
 
 use super::with_s3;
@@ -222,33 +222,97 @@ fn it_rides_out_a_restart_of_the_server_and_unmounts_on_a_signal() {
 }
 
 #[test]
-fn cp_works_right_after_a_change_and_df_lists_the_mount() {
+fn cp_rsync_and_tar_work_right_after_a_change() {
     let site = Site::new();
-    site.file("/f", 5000);
+    site.file("/d/f", 5000);
     let server = site.serve().start();
-    let Some(mounted) = Mounted::new(&server, REMEMBERING) else { return };
-    let copy = site.path("copy");
-    for length in [5000, 5004, 7] {
-        let content = site.file("/next", length);
-        fs::rename(site.local("/next"), site.local("/f")).unwrap();
-        mounted.shell("root", &format!("cp f '{}'", copy.display())).bytes();
-        assert_same(&fs::read(&copy).unwrap(), &content);
+    let (origin, copy) = (site.origin().display().to_string(), site.path("copy"));
+    let copy = copy.display();
+    let changes = [
+        "echo more >> d/f",
+        "head -c 5005 /dev/urandom > next && touch -d 2001-01-01 next && mv next d/f",
+        "echo same | dd of=d/f conv=notrunc status=none && touch -d 2002-02-02 d/f",
+        "truncate -s 7 d/f && touch -d 2003-03-03 d",
+        "rm d/f && mkdir d/f && echo inside > d/f/g",
+        "rm -r d/f && echo again > d/f",
+    ];
+    // A file is named itself, so that no listing can have refreshed it.
+    let copiers = [
+        format!("rm -rf '{copy}/f' && cp -a d/f '{copy}'"),
+        format!("rsync -a --delete --force d/f '{copy}'"),
+        format!(
+            "rm -rf '{copy}/f' && tar -C d -cf '{copy}.tar' f && tar -C '{copy}' -xf '{copy}.tar'"
+        ),
+    ];
+    fs::create_dir(site.path("copy")).unwrap();
+    for sharing in ["--allow-other=true", "--allow-other=false"] {
+        let Some(mounted) = Mounted::new(&server, &[REMEMBERING, &[sharing]].concat()) else {
+            return;
+        };
+        let run = |script: &str| mounted.shell("root", script).text();
+        for copier in &copiers {
+            run(copier);
+            for change in changes {
+                run(&format!("ls -l d && cd '{origin}' && {change}"));
+                run(copier);
+                run(&format!("diff -r '{origin}/d' '{copy}'"));
+                let times = |folder: &str| run(&format!("stat -c %Y '{folder}/f'"));
+                assert_eq!(times(&copy.to_string()), times(&format!("{origin}/d")), "{copier}");
+                assert_eq!(run("stat -c %Y d"), run(&format!("stat -c %Y '{origin}/d'")));
+            }
+        }
     }
-    let capacity = &server.status()["disks"][0]["capacity_bytes"];
-    let shown = mounted.shell("root", "df -B1 --output=size . | tail -1").text();
-    assert_eq!(shown.trim(), capacity.to_string());
 }
 
 #[test]
-fn a_signal_ends_a_process_that_waits_for_an_absent_node() {
+fn df_lists_the_mount_even_while_its_node_is_away() {
     let site = Site::new();
-    site.file("/f", 10);
     let server = site.serve().start();
     let Some(mounted) = Mounted::new(&server, &["--reconnect", "1h"]) else { return };
+    let capacity = &server.status()["disks"][0]["capacity_bytes"];
+    let shown = mounted.shell("root", "df -B1 --output=size . | tail -1").text();
+    assert_eq!(shown.trim(), capacity.to_string());
     server.kill();
-    for (signal, status) in [("INT", 124), ("KILL", 137)] {
-        let script =
-            format!("timeout --foreground -s {signal} 0.5 cat '{}'", mounted.path("f").display());
-        assert_eq!(Command::new("sh").args(["-c", &script]).status().unwrap().code(), Some(status));
-    }
+    let shown = mounted.shell("root", "timeout 60 df --output=source . | tail -1").text();
+    assert_eq!(shown, "ringcache\n");
+}
+
+#[test]
+fn a_signal_ends_a_process_that_waits_for_an_absent_or_frozen_node() {
+    let site = Site::new();
+    site.file("/d/f", 10);
+    std::thread::scope(|scope| {
+        for (number, caching) in ["--threads=1", "--no-page-cache"].into_iter().enumerate() {
+            let server =
+                site.serve().set("--cache", site.cache(&number.to_string(), "64MiB")).start();
+            let Some(mounted) = Mounted::new(&server, &["--reconnect", "1h", caching]) else {
+                return;
+            };
+            let open = File::open(mounted.path("d/f")).unwrap();
+            scope.spawn(move || {
+                let mut frozen = Some(server).inspect(Server::freeze);
+                frozen.take_if(|_| number > 0).into_iter().for_each(Server::kill);
+                let [file, top] = ["d/f", ""].map(|it| mounted.path(it).display().to_string());
+                // A lookup, a listing and a read.
+                for waiter in [vec!["cat", &file], vec!["ls", &top], vec!["cat"]] {
+                    for (signal, status) in [("INT", 124), ("KILL", 137)] {
+                        let mut command = Command::new("timeout");
+                        command.args(["--foreground", "-s", signal, "0.2"]).args(&waiter);
+                        let ended = command.stdin(open.try_clone().unwrap()).status().unwrap();
+                        assert_eq!(ended.code(), Some(status), "{waiter:?}");
+                    }
+                }
+                frozen.inspect(Server::thaw);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_name_that_is_too_long_says_so() {
+    let site = Site::new();
+    let server = site.serve().start();
+    let Some(mounted) = Mounted::new(&server, &[]) else { return };
+    let error = |length| fs::metadata(mounted.path(&"n".repeat(length))).unwrap_err().kind();
+    assert_eq!([error(255), error(256)], [ErrorKind::NotFound, ErrorKind::InvalidFilename]);
 }

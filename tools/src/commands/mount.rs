@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
     allow_other: Option<bool>,
-    /// How long a name and its attributes are remembered. An open always asks
+    /// How long a running program may be shown the attributes that it saw before. An open always asks
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_wait)]
     entry_timeout: Duration,
     /// How long a call waits for a server that has gone away
