@@ -47,6 +47,8 @@ pub struct Config {
     pub arena_file: Option<std::sync::Arc<std::fs::File>>,
     pub page_bytes: usize,
     pub cores: usize,
+    /// Each core to one of the processors that the process may use.
+    pub pin: bool,
     /// `None` takes io_uring where the system allows it.
     pub io: Option<IoMode>,
     pub disk_deadline: Duration,
@@ -67,6 +69,7 @@ impl Config {
             arena_file: None,
             page_bytes: 1 << 20,
             cores: std::thread::available_parallelism().map_or(1, usize::from),
+            pin: false,
             io: None,
             disk_deadline: Duration::from_secs(2),
             memory_tier: true,

@@ -46,7 +46,7 @@ impl Engine {
         let mut wanted = config.io;
         for number in 0..config.cores {
             let (sender, receiver) = mpsc::unbounded_channel();
-            let core = CoreThread { store: store.clone(), io: wanted, number };
+            let core = CoreThread { store: store.clone(), io: wanted, number, pins: config.pin };
             let (thread, mode) = core.spawn(config.cores, receiver)?;
             if mode == IoMode::Pread {
                 (io, wanted) = (mode, Some(mode));

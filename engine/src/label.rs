@@ -1,45 +1,17 @@
 //! A file's name as the cache keeps it: its folder, shared with its siblings, and a hash.
-//! That is enough to purge and account by prefix, at 16 bytes a file.
+//! That is enough to purge and account by prefix, at 12 bytes a file.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hashbrown::HashTable;
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{FileId, PageKey};
+use crate::{FileId, Folder, Folders, PageKey};
 
 /// No path or URI starts like this.
 const VERSION_MARK: &str = "version:";
 
 /// A deeper file is filed under its nearest ancestor that fits.
 pub const MAX_FOLDER_BYTES: usize = 2048;
-
-#[derive(Debug)]
-pub struct Folder {
-    path: Box<str>,
-    disk_bytes: AtomicU64,
-}
-
-impl Folder {
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-
-    /// Bytes on disk of the files directly in this folder.
-    pub fn disk_bytes(&self) -> u64 {
-        self.disk_bytes.load(Relaxed)
-    }
-
-    pub(crate) fn add(&self, bytes: u32) {
-        self.disk_bytes.fetch_add(bytes.into(), Relaxed);
-    }
-
-    pub(crate) fn subtract(&self, bytes: u32) {
-        self.disk_bytes.fetch_sub(bytes.into(), Relaxed);
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Label {
@@ -66,7 +38,7 @@ impl Label {
     pub fn is_under(&self, prefix: &Prefix) -> bool {
         self.path_hash == prefix.hash
             || prefix.path.is_empty()
-            || (self.folder.path.strip_prefix(&prefix.path))
+            || (self.folder.path().strip_prefix(&prefix.path))
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 }
@@ -90,7 +62,7 @@ pub struct File {
     pub id: FileId,
     pub label: Label,
     pub group: Group,
-    /// How many purges the store had begun when it was opened.
+    /// How many purges the store had finished when it was opened.
     pub(crate) purges_before: u64,
 }
 
@@ -144,41 +116,9 @@ fn folder_of(path: &str) -> &str {
     &path[..slash.unwrap_or(0)]
 }
 
-/// Keeps one [`Folder`] per path.
-#[derive(Default)]
-pub struct Folders(Mutex<HashTable<Arc<Folder>>>);
-
 impl Folders {
     pub fn label(&self, path: &str) -> Label {
         Label { folder: self.intern(folder_of(path)), path_hash: xxh3_64(path.as_bytes()) }
-    }
-
-    /// The folders that have pages on disk.
-    pub fn on_disk(&self) -> Vec<Arc<Folder>> {
-        self.0.lock().iter().filter(|folder| folder.disk_bytes() > 0).cloned().collect()
-    }
-
-    pub(crate) fn intern(&self, path: &str) -> Arc<Folder> {
-        let hash = |folder: &Arc<Folder>| xxh3_64(folder.path.as_bytes());
-        let mut table = self.0.lock();
-        if let Some(known) = table.find(xxh3_64(path.as_bytes()), |known| *known.path == *path) {
-            return known.clone();
-        }
-        if table.len() == table.capacity() {
-            // Sweeping only when full, and then leaving half free, keeps the cost constant.
-            table.retain(|folder| Arc::strong_count(folder) > 1);
-            let in_use = table.len();
-            table.reserve(in_use, hash);
-        }
-        let folder = Arc::new(Folder { path: path.into(), disk_bytes: AtomicU64::new(0) });
-        table.insert_unique(hash(&folder), folder.clone(), hash);
-        folder
-    }
-
-    pub(crate) fn heap_bytes(&self) -> usize {
-        let table = self.0.lock();
-        let each = size_of::<Folder>() + 2 * size_of::<usize>();
-        table.allocation_size() + table.iter().map(|folder| each + folder.path.len()).sum::<usize>()
     }
 }
 
@@ -201,16 +141,7 @@ mod tests {
     fn a_very_deep_file_is_under_each_of_its_ancestors() {
         let path = "/é".repeat(2000);
         let label = Folders::default().label(&path);
-        assert!(label.folder.path.len() <= MAX_FOLDER_BYTES);
+        assert!(label.folder.path().len() <= MAX_FOLDER_BYTES);
         assert!((1..=2000).all(|depth| label.is_under(&Prefix::new(&path[..depth * 3]))));
-    }
-
-    #[test]
-    fn folders_that_nothing_refers_to_are_forgotten() {
-        let folders = Folders::default();
-        let kept = folders.label("/kept/file");
-        (0..10_000).for_each(|number| drop(folders.label(&format!("/{number}/file"))));
-        assert!(folders.0.lock().len() < 100);
-        assert_eq!(kept, folders.label("/kept/file"));
     }
 }

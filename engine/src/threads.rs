@@ -81,6 +81,7 @@ pub(crate) struct CoreThread {
     pub store: Arc<Store>,
     pub io: Option<IoMode>,
     pub number: usize,
+    pub pins: bool,
 }
 
 impl CoreThread {
@@ -90,10 +91,10 @@ impl CoreThread {
         cores: usize,
         mut jobs: mpsc::UnboundedReceiver<Job>,
     ) -> Result<(JoinHandle<()>, IoMode), Error> {
-        let Self { store, io, number } = self;
+        let Self { store, io, number, pins } = self;
         let (report, started) = std::sync::mpsc::channel();
         let run = move || {
-            let processors = pin(number, cores).unwrap_or_else(|error| {
+            let processors = pins.then(|| pin(number)).transpose().unwrap_or_else(|error| {
                 tracing::warn!("core {number} is not pinned: {error}");
                 None
             });
@@ -114,15 +115,14 @@ impl CoreThread {
     }
 }
 
-/// To the `number`th of the processors that this process may use, and returns them all. With fewer
-/// cores it does nothing, or every such process would crowd the first processors.
-fn pin(number: usize, cores: usize) -> rustix::io::Result<Option<CpuSet>> {
+/// To the `number`th of the processors that this process may use, and returns them all.
+fn pin(number: usize) -> rustix::io::Result<CpuSet> {
     let allowed = sched_getaffinity(None)?;
-    if allowed.count() as usize != cores {
-        return Ok(None);
-    }
     let mut processors = (0..CpuSet::MAX_CPU).filter(|&processor| allowed.is_set(processor));
     let mut only = CpuSet::new();
-    processors.nth(number).into_iter().for_each(|processor| only.set(processor));
-    sched_setaffinity(None, &only).map(|()| Some(allowed))
+    processors
+        .nth(number % allowed.count() as usize)
+        .into_iter()
+        .for_each(|processor| only.set(processor));
+    sched_setaffinity(None, &only).map(|()| allowed)
 }

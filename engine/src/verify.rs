@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::format::{
     EntryAddress, Found, Geometry, PURGES_MAGIC, Purges, SUMMARY_MAGIC, Superblock,
@@ -11,7 +12,7 @@ use crate::format::{
 };
 use crate::log::{Partition, RegionScan};
 use crate::volume::file::{VOLUME_FILE, lock};
-use crate::{BLOCK_BYTES, Error, Folders, checksum};
+use crate::{BLOCK_BYTES, Error, Files, Folders, checksum};
 
 /// The rest is only counted.
 const MAX_LISTED_DAMAGE: usize = 1000;
@@ -124,11 +125,14 @@ impl Verifier<'_> {
     }
 
     fn check_partitions(&mut self, volume: Superblock) {
-        let folders = Folders::default();
+        let files = Arc::new(Files::default());
         for number in 0..volume.geometry.partitions {
             let regions = 0..volume.geometry.regions;
-            let scans = regions.map(|region| self.scan(volume, number, region, &folders)).collect();
-            for (address, record) in Partition::<()>::recover(volume, number, scans).pages() {
+            let scans =
+                regions.map(|region| self.scan(volume, number, region, &files.folders)).collect();
+            for (address, record) in
+                Partition::<()>::recover(volume, number, scans, files.clone()).pages()
+            {
                 self.found.pages += 1;
                 self.found.bytes += u64::from(address.bytes);
                 if let Err(problem) = self.check_page(&address) {
@@ -141,7 +145,8 @@ impl Verifier<'_> {
                 }
             }
         }
-        let usage = folders.on_disk().into_iter().map(|it| (it.path().into(), it.disk_bytes()));
+        let usage =
+            files.folders_on_disk().into_iter().map(|it| (it.path().into(), it.disk_bytes()));
         self.found.folders = usage.collect();
         self.found.folders.sort_unstable_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
     }

@@ -6,22 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::tier::{MemoryTier, Queue, Resident};
 use crate::format::{EntryAddress, Superblock};
+use crate::lock::{Mutex, MutexGuard};
 use crate::log::{Command, Partition, ReadHandle};
 use crate::policy::{Displaced, Keep, Miss, PageRead, Policy, Refusals, Use, Visit};
 use crate::slots::Slots;
-use crate::{Config, File, FileId, Label, PageKey};
+use crate::striped::Padded;
+use crate::{Config, File, Files, PageKey};
 
 /// Refused pages wait in memory of this fraction of the disks' size, as far as the tier allows.
 const WAITING_DIVISOR: u64 = 50;
-/// The memory tier is indexed by page, so a search for a file's label covers this many at each end.
-const END_PAGES: u32 = 256;
-/// For a longer file, one pass over the memory tier costs less than looking for each page.
-const MAX_PAGES_LOOKED_UP: u32 = 1 << 16;
 
 /// One disk's partitions.
 pub struct DiskLog<F> {
@@ -75,25 +72,44 @@ pub enum Located<P> {
     Nowhere(Miss),
 }
 
+/// Picks one partial read in 1,024.
+#[derive(Default)]
+pub(crate) struct Sampler(Cell<u32>);
+
+impl Sampler {
+    pub fn sample(&self) -> bool {
+        self.0.replace((self.0.get() + 1) % 1024) == 1023
+    }
+}
+
 pub struct Catalog<P, F> {
     pub disks: Slots<Arc<DiskLog<F>>>,
-    tiers: Vec<Mutex<MemoryTier<P>>>,
+    pub(crate) files: Arc<Files>,
+    tiers: Vec<Padded<Mutex<MemoryTier<P>>>>,
     pub(crate) policy: Arc<Policy>,
 }
 
 impl<P: Resident, F> Catalog<P, F> {
     /// The memory tier has a shard for each of `tier_bytes`.
-    pub fn new(config: &Config, tier_bytes: &[usize], disks: Vec<Arc<DiskLog<F>>>) -> Self {
+    pub fn new(
+        config: &Config,
+        tier_bytes: &[usize],
+        disks: Vec<Arc<DiskLog<F>>>,
+        files: Arc<Files>,
+    ) -> Self {
         let capacity: u64 = disks.iter().map(|disk| disk.capacity_bytes()).sum();
         // Disks that cannot be read yet may come back.
         let capacity = capacity.max(config.disks.iter().map(|it| it.bytes).sum::<u64>() / 2);
         let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
-        let tiers: Vec<MemoryTier<P>> =
-            tier_bytes.iter().map(|&bytes| MemoryTier::new(bytes, waiting_bytes)).collect();
+        let tiers: Vec<MemoryTier<P>> = tier_bytes
+            .iter()
+            .map(|&bytes| MemoryTier::new(bytes, waiting_bytes, files.clone()))
+            .collect();
         let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
         let policy = Policy::new(capacity, waiting_bytes, config.write_budget_bytes_per_day);
-        let tiers = tiers.into_iter().map(Mutex::new).collect();
-        let catalog = Self { disks: disks.into_iter().collect(), tiers, policy: Arc::new(policy) };
+        let tiers = tiers.into_iter().map(|tier| Padded(Mutex::new(tier))).collect();
+        let catalog =
+            Self { disks: disks.into_iter().collect(), files, tiers, policy: Arc::new(policy) };
         catalog.partitions().for_each(|mut it| it.join(catalog.policy.clone(), &[]));
         catalog
     }
@@ -102,13 +118,7 @@ impl<P: Resident, F> Catalog<P, F> {
     pub fn locate(&self, file: &File, page: u32, read: &PageRead) -> Located<P> {
         let key = file.key(page);
         let digest = key.digest();
-        let held =
-            self.tiers[self.shard_of_digest(digest)].lock().get(key, read.is_new_use).map(|held| {
-                if held.label != file.label {
-                    held.label = file.label.clone();
-                }
-                held.page.clone()
-            });
+        let held = self.tier_of(digest).get(key, read.is_new_use).cloned();
         let visit = Visit { digest, group: file.group, read };
         let note = |before| self.policy.note(&visit, Some(before));
         if let Some(page) = held {
@@ -126,18 +136,22 @@ impl<P: Resident, F> Catalog<P, F> {
             Some((disk, handle)) => {
                 Located::Disk { disk, miss: Miss::new(digest, handle.used, read), handle }
             }
-            None => Located::Nowhere(self.note_miss(file, page, read)),
+            None => Located::Nowhere(self.note_miss_of(key, &visit)),
         }
     }
 
     /// Counts the use of a page that is not here.
     pub fn note_miss(&self, file: &File, page: u32, read: &PageRead) -> Miss {
-        let (key, digest, mut used) = (file.key(page), file.key(page).digest(), None);
-        let visit = Visit { digest, group: file.group, read };
+        let key = file.key(page);
+        self.note_miss_of(key, &Visit { digest: key.digest(), group: file.group, read })
+    }
+
+    fn note_miss_of(&self, key: PageKey, visit: &Visit) -> Miss {
+        let (&Visit { digest, read, .. }, mut used) = (visit, None);
         // One that its reader still has from a fetch may have reached a disk since.
-        let note = |before| *used.insert(self.policy.note(&visit, Some(before)));
+        let note = |before| *used.insert(self.policy.note(visit, Some(before)));
         self.touch(key, digest, note);
-        let used = used.unwrap_or_else(|| self.policy.note_absent(&visit, false));
+        let used = used.unwrap_or_else(|| self.policy.note_absent(visit, false));
         self.learn_if_quick();
         Miss::new(digest, used, read)
     }
@@ -179,45 +193,7 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     pub fn in_memory(&self, key: PageKey) -> Option<P> {
-        self.tier(key).get(key, false).map(|held| held.page.clone())
-    }
-
-    /// When the key's partition first had its file, in Unix seconds.
-    pub fn on_disk_since(&self, key: PageKey) -> Option<u32> {
-        let digest = key.digest();
-        self.online(digest).find_map(|(_, disk)| disk.partition(digest).cached_at(key.file))
-    }
-
-    /// Also moves the page to the file's label, in case that has been renamed.
-    fn in_memory_since(&self, file: &File, page: u32) -> Option<u32> {
-        let key = file.key(page);
-        self.tier(key).get(key, false).map(|held| {
-            held.label.clone_from(&file.label);
-            held.cached_at
-        })
-    }
-
-    pub fn oldest_in_memory(&self, file: &File, pages: u32) -> Option<u32> {
-        if pages <= MAX_PAGES_LOOKED_UP {
-            return (0..pages).filter_map(|page| self.in_memory_since(file, page)).min();
-        }
-        let oldest = Cell::new(None);
-        self.evict_from_memory(&|id, _, cached_at| {
-            if id == file.id {
-                oldest.update(|old| Some(cached_at.min(old.unwrap_or(u32::MAX))));
-            }
-            false
-        });
-        oldest.get()
-    }
-
-    pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
-        let on_disk = self.partitions().find_map(|partition| partition.label_of(id));
-        let first = pages.min(END_PAGES);
-        let ends = (0..first).chain(pages.saturating_sub(END_PAGES).max(first)..pages);
-        on_disk.or_else(|| {
-            ends.map(|page| PageKey { file: id, page }).find_map(|key| self.tier(key).label_of(key))
-        })
+        self.tier(key).get(key, false).cloned()
     }
 
     /// Counts no use. The caller must release the handle.
@@ -231,17 +207,9 @@ impl<P: Resident, F> Catalog<P, F> {
         self.online(digest).any(|(_, disk)| disk.partition(digest).contains(key))
     }
 
-    /// `cached_at` is in Unix seconds.
-    pub fn insert_in_memory(
-        &self,
-        file: &File,
-        number: u32,
-        page: P,
-        cached_at: u32,
-        queue: Queue,
-    ) {
-        let key = file.key(number);
-        self.tier(key).insert(key, page, &file.label, cached_at, queue);
+    /// `now` is in Unix seconds.
+    pub fn insert_in_memory(&self, file: &File, number: u32, page: P, now: u32, queue: Queue) {
+        self.tier(file.key(number)).insert(file, number, page, now, queue);
     }
 
     /// Queues a write, on a disk with room if there is one. Returns the disk and the partition
@@ -262,7 +230,9 @@ impl<P: Resident, F> Catalog<P, F> {
         let disk = &self.disks[number];
         let mut partition = disk.partition(digest);
         // Checked under the lock, or the fill could slip in after the queue was abandoned.
-        if !(disk.is_online() && partition.insert(file, page, bytes as u32, fill)) {
+        if !(disk.is_online()
+            && partition.insert(file, page, bytes as u32, fill, now.as_secs() as u32))
+        {
             return None;
         }
         self.policy.spend(EntryAddress::room_for(bytes as u32), now);
@@ -273,23 +243,18 @@ impl<P: Resident, F> Catalog<P, F> {
         self.disks.iter().flat_map(|disk| &disk.partitions).map(Mutex::lock)
     }
 
-    /// See [`Partition::claim`].
-    pub fn claim(&self, file: &File) {
-        self.partitions().for_each(|mut partition| partition.claim(file));
-    }
-
     pub fn shard_of(&self, key: PageKey) -> usize {
         self.shard_of_digest(key.digest())
     }
 
-    /// The memory tier's index, and all that the policy keeps beside the entries.
+    /// The files, the memory tier's index, and all that the policy keeps beside the entries.
     pub fn heap_bytes(&self) -> usize {
-        let tiers: usize = self.tiers.iter().map(|tier| tier.lock().index_bytes()).sum();
-        tiers + self.policy.heap_bytes()
+        let tiers: usize = self.tiers.iter().map(|tier| tier.0.lock().index_bytes()).sum();
+        self.files.heap_bytes() + tiers + self.policy.heap_bytes()
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.tiers.iter().map(|tier| tier.lock().bytes()).sum()
+        self.tiers.iter().map(|tier| tier.0.lock().bytes()).sum()
     }
 
     /// Where in memory a disk hit puts its page. Unless the read is `whole` that takes another,
@@ -313,20 +278,11 @@ impl<P: Resident, F> Catalog<P, F> {
 
     /// Evicts the shard's coldest page. `None` if all are in use.
     pub fn evict_coldest(&self, shard: usize) -> Option<P> {
-        self.tiers[shard].lock().evict()
+        self.tiers[shard].0.lock().evict()
     }
 
     pub fn evict_in_shard(&self, shard: usize, selects: impl Fn(&P) -> bool) {
-        self.tiers[shard].lock().remove_where(|_, held| selects(&held.page));
-    }
-
-    /// Returns the bytes dropped.
-    pub fn evict_from_memory(&self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
-        let evict = |tier: &Mutex<MemoryTier<P>>| {
-            tier.lock().remove_where(|key, held| selects(key.file, &held.label, held.cached_at))
-                as u64
-        };
-        self.tiers.iter().map(evict).sum()
+        self.tiers[shard].0.lock().remove_where(selects);
     }
 
     /// A serving core leaves a long lesson to [`learn`](Self::learn)'s caller.
@@ -342,19 +298,28 @@ impl<P: Resident, F> Catalog<P, F> {
 
     /// The disk that a page would go to: the first with room, or else the first with pages that may go.
     fn place_for(&self, digest: u64) -> Option<(usize, Displaced)> {
-        let places = self.online(digest).map(|(at, it)| (at, it.partition(digest).displaced()));
-        places.min_by_key(|(_, displaced)| match displaced {
-            Displaced::Nothing => 0,
-            Displaced::Pages(rank) => 1 + u8::from(rank.is_infinite()),
-        })
+        let mut best = None;
+        for (number, disk) in self.online(digest) {
+            match (disk.partition(digest).displaced(), best) {
+                (Displaced::Nothing, _) => return Some((number, Displaced::Nothing)),
+                (Displaced::Pages(rank), Some((_, Displaced::Pages(first))))
+                    if first.is_finite() || rank.is_infinite() => {}
+                (displaced, _) => best = Some((number, displaced)),
+            }
+        }
+        best
     }
 
     fn shard_of_digest(&self, digest: u64) -> usize {
         (digest >> 16) as u16 as usize % self.tiers.len()
     }
 
-    fn tier(&self, key: PageKey) -> MutexGuard<'_, MemoryTier<P>> {
-        self.tiers[self.shard_of(key)].lock()
+    pub(super) fn tier(&self, key: PageKey) -> MutexGuard<'_, MemoryTier<P>> {
+        self.tier_of(key.digest())
+    }
+
+    fn tier_of(&self, digest: u64) -> MutexGuard<'_, MemoryTier<P>> {
+        self.tiers[self.shard_of_digest(digest)].0.lock()
     }
 
     /// The key's own disk first. The others follow, since the page may have been written while

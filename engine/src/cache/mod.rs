@@ -2,9 +2,11 @@
 
 mod catalog;
 mod checkpoint;
+mod filing;
 mod model;
 mod tier;
 
-pub(crate) use catalog::{Catalog, DiskLog, Located};
+pub(crate) use catalog::{Catalog, DiskLog, Located, Sampler};
+pub use filing::Evicted;
 pub use model::{Model, Tally};
 pub(crate) use tier::{Queue, Resident};

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Catalog, DiskLog, Located, Queue, Resident};
+use super::{Catalog, DiskLog, Located, Queue, Resident, Sampler};
 use crate::format::{Geometry, Superblock, VolumeId};
 use crate::log::{Command, Partition};
-use crate::volume::{UserShare, Verified};
+use crate::volume::Verified;
 use crate::{
-    BLOCK_BYTES, Config, DiskConfig, Error, File, FileId, Folders, Keep, PageRead, Passes, Refusals,
+    BLOCK_BYTES, Config, DiskConfig, Error, File, FileId, Files, Keep, PageRead, Passes, Refusals,
 };
 
 /// Traces have no times, and summaries and the write budget need some: a byte takes a nanosecond.
@@ -61,10 +61,8 @@ impl Resident for Blank {
 /// Serves reads as a [`Store`](crate::Store) and its server would, and counts what they cost.
 pub struct Model {
     catalog: Catalog<Blank, ()>,
-    folders: Folders,
-    user: UserShare,
+    sampler: Sampler,
     config: Config,
-    page_bytes: u64,
     tally: Tally,
 }
 
@@ -88,17 +86,17 @@ impl Model {
     }
 
     fn of(config: &Config, geometries: Vec<Geometry>) -> Self {
+        let files = Arc::new(Files::default());
         let disks = (0..).zip(geometries).map(|(number, geometry)| {
             let superblock = Superblock { id: VolumeId(number), epoch: 1, geometry };
-            let partitions = (0..geometry.partitions).map(|it| Partition::empty(superblock, it));
+            let partitions =
+                (0..geometry.partitions).map(|it| Partition::empty(superblock, it, files.clone()));
             DiskLog::new(superblock, partitions.collect())
         });
         Self {
-            catalog: catalog_of(config, disks.collect()),
-            folders: Folders::default(),
-            user: UserShare::new(0, 0),
+            catalog: catalog_of(config, disks.collect(), files),
+            sampler: Sampler::default(),
             config: config.clone(),
-            page_bytes: config.page_bytes as u64,
             tally: Tally::default(),
         }
     }
@@ -108,7 +106,9 @@ impl Model {
         let disks = 0..self.catalog.disks.len();
         let save = |disk| Some(self.catalog.checkpoint(disk, checkpoint_bytes?));
         let checkpoints: Vec<_> = disks.filter_map(save).collect();
-        self.catalog = catalog_of(&self.config, self.catalog.disks.iter().cloned().collect());
+        self.catalog.evict_in_shard(0, |_| true);
+        let disks = self.catalog.disks.iter().cloned().collect();
+        self.catalog = catalog_of(&self.config, disks, self.catalog.files.clone());
         self.catalog.restore(&checkpoints.iter().map(Vec::as_slice).collect::<Vec<_>>());
     }
 
@@ -122,14 +122,12 @@ impl Model {
 
     /// As [`Store::open`](crate::Store::open).
     pub fn open(&self, id: FileId, path: &str) -> File {
-        let file = File::new(id, self.folders.label(path));
-        self.catalog.claim(&file);
-        file
+        self.catalog.open(id, self.catalog.files.folders.label(path))
     }
 
     /// The longest file whose pages can be numbered.
     pub fn max_file_bytes(&self) -> u64 {
-        self.page_bytes << u32::BITS
+        (self.config.page_bytes as u64) << u32::BITS
     }
 
     /// `range` lies within the file, which is at most [`max_file_bytes`](Self::max_file_bytes).
@@ -141,10 +139,11 @@ impl Model {
         mut range: Range<u64>,
     ) {
         assert!(range.end <= file_bytes && file_bytes <= self.max_file_bytes());
+        let page_bytes = self.config.page_bytes as u64;
         while !range.is_empty() {
-            let page = range.start / self.page_bytes;
-            let start = page * self.page_bytes;
-            let end = (start + self.page_bytes).min(file_bytes);
+            let page = range.start / page_bytes;
+            let start = page * page_bytes;
+            let end = (start + page_bytes).min(file_bytes);
             let within = (range.start - start) as usize..(range.end.min(end) - start) as usize;
             let read = passes.read(page as u32, (end - start) as usize, within);
             if !self.read_page(file, page as u32, &read) {
@@ -169,7 +168,7 @@ impl Model {
             Located::Disk { disk, handle, .. } => {
                 self.tally.disk_hit_bytes += hit;
                 let whole = Verified::span_of(&read.range, bytes).len() == bytes;
-                let queue = self.catalog.queue_after_read(&handle, whole, || self.user.sample());
+                let queue = self.catalog.queue_after_read(&handle, whole, || self.sampler.sample());
                 self.catalog.disks[disk]
                     .partition(handle.address.key.digest())
                     .release(handle, true);
@@ -217,7 +216,11 @@ impl Model {
     }
 }
 
-fn catalog_of(config: &Config, disks: Vec<Arc<DiskLog<()>>>) -> Catalog<Blank, ()> {
+fn catalog_of(
+    config: &Config,
+    disks: Vec<Arc<DiskLog<()>>>,
+    files: Arc<Files>,
+) -> Catalog<Blank, ()> {
     let tier_bytes = if config.memory_tier { config.memory_bytes as usize } else { 0 };
-    Catalog::new(config, &[tier_bytes], disks)
+    Catalog::new(config, &[tier_bytes], disks, files)
 }

@@ -2,12 +2,15 @@
 //! again, so a scan passes through without flushing what is hot. Until then, those that no disk
 //! took wait apart from those that are on disk too: losing the first kind costs a miss.
 
-use std::collections::VecDeque;
+use std::mem::replace;
+use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::HashTable;
+use slab::Slab;
 
+use crate::files::Slot;
 use crate::memory::Page;
-use crate::{Keep, Label, PageKey};
+use crate::{File, Files, Keep, PageKey};
 
 const MAX_HITS: u8 = 3;
 /// A fill of small files keeps thousands in use, and hits wait for the lock during the search.
@@ -39,7 +42,7 @@ impl Resident for Page {
     }
 
     fn in_use(&self) -> bool {
-        std::sync::Arc::strong_count(&self.buffer) > 1
+        Arc::strong_count(&self.buffer) > 1
     }
 }
 
@@ -63,24 +66,32 @@ impl Queue {
     }
 }
 
-pub(super) struct CachedPage<P> {
-    pub page: P,
-    pub label: Label,
-    pub cached_at: u32,
+struct CachedPage<P> {
+    key: PageKey,
+    page: P,
+    file: Slot,
+    queue: Queue,
     hits: u8,
     /// The tier's count of uses when it came.
     entered: u64,
+    /// Its neighbours in its queue, which is a ring.
+    older: u32,
+    newer: u32,
 }
 
 #[derive(Default)]
 struct Fifo {
-    keys: VecDeque<PageKey>,
+    /// Unless it is empty.
+    oldest: u32,
+    pages: usize,
     bytes: usize,
 }
 
 pub(super) struct MemoryTier<P> {
-    pages: HashMap<PageKey, CachedPage<P>>,
+    pages: Slab<CachedPage<P>>,
+    by_key: HashTable<u32>,
     queues: [Fifo; 3],
+    files: Arc<Files>,
     budget_bytes: usize,
     waiting_share_bytes: usize,
     uses: u64,
@@ -88,9 +99,11 @@ pub(super) struct MemoryTier<P> {
 
 impl<P: Resident> MemoryTier<P> {
     /// Waiting pages may claim `waiting_bytes`, held to between one and three quarters.
-    pub fn new(budget_bytes: usize, waiting_bytes: usize) -> Self {
+    pub fn new(budget_bytes: usize, waiting_bytes: usize, files: Arc<Files>) -> Self {
         Self {
-            pages: HashMap::new(),
+            pages: Slab::new(),
+            by_key: HashTable::new(),
+            files,
             queues: Default::default(),
             budget_bytes,
             waiting_share_bytes: waiting_bytes.clamp(budget_bytes / 4, budget_bytes / 4 * 3),
@@ -108,8 +121,8 @@ impl<P: Resident> MemoryTier<P> {
 
     /// What it takes to keep track of the pages. With tiny files, up to a tenth of their footprint.
     pub fn index_bytes(&self) -> usize {
-        let keys: usize = self.queues.iter().map(|queue| queue.keys.capacity()).sum();
-        self.pages.allocation_size() + keys * size_of::<PageKey>() + self.pages.len() * PAGE_BYTES
+        let records = self.pages.capacity() * size_of::<CachedPage<P>>();
+        self.by_key.allocation_size() + records + self.pages.len() * PAGE_BYTES
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -124,22 +137,43 @@ impl<P: Resident> MemoryTier<P> {
         self.bytes_in(Queue::Main) + bytes <= (self.budget_bytes - claimed) / 4 * MAIN_QUARTERS
     }
 
-    pub fn get(&mut self, key: PageKey, new_use: bool) -> Option<&mut CachedPage<P>> {
+    pub fn get(&mut self, key: PageKey, new_use: bool) -> Option<&P> {
         self.uses += u64::from(new_use);
-        let held = self.pages.get_mut(&key)?;
-        held.hits = (held.hits + u8::from(new_use)).min(MAX_HITS);
-        Some(held)
+        let number = self.find(key)?;
+        let held = &mut self.pages[number];
+        if new_use && held.hits < MAX_HITS {
+            held.hits += 1;
+        }
+        Some(&held.page)
     }
 
-    pub fn insert(&mut self, key: PageKey, page: P, label: &Label, cached_at: u32, queue: Queue) {
-        if page.footprint() > self.budget_bytes || self.pages.contains_key(&key) {
+    /// Unless its file was purged. `now` is in Unix seconds.
+    pub fn insert(&mut self, file: &File, number: u32, page: P, now: u32, queue: Queue) {
+        let key = file.key(number);
+        if page.footprint() > self.budget_bytes || self.find(key).is_some() {
             return;
         }
+        let Some(file) = self.files.acquire(file, number, now) else { return };
         self.make_room(page.footprint());
-        self.queues[queue as usize].push(key, page.footprint());
         let held =
-            CachedPage { page, label: label.clone(), cached_at, hits: 0, entered: self.uses };
-        self.pages.insert(key, held);
+            CachedPage { key, page, file, queue, hits: 0, entered: self.uses, older: 0, newer: 0 };
+        let number = self.pages.insert(held);
+        let hash = |it: &u32| hash(self.pages[*it as usize].key);
+        self.by_key.insert_unique(hash(&(number as u32)), number as u32, hash);
+        self.link(number, queue);
+    }
+
+    /// Moves the page to the file's label, or drops it if a purge has covered that.
+    pub fn refile(&mut self, file: &File, page: u32) {
+        let Some(number) = self.find(file.key(page)) else { return };
+        match self.files.acquire(file, page, u32::MAX) {
+            Some(new) => self.files.release(replace(&mut self.pages[number].file, new), page),
+            None => drop(self.take(number)),
+        }
+    }
+
+    pub fn remove(&mut self, key: PageKey) -> Option<P> {
+        self.find(key).map(|number| self.take(number))
     }
 
     /// `None` if every page is in use.
@@ -178,27 +212,10 @@ impl<P: Resident> MemoryTier<P> {
             .find_map(|queue| self.evict_from(queue, max_skips))
     }
 
-    /// Counts no use.
-    pub fn label_of(&self, key: PageKey) -> Option<Label> {
-        self.pages.get(&key).map(|held| held.label.clone())
-    }
-
-    /// Returns the bytes dropped.
-    pub fn remove_where(&mut self, selects: impl Fn(PageKey, &CachedPage<P>) -> bool) -> usize {
-        let mut dropped = 0;
-        for queue in &mut self.queues {
-            queue.keys.retain(|key| {
-                let held = &self.pages[key];
-                if !selects(*key, held) {
-                    return true;
-                }
-                queue.bytes -= held.page.footprint();
-                dropped += held.page.bytes();
-                self.pages.remove(key);
-                false
-            });
-        }
-        dropped
+    /// Visits every page.
+    pub fn remove_where(&mut self, selects: impl Fn(&P) -> bool) {
+        let picked = self.pages.iter().filter(|(_, held)| selects(&held.page)).map(|it| it.0);
+        picked.collect::<Vec<_>>().into_iter().for_each(|number| drop(self.take(number)));
     }
 
     fn bytes_in(&self, queue: Queue) -> usize {
@@ -206,39 +223,77 @@ impl<P: Resident> MemoryTier<P> {
     }
 
     fn waiting_is_stale(&self) -> bool {
-        let oldest = self.queues[Queue::Waiting as usize].keys.front();
+        let Fifo { oldest, pages, .. } = self.queues[Queue::Waiting as usize];
         let max_wait = MAX_WAIT_USES * self.pages.len() as u64;
-        oldest.is_some_and(|key| self.uses - self.pages[key].entered > max_wait)
+        pages > 0 && self.uses - self.pages[oldest as usize].entered > max_wait
     }
 
     /// Gives up after `max_skips` pages in a row that are in use. The next call starts behind them.
     fn evict_from(&mut self, queue: Queue, max_skips: usize) -> Option<P> {
         let mut in_use_in_a_row = 0;
-        while in_use_in_a_row < self.queues[queue as usize].keys.len().min(max_skips) {
-            let key = self.queues[queue as usize].keys.pop_front()?;
-            let held = self.pages.get_mut(&key).expect("a queued page");
-            let footprint = held.page.footprint();
-            self.queues[queue as usize].bytes -= footprint;
-            if held.hits > 0 {
+        while in_use_in_a_row < self.queues[queue as usize].pages.min(max_skips) {
+            let number = self.queues[queue as usize].oldest as usize;
+            let held = &mut self.pages[number];
+            let next_queue = if held.hits > 0 {
                 held.hits -= 1;
                 in_use_in_a_row = 0;
-                self.queues[Queue::Main as usize].push(key, footprint);
+                Queue::Main
             } else if held.page.in_use() {
                 in_use_in_a_row += 1;
-                self.queues[queue as usize].push(key, footprint);
+                queue
             } else {
-                return self.pages.remove(&key).map(|held| held.page);
-            }
+                return Some(self.take(number));
+            };
+            self.unlink(number);
+            self.link(number, next_queue);
         }
         None
     }
+
+    fn find(&self, key: PageKey) -> Option<usize> {
+        let found = self.by_key.find(hash(key), |it| self.pages[*it as usize].key == key);
+        found.map(|number| *number as usize)
+    }
+
+    fn take(&mut self, number: usize) -> P {
+        self.unlink(number);
+        let held = self.pages.remove(number);
+        let entry = self.by_key.find_entry(hash(held.key), |it| *it as usize == number);
+        entry.expect("an indexed page").remove();
+        self.files.release(held.file, held.key.page);
+        held.page
+    }
+
+    /// As the queue's newest.
+    fn link(&mut self, number: usize, queue: Queue) {
+        let fifo = &mut self.queues[queue as usize];
+        if fifo.pages == 0 {
+            (fifo.oldest, self.pages[number].older) = (number as u32, number as u32);
+        }
+        let newest = replace(&mut self.pages[fifo.oldest as usize].older, number as u32);
+        self.pages[newest as usize].newer = number as u32;
+        let held = &mut self.pages[number];
+        (held.queue, held.older, held.newer) = (queue, newest, fifo.oldest);
+        fifo.pages += 1;
+        fifo.bytes += held.page.footprint();
+    }
+
+    fn unlink(&mut self, number: usize) {
+        let CachedPage { queue, older, newer, ref page, .. } = self.pages[number];
+        let fifo = &mut self.queues[queue as usize];
+        fifo.pages -= 1;
+        fifo.bytes -= page.footprint();
+        if fifo.oldest as usize == number {
+            fifo.oldest = newer;
+        }
+        self.pages[older as usize].newer = newer;
+        self.pages[newer as usize].older = older;
+    }
 }
 
-impl Fifo {
-    fn push(&mut self, key: PageKey, footprint: usize) {
-        self.keys.push_back(key);
-        self.bytes += footprint;
-    }
+/// The digest's middle bits picked the tier.
+fn hash(key: PageKey) -> u64 {
+    key.digest().rotate_right(32)
 }
 
 #[cfg(test)]
@@ -247,7 +302,6 @@ mod tests {
 
     use super::*;
     use crate::FileId;
-    use crate::label::Folders;
 
     impl Resident for Rc<()> {
         fn bytes(&self) -> usize {
@@ -263,17 +317,23 @@ mod tests {
         }
     }
 
+    fn tier_of(pages: usize) -> (MemoryTier<Rc<()>>, File) {
+        let files = Arc::new(Files::default());
+        let file = File::new(key(0).file, files.folders.label("/table/part"));
+        (MemoryTier::new(pages, 0, files), file)
+    }
+
     fn key(page: u32) -> PageKey {
         PageKey { file: FileId([1; 16]), page }
     }
 
     #[test]
     fn pages_that_wait_for_the_disk_do_not_push_out_hot_ones() {
-        let (mut tier, label) = (MemoryTier::new(8, 0), Folders::default().label("/table/part"));
-        (0..6).for_each(|page| tier.insert(key(page), Rc::new(()), &label, 0, Queue::Main));
+        let (mut tier, file) = tier_of(8);
+        (0..6).for_each(|page| tier.insert(&file, page, Rc::new(()), 0, Queue::Main));
         let being_written = Rc::new(());
         for page in 6..12 {
-            tier.insert(key(page), being_written.clone(), &label, 0, Queue::Probation);
+            tier.insert(&file, page, being_written.clone(), 0, Queue::Probation);
         }
         assert!((0..12).all(|page| tier.get(key(page), false).is_some()));
         assert!(tier.evict().is_some(), "I/O may still have their room");
@@ -281,25 +341,25 @@ mod tests {
 
     #[test]
     fn an_overdraft_ends_with_the_next_page() {
-        let (mut tier, label) = (MemoryTier::new(8, 0), Folders::default().label("/table/part"));
+        let (mut tier, file) = tier_of(8);
         let being_written: Vec<_> = (0..12).map(|_| Rc::new(())).collect();
         for (number, page) in (0..).zip(&being_written) {
-            tier.insert(key(number), page.clone(), &label, 0, Queue::Probation);
+            tier.insert(&file, number, page.clone(), 0, Queue::Probation);
         }
         assert_eq!(tier.bytes(), 12);
         drop(being_written);
-        tier.insert(key(12), Rc::new(()), &label, 0, Queue::Probation);
+        tier.insert(&file, 12, Rc::new(()), 0, Queue::Probation);
         assert_eq!(tier.bytes(), 8);
     }
 
     #[test]
     fn io_finds_the_one_free_page_behind_any_number_in_use() {
-        let (mut tier, label) = (MemoryTier::new(1000, 0), Folders::default().label("/table/part"));
+        let (mut tier, file) = tier_of(1000);
         let being_written = Rc::new(());
         for page in 0..999 {
-            tier.insert(key(page), being_written.clone(), &label, 0, Queue::Probation);
+            tier.insert(&file, page, being_written.clone(), 0, Queue::Probation);
         }
-        tier.insert(key(999), Rc::new(()), &label, 0, Queue::Probation);
+        tier.insert(&file, 999, Rc::new(()), 0, Queue::Probation);
         assert!(tier.evict().is_some());
         assert!(tier.evict().is_none());
     }

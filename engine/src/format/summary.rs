@@ -56,6 +56,10 @@ impl SummaryBlock {
         self.records.push(record);
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.records.len()
+    }
+
     pub fn into_records(self) -> Vec<Record> {
         self.records
     }

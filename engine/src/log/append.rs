@@ -30,8 +30,8 @@ impl Appender {
 
     /// Moves on to a free region, and returns the one that this seals.
     pub fn open(&mut self, index: &mut Index, number: u32) -> Option<u32> {
-        let region = &mut index.regions[number as usize];
-        *region = Region { stamp: self.next_stamp, clean: region.clean, ..Region::default() };
+        let clean = index.regions[number as usize].clean;
+        index.reset(number, Region { stamp: self.next_stamp, clean, ..Region::default() });
         self.next_stamp.0 = self.next_stamp.0.saturating_add(1);
         let full =
             self.open.replace(OpenRegion { number, last_summary: SummaryBlock::default() })?;
@@ -56,9 +56,10 @@ impl Appender {
             region.start_summary_block();
             open.last_summary = SummaryBlock::default();
         }
-        let entry = region.push(open.number, record.page, record.bytes, region.end_block as u16);
-        region.end_block = end_block;
+        let block = std::mem::replace(&mut region.end_block, end_block) as u16;
         region.writers += 1;
+        index.pins += 1;
+        let entry = index.push(open.number, record.page, record.bytes, block);
         open.last_summary.push(record);
         Some(entry)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::append::Appender;
 use super::command::{Command, Task, Ticket};
-use super::fills::FillQueue;
+use super::fills::{FillQueue, Queued};
 use super::index::Index;
 use super::reclaim::Reclaimer;
 use super::recover::RegionScan;
@@ -15,7 +15,7 @@ use super::summaries::{FlushId, Summaries};
 use super::survey::Pinned;
 use crate::format::{EntryAddress, Record, Stamp, Superblock};
 use crate::policy::{Displaced, Policy, Use};
-use crate::{File, FileId, Label, PageKey};
+use crate::{File, Files, PageKey, Scope};
 
 /// Keeps a page's region from being reused, until [`Partition::release`].
 #[must_use]
@@ -48,18 +48,24 @@ pub struct Partition<F> {
 }
 
 impl<F> Partition<F> {
-    pub fn empty(volume: Superblock, number: u32) -> Self {
-        let mut partition = Self::recover(volume, number, Vec::new());
+    pub fn empty(volume: Superblock, number: u32, files: Arc<Files>) -> Self {
+        let mut partition = Self::recover(volume, number, Vec::new(), files);
         partition.reclaimer.free.extend((0..volume.geometry.regions).rev());
         partition
     }
 
     /// Takes one finished scan for each region.
-    pub fn recover(volume: Superblock, number: u32, mut scans: Vec<RegionScan>) -> Self {
-        let mut index = Index::new(volume, number);
+    pub fn recover(
+        volume: Superblock,
+        number: u32,
+        mut scans: Vec<RegionScan>,
+        files: Arc<Files>,
+    ) -> Self {
+        let mut index =
+            Index::new(volume, number, files, scans.iter().map(RegionScan::records).sum());
         let mut reclaimer = Reclaimer::default();
         let mut next_stamp = Stamp::first_of(volume.epoch);
-        // Oldest first, so that a later copy, label or version wins.
+        // Oldest first, so that a later copy wins.
         scans.sort_by_cached_key(|scan| (scan.stamp(), scan.region));
         for scan in scans {
             match scan.stamp() {
@@ -77,7 +83,6 @@ impl<F> Partition<F> {
             }
         }
         reclaimer.free.reverse();
-        index.shrink_to_fit();
         let (fills, appender) = (FillQueue::new(), Appender::new(next_stamp));
         let (summaries, scrubber) = Default::default();
         let policy = Arc::new(Policy::new(volume.geometry.capacity_bytes(), 0, None));
@@ -98,6 +103,7 @@ impl<F> Partition<F> {
         let entry = self.live(key)?;
         let used = self.note(entry, note);
         self.index.regions[entry.region() as usize].readers += 1;
+        self.index.pins += 1;
         Some(ReadHandle { address: self.index.address(entry, key), used, entry })
     }
 
@@ -107,6 +113,7 @@ impl<F> Partition<F> {
             self.index.kill(handle.entry);
         }
         self.index.regions[handle.entry.region() as usize].readers -= 1;
+        self.index.pins -= 1;
     }
 
     /// The same without a read, also of a page that is being written. False if it is not here.
@@ -148,64 +155,66 @@ impl<F> Partition<F> {
         self.policy = policy;
     }
 
-    /// False, and the fill is dropped, if the page is here or on its way.
-    pub fn insert(&mut self, file: &File, page: u32, bytes: u32, fill: F) -> bool {
+    /// False, and the fill is dropped, if the page is here or on its way, or its file was purged.
+    /// `now` is in Unix seconds.
+    pub fn insert(&mut self, file: &File, page: u32, bytes: u32, fill: F, now: u32) -> bool {
         assert!(
             (1..=self.index.volume.geometry.page_bytes).contains(&bytes),
             "a page of {bytes} bytes"
         );
-        self.index.find(file.key(page)).is_none() && self.fills.push(file, page, bytes, fill)
+        let key = file.key(page);
+        let is_new = self.index.find(key).is_none() && !self.fills.contains(key);
+        let slot = is_new.then(|| self.index.files.acquire(file, page, now)).flatten();
+        slot.map(|file| self.fills.push(Queued { key, file, bytes, fill })).is_some()
     }
 
-    /// `file` is what its label names now: another version there dies, and its own pages under
-    /// another label move.
-    pub fn claim(&mut self, file: &File) {
-        self.index.claim(file);
-        self.fills.claim(file);
+    /// Moves the page to the file's label, or drops it if a purge has covered that.
+    pub(crate) fn refile(&mut self, file: &File, page: u32) {
+        let (key, entry) = (file.key(page), self.index.find(file.key(page)));
+        if entry.is_none() && !self.fills.contains(key) {
+            return;
+        }
+        match (self.index.files.acquire(file, page, u32::MAX), entry) {
+            (None, _) => _ = self.remove(key),
+            (Some(slot), Some(entry)) => self.index.refile(entry, slot),
+            (Some(slot), None) => {
+                let queued = self.fills.get_mut(key).expect("a queued page");
+                self.index.files.release(std::mem::replace(&mut queued.file, slot), page);
+            }
+        }
     }
 
-    /// The Unix second when this partition's first page of the file was written.
-    pub fn cached_at(&self, id: FileId) -> Option<u32> {
-        self.index.cached_at(id)
-    }
-
-    /// As [`Self::cached_at`], if the file's label has this path.
-    pub fn cached_under(&self, id: FileId, path_hash: u64) -> Option<u32> {
-        self.index.cached_under(id, path_hash)
-    }
-
-    /// What the version's pages here, or on their way, are filed under.
-    pub fn label_of(&self, id: FileId) -> Option<Label> {
-        self.index.label_of(id).or_else(|| self.fills.label_of(id)).cloned()
-    }
-
-    pub fn drop_version(&mut self, id: FileId) {
-        self.fills.remove(|queued| queued.id == id);
-        self.index.kill_version(id);
-    }
-
-    /// Gives each file's label, the Unix second when it was cached, and its bytes here.
-    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
-        self.index.visit_files(visit);
-    }
-
-    /// Drops the file under `label` if it was cached before this Unix second.
-    pub fn expire(&mut self, label: &Label, cached_before: u32) {
-        self.index.kill_labelled(label, |_, cached_at| cached_at < cached_before);
-    }
-
-    /// Drops the files that `selects` picks by id, label and the Unix second when they were cached,
-    /// which is `u32::MAX` for those still queued. Returns their bytes on disk.
-    pub fn evict(&mut self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> u64 {
-        self.fills.remove(|queued| selects(queued.id, &queued.label, u32::MAX));
+    /// Returns its bytes on disk.
+    pub(crate) fn remove(&mut self, key: PageKey) -> u64 {
+        if let Some(queued) = self.fills.remove(key) {
+            self.index.files.release(queued.file, key.page);
+        }
         let before = self.index.live_bytes;
-        self.index.kill_files(selects);
+        self.index.find(key).into_iter().for_each(|entry| self.index.kill(entry));
         before - self.index.live_bytes
+    }
+
+    /// With those that are being written.
+    pub(crate) fn bytes_of(&self, key: PageKey) -> u64 {
+        self.index.find(key).map_or(0, |entry| self.index.entry(entry).bytes.into())
+    }
+
+    /// Visits every entry, so it is for a disk that does not serve.
+    pub(crate) fn evict(&mut self, scope: &Scope) {
+        for region in (0..self.index.volume.geometry.regions).filter(|_| !scope.is_empty()) {
+            for position in 0..self.index.regions[region as usize].entries.len() {
+                let (index, entry) = (&mut self.index, EntryId::new(region, position));
+                let is_indexed = index.entry(entry).state() != State::Unindexed;
+                if is_indexed && scope.covers(index.key(entry).file, &index.label(entry)) {
+                    index.kill(entry);
+                }
+            }
+        }
     }
 
     /// Returns how many fills were dropped.
     pub fn abandon_queue(&mut self) -> usize {
-        self.fills.abandon()
+        self.fills.take_all().map(|it| self.index.files.release(it.file, it.key.page)).count()
     }
 
     pub fn set_pinned(&mut self, pinned: Option<Pinned>) {
@@ -245,7 +254,7 @@ impl<F> Partition<F> {
     pub fn poll(&mut self, now: Duration) -> Option<(Ticket, Command<F>)> {
         self.reclaimer.free_erased_regions(&mut self.index, &self.summaries);
         let next = self.scrubber.poll(&mut self.index, &self.summaries);
-        let next = next.or_else(|| self.next_summaries(now)).or_else(|| self.next_append(now));
+        let next = next.or_else(|| self.next_summaries(now)).or_else(|| self.next_append());
         // Reclaim may have just finished, and left a summary to erase.
         let (task, command) = next.or_else(|| self.next_summaries(now))?;
         self.commands += 1;
@@ -258,8 +267,8 @@ impl<F> Partition<F> {
         match ticket.0 {
             Task::Write { entry, fill_number } => {
                 self.fills.complete(fill_number);
-                self.index.regions[entry.region() as usize].writers -= 1;
-                if succeeded && self.index.entry(entry).state == State::Writing {
+                self.index.end_write(entry);
+                if succeeded && self.index.entry(entry).state() == State::Writing {
                     self.index.publish(entry);
                 } else {
                     self.index.kill(entry);
@@ -275,7 +284,7 @@ impl<F> Partition<F> {
 
     /// Whether no ticket and no read handle is out.
     pub(crate) fn is_idle(&self) -> bool {
-        self.commands == 0 && self.index.regions.iter().all(|region| region.readers == 0)
+        self.commands == 0 && self.index.pins == 0
     }
 
     pub fn awaits_readers(&self) -> bool {
@@ -296,7 +305,7 @@ impl<F> Partition<F> {
             pages: self.index.live_pages,
             bytes: self.index.live_bytes,
             index_bytes: self.index.heap_bytes() as u64,
-            pins: self.index.regions.iter().map(|it| u64::from(it.readers + it.writers)).sum(),
+            pins: self.index.pins,
         }
     }
 
@@ -306,7 +315,7 @@ impl<F> Partition<F> {
     }
 
     /// Copies go first: their room is the region that was opened when their reclaim began.
-    fn next_append(&mut self, now: Duration) -> Option<(Task, Command<F>)> {
+    fn next_append(&mut self) -> Option<(Task, Command<F>)> {
         let Self { index, fills, appender, reclaimer, scrubber, policy, .. } = self;
         loop {
             if appender.region().is_some_and(|open| scrubber.region() == Some(open)) {
@@ -319,30 +328,32 @@ impl<F> Partition<F> {
                 return Some(copy);
             }
             let next = fills.front()?;
-            let cached_at = now.as_secs() as u32;
-            let (file, page, bytes) = (next.file.clone(), next.page, next.bytes);
-            let record = Record { file, cached_at, page, bytes, block: 0 };
+            let record = index.record_of(next.file, next.key.page, next.bytes, 0);
             let Some(entry) = appender.reserve(index, record) else {
                 let number = reclaimer.free.pop_if(|next| scrubber.region() != Some(*next))?;
                 reclaimer.sealed.extend(appender.open(index, number));
                 continue;
             };
-            let next = fills.start()?;
-            index.add(entry, &next.file, cached_at);
-            let to = index.address(entry, next.file.key(page));
-            index.entry_mut(entry).used = policy.take(to.key.digest());
-            let task = Task::Write { entry, fill_number: next.number };
+            let (fill_number, next) = fills.start()?;
+            index.add(entry, next.file);
+            let to = index.address(entry, next.key);
+            index.entry_mut(entry).set_used(policy.take(to.key.digest()));
+            let task = Task::Write { entry, fill_number };
             return Some((task, Command::Write { to, fill: next.fill }));
         }
     }
 
     fn live(&self, key: PageKey) -> Option<EntryId> {
-        self.index.find(key).filter(|&entry| self.index.entry(entry).state == State::Live)
+        self.index.find(key).filter(|&entry| self.index.entry(entry).state() == State::Live)
     }
 
     fn note(&mut self, entry: EntryId, note: impl FnOnce(Use) -> Use) -> Use {
-        let used = &mut self.index.entry_mut(entry).used;
-        *used = note(*used);
-        *used
+        let entry = self.index.entry_mut(entry);
+        let used = note(entry.used());
+        // A page that all cores hit stays in each one's cache.
+        if used != entry.used() {
+            entry.set_used(used);
+        }
+        used
     }
 }

@@ -80,7 +80,7 @@ impl Reclaimer {
         appender: &mut Appender,
     ) -> Option<(Task, Command<F>)> {
         while let Some(from) = self.victim.as_mut()?.to_copy.next() {
-            if index.entry(from).state != State::Live {
+            if index.entry(from).state() != State::Live {
                 continue;
             }
             let record = index.record(from);
@@ -92,8 +92,7 @@ impl Reclaimer {
         }
         let finished = self.victim.take_if(|victim| victim.copies_in_flight == 0)?;
         for entry in index.live_in(finished.region).collect::<Vec<_>>() {
-            let record = index.record(entry);
-            policy.remember(record.file.key(record.page).digest(), index.entry(entry).used);
+            policy.remember(index.key(entry).digest(), index.entry(entry).used());
             index.kill(entry);
         }
         self.erase(index, finished.region);
@@ -108,8 +107,8 @@ impl Reclaimer {
         succeeded: bool,
     ) {
         self.victim.as_mut().expect("a victim while it is copied").copies_in_flight -= 1;
-        index.regions[to.region() as usize].writers -= 1;
-        if succeeded && index.entry(from).state == State::Live {
+        index.end_write(to);
+        if succeeded && index.entry(from).state() == State::Live {
             index.relocate(from, to);
         } else {
             index.regions[to.region() as usize].clean = false;
@@ -131,7 +130,7 @@ impl Reclaimer {
             if index.regions[number as usize].readers > 0 || summaries.is_unsettled(index, number) {
                 self.erasing.push(number);
             } else {
-                index.regions[number as usize] = Region::default();
+                index.reset(number, Region::default());
                 self.free.push(number);
             }
         }

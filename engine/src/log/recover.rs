@@ -61,6 +61,10 @@ impl RegionScan {
         self.blocks.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
     }
 
+    pub(super) fn records(&self) -> usize {
+        self.blocks.iter().flatten().map(SummaryBlock::len).sum()
+    }
+
     fn offset(&self, block: usize) -> u64 {
         self.volume.geometry.summary_offset(self.partition, self.region, block)
     }
@@ -76,6 +80,7 @@ impl RegionScan {
         let summary_blocks = self.summary_blocks();
 
         index.regions[number as usize].stamp = stamp;
+        index.regions[number as usize].entries.reserve_exact(self.records());
         for (position, block) in self.blocks.into_iter().take(summary_blocks).enumerate() {
             index.regions[number as usize].start_summary_block();
             let records = block.filter(current).map(SummaryBlock::into_records);
@@ -83,9 +88,7 @@ impl RegionScan {
             for record in records.into_iter().flatten() {
                 as_on_disk &= Self::adopt_record(index, number, summary_blocks as u32, record);
             }
-            if as_on_disk {
-                index.dirty.remove(&(number, position as u16));
-            } else {
+            if !as_on_disk {
                 index.dirty.insert((number, position as u16));
             }
         }
@@ -106,15 +109,15 @@ impl RegionScan {
             return false;
         }
         region.end_block = end_block;
-        let entry = region.push(number, record.page, record.bytes, record.block);
-        let pages_before = index.live_pages;
-        index.claim(&record.file);
-        if let Some(older) = index.find(key) {
-            index.kill(older);
-        }
-        index.add(entry, &record.file, record.cached_at);
-        index.publish(entry);
-        index.live_pages == pages_before + 1
+        let Some(slot) = index.files.restore(&record.file, record.page, record.cached_at) else {
+            return false;
+        };
+        let entry = index.push(number, record.page, record.bytes, record.block);
+        let older = index.find(key).inspect(|older| index.kill(*older));
+        index.add(entry, slot);
+        index.make_live(entry);
+        index.files.count_disk_bytes(record.file.label.folder(), record.bytes.into());
+        older.is_none()
     }
 }
 
@@ -134,7 +137,7 @@ mod tests {
         let mut scans: Vec<_> =
             (0..geometry.regions).map(|it| RegionScan::new(volume, 0, it)).collect();
         scans[0].blocks = [2, 1].map(|stamp| Some(SummaryBlock::new(Stamp(stamp)))).into();
-        let mut partition = Partition::<()>::recover(volume, 0, scans);
+        let mut partition = Partition::<()>::recover(volume, 0, scans, Default::default());
 
         partition.request_flush();
         let Some((_, Command::Summaries(written))) = partition.poll(Duration::ZERO) else {

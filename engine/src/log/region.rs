@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use crate::files::Slot;
 use crate::format::Stamp;
 use crate::policy::Use;
 
@@ -7,7 +8,7 @@ use crate::policy::Use;
 const POSITION_BITS: u32 = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct EntryId(u32);
+pub(super) struct EntryId(pub u32);
 
 impl EntryId {
     pub fn new(region: u32, position: usize) -> Self {
@@ -35,14 +36,46 @@ pub(super) enum State {
     Live,
 }
 
+/// In 20 bytes.
+#[repr(C, packed(4))]
 pub(super) struct Entry {
-    /// The file's slot, while the entry is indexed.
-    pub file: u32,
+    /// While the entry is indexed.
+    pub file: Slot,
     pub page: u32,
     pub bytes: u32,
-    pub block: u16,
-    pub used: Use,
-    pub state: State,
+    /// Its last use, then its block in 14 bits, and its state.
+    packed: u64,
+}
+
+impl Entry {
+    const BLOCK_SHIFT: u32 = Use::BITS;
+    const STATE_SHIFT: u32 = 62;
+    const USE_MASK: u64 = (1 << Use::BITS) - 1;
+
+    pub fn used(&self) -> Use {
+        Use(self.packed & Self::USE_MASK)
+    }
+
+    pub fn set_used(&mut self, used: Use) {
+        self.packed = self.packed & !Self::USE_MASK | used.0 & Self::USE_MASK;
+    }
+
+    pub fn block(&self) -> u16 {
+        const { assert!(Self::STATE_SHIFT - Self::BLOCK_SHIFT == POSITION_BITS + 1) };
+        (self.packed << 2 >> 2 >> Self::BLOCK_SHIFT) as u16
+    }
+
+    pub fn state(&self) -> State {
+        match self.packed >> Self::STATE_SHIFT {
+            0 => State::Unindexed,
+            1 => State::Writing,
+            _ => State::Live,
+        }
+    }
+
+    pub fn set_state(&mut self, state: State) {
+        self.packed = self.packed << 2 >> 2 | (state as u64) << Self::STATE_SHIFT;
+    }
 }
 
 #[derive(Default)]
@@ -64,9 +97,10 @@ pub(super) struct Region {
 }
 
 impl Region {
+    /// Through [`Index::push`](super::index::Index::push).
     pub fn push(&mut self, region: u32, page: u32, bytes: u32, block: u16) -> EntryId {
-        let (used, state) = (Use::default(), State::Unindexed);
-        self.entries.push(Entry { file: 0, page, bytes, block, used, state });
+        let packed = u64::from(block) << Entry::BLOCK_SHIFT;
+        self.entries.push(Entry { file: Slot::default(), page, bytes, packed });
         EntryId::new(region, self.entries.len() - 1)
     }
 
@@ -82,11 +116,5 @@ impl Region {
         let start = |block: u16| self.summary_starts.get(usize::from(block)).map(|&at| at.into());
         let end = self.entries.len();
         start(summary_block).unwrap_or(end)..start(summary_block + 1).unwrap_or(end)
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.entries.capacity() * size_of::<Entry>()
-            + self.summary_starts.capacity() * size_of::<u16>()
     }
 }

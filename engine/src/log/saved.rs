@@ -23,8 +23,8 @@ impl SavedRegion {
 
 pub(super) fn save(index: &Index, stride: usize) -> Vec<SavedRegion> {
     let save = |(number, region): (u32, &Region)| {
-        let entries = region.entries.iter().filter(|it| it.state != State::Unindexed);
-        let uses = entries.step_by(stride).map(|it| (it.block, it.used)).collect();
+        let entries = region.entries.iter().filter(|it| it.state() != State::Unindexed);
+        let uses = entries.step_by(stride).map(|it| (it.block(), it.used())).collect();
         SavedRegion { number, stamp: region.stamp.0, uses }
     };
     (0..).zip(&index.regions).map(save).filter(|it| !it.uses.is_empty()).collect()
@@ -32,12 +32,12 @@ pub(super) fn save(index: &Index, stride: usize) -> Vec<SavedRegion> {
 
 pub(super) fn restore(index: &mut Index, saved: &[SavedRegion], unknown: Use) {
     let entries = index.regions.iter_mut().flat_map(|region| &mut region.entries);
-    entries.for_each(|entry| entry.used = unknown);
+    entries.for_each(|entry| entry.set_used(unknown));
     for SavedRegion { number, stamp, uses } in saved {
         let region = index.regions.get_mut(*number as usize).filter(|it| it.stamp.0 == *stamp);
         for entry in region.into_iter().flat_map(|region| &mut region.entries) {
-            let before = &uses[..uses.partition_point(|(block, _)| *block <= entry.block)];
-            entry.used = before.last().map_or(unknown, |(_, used)| *used);
+            let before = &uses[..uses.partition_point(|(block, _)| *block <= entry.block())];
+            entry.set_used(before.last().map_or(unknown, |(_, used)| *used));
         }
     }
 }

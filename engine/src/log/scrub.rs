@@ -79,7 +79,7 @@ impl Scrubber {
         let summary_blocks = index.regions[number as usize].summary_starts.len() as u32;
         let live = index.live_in(number).map(|id| index.entry(id));
         let live =
-            live.map(|entry| (u32::from(entry.block), EntryAddress::blocks_for(entry.bytes)));
+            live.map(|entry| (u32::from(entry.block()), EntryAddress::blocks_for(entry.bytes)));
         let summary = (geometry.region_blocks() - summary_blocks, summary_blocks);
 
         let (mut gaps, mut end) = (Vec::new(), 0);

@@ -1,6 +1,7 @@
 //! Keeping the summaries on disk equal to the index, one batch of dirty blocks at a time.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::command::{Command, Task};
@@ -9,6 +10,8 @@ use crate::format::SummaryBlock;
 
 /// How long changes gather before they are written, and so what `kill -9` can lose.
 const DELAY: Duration = Duration::from_secs(1);
+/// Hits wait while a batch is drawn up.
+const BATCH_BLOCKS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FlushId(u64);
@@ -16,7 +19,10 @@ pub struct FlushId(u64);
 #[derive(Default)]
 pub(super) struct Summaries {
     dirty_since: Option<Duration>,
-    in_flight: Option<(BTreeSet<(u32, u16)>, FlushId)>,
+    /// What is left of the blocks that were dirty together, and the flush that they complete.
+    round: BTreeSet<(u32, u16)>,
+    round_serves: FlushId,
+    in_flight: Option<BTreeSet<(u32, u16)>>,
     /// Each with the number of the first fill that it need not wait for.
     awaiting_fills: VecDeque<(FlushId, u64)>,
     requested: FlushId,
@@ -37,7 +43,7 @@ impl Summaries {
         &mut self,
         index: &mut Index,
         oldest_fill: Option<u64>,
-        mut awaited: impl Iterator<Item = u32>,
+        awaited: impl Iterator<Item = u32> + Clone,
         now: Duration,
     ) -> Option<(Task, Command<F>)> {
         while let Some((flush, _)) = (self.awaiting_fills)
@@ -45,37 +51,50 @@ impl Summaries {
         {
             self.due = flush;
         }
-        if index.dirty.is_empty() {
-            if self.in_flight.is_none() {
+        if self.in_flight.is_some() {
+            return None;
+        }
+        if self.round.is_empty() {
+            if index.dirty.is_empty() {
                 self.done = self.due;
+                return None;
             }
-            return None;
+            let waited = now.saturating_sub(*self.dirty_since.get_or_insert(now));
+            let urgent = awaited.clone().any(|region| has_region(&index.dirty, region));
+            if !(waited >= DELAY || urgent || self.due > self.done) {
+                return None;
+            }
+            (self.round, self.round_serves) = (std::mem::take(&mut index.dirty), self.due);
+            self.dirty_since = None;
         }
-        let waited = now.saturating_sub(*self.dirty_since.get_or_insert(now));
-        let urgent = awaited.any(|region| has_region(&index.dirty, region));
-        if self.in_flight.is_some() || !(waited >= DELAY || urgent || self.due > self.done) {
-            return None;
+        // A long round must not hold up reclaim.
+        for region in awaited.clone() {
+            self.round.extend(index.dirty.extract_if(blocks_of(region), |_| true));
         }
-        let batch = std::mem::take(&mut index.dirty);
+        let mut batch = BTreeSet::new();
+        for blocks in awaited.map(blocks_of).chain([(0, 0)..=(u32::MAX, u16::MAX)]) {
+            let room = BATCH_BLOCKS - batch.len();
+            batch.extend(self.round.extract_if(blocks, |_| true).take(room));
+        }
         let blocks =
             batch.iter().map(|&(region, block)| Self::summarise(index, region, block)).collect();
-        self.dirty_since = None;
-        self.in_flight = Some((batch, self.due));
+        self.in_flight = Some(batch);
         Some((Task::Summaries, Command::Summaries(blocks)))
     }
 
     pub fn complete(&mut self, index: &mut Index, succeeded: bool) {
-        let (batch, flush) = self.in_flight.take().expect("a batch in flight");
-        if succeeded {
-            self.done = flush;
-        } else {
-            index.dirty.extend(batch);
+        let batch = self.in_flight.take().expect("a batch in flight");
+        if !succeeded {
+            self.round.extend(batch);
+            index.dirty.append(&mut self.round);
+        } else if self.round.is_empty() {
+            self.done = self.round_serves;
         }
     }
 
     pub fn is_unsettled(&self, index: &Index, region: u32) -> bool {
-        has_region(&index.dirty, region)
-            || self.in_flight.as_ref().is_some_and(|(batch, _)| has_region(batch, region))
+        let mut unwritten = [&index.dirty, &self.round].into_iter().chain(&self.in_flight);
+        unwritten.any(|blocks| has_region(blocks, region))
     }
 
     fn summarise(index: &Index, number: u32, block: u16) -> (u64, Option<SummaryBlock>) {
@@ -92,5 +111,9 @@ impl Summaries {
 }
 
 fn has_region(blocks: &BTreeSet<(u32, u16)>, region: u32) -> bool {
-    blocks.range((region, 0)..=(region, u16::MAX)).next().is_some()
+    blocks.range(blocks_of(region)).next().is_some()
+}
+
+fn blocks_of(region: u32) -> RangeInclusive<(u32, u16)> {
+    (region, 0)..=(region, u16::MAX)
 }

@@ -87,7 +87,7 @@ impl Survey<'_> {
         let spared: Vec<_> = live.extract_if(.., |it| self.is_spared(*it, choice.spare)).collect();
         let most = self.room_for_copies(choice.region).min(self.region_blocks() / 4 * 3);
         let mut room = most.saturating_sub(self.blocks(&spared));
-        let worth = |entry: &EntryId| self.judge.worth(self.index.entry(*entry).used).written;
+        let worth = |entry: &EntryId| self.judge.worth(self.index.entry(*entry).used()).written;
         live.retain(|entry| worth(entry) > choice.cost);
         live.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
         live.retain(|entry| room.checked_sub(self.blocks(&[*entry])).map(|it| room = it).is_some());
@@ -103,17 +103,17 @@ impl Survey<'_> {
         let (mut sampled, mut spared, mut lost) = (0.0, 0.0, 0.0);
         for position in (self.round % stride..region.entries.len()).step_by(stride) {
             let (id, entry) = (EntryId::new(number, position), &region.entries[position]);
-            if entry.state != State::Live {
+            if entry.state() != State::Live {
                 continue;
             }
             let blocks = self.blocks(&[id]) as f32;
             sampled += blocks;
             if self.is_spared(id, spare) {
                 spared += blocks;
-            } else if let Some(laps) = self.judge.held_for(entry.used) {
+            } else if let Some(laps) = self.judge.held_for(entry.used()) {
                 lost += blocks * HELD_RANK / (1.0 + laps);
             } else {
-                lost += blocks * self.judge.worth(entry.used).staying;
+                lost += blocks * self.judge.worth(entry.used()).staying;
             }
         }
         let scale = region.live_blocks as f32 / f32::max(sampled, 1.0);
@@ -138,8 +138,8 @@ impl Survey<'_> {
     }
 
     fn is_spared(&self, entry: EntryId, spare: Spare) -> bool {
-        let is_held = || self.judge.held_for(self.index.entry(entry).used).is_some();
-        let is_pinned = || self.pinned.is_some_and(|pinned| pinned(self.index.label(entry)));
+        let is_held = || self.judge.held_for(self.index.entry(entry).used()).is_some();
+        let is_pinned = || self.pinned.is_some_and(|pinned| pinned(&self.index.label(entry)));
         spare == Spare::PinnedAndHeld && is_held() || spare != Spare::Nothing && is_pinned()
     }
 

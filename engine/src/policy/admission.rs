@@ -82,7 +82,8 @@ impl Policy {
         if miss.damaged {
             return Keep::Disk;
         }
-        let (forecast, class) = (self.forecast.read(), miss.used.class());
+        let own = self.stripes.own();
+        let (forecast, class) = (own.forecast.lock(), miss.used.class());
         // Memory gives the earliest hits without a write.
         let wait = if class.repeats() < SETTLED_REPEATS { self.wait_ticks } else { 0 };
         let earns = match displaced {
@@ -90,14 +91,14 @@ impl Policy {
             Displaced::Pages(rank) => forecast.worth(class, wait).written > rank,
         };
         let is_first = class.past() == Past::Nothing;
-        let affords = || self.budget.as_ref().is_none_or(|it| it.lock().allows(!is_first, now));
+        let affords = || self.budget.allows(!is_first, now);
         let refusal = match (earns, is_first) {
             (true, _) if affords() => return Keep::Disk,
             (true, _) => Refusal::WriteBudget,
             (false, true) => Refusal::FirstUse,
             (false, false) => Refusal::RareUse,
         };
-        self.refusals[refusal as usize].fetch_add(miss.is_new_use.into(), Relaxed);
+        own.refusals[refusal as usize].fetch_add(miss.is_new_use.into(), Relaxed);
         let is_wanted_whole = miss.is_large
             || forecast.coverage(class) >= 0.5
             || forecast.reuse_within(class, self.wait_ticks) >= 0.2;
@@ -105,13 +106,17 @@ impl Policy {
     }
 
     pub(crate) fn spend(&self, bytes: u64, now: Duration) {
-        if let Some(budget) = &self.budget {
-            budget.lock().spend(bytes, now);
-        }
+        self.budget.spend(bytes, now);
+    }
+
+    pub(crate) fn set_write_budget(&self, bytes_per_day: Option<u64>) {
+        self.budget.set(bytes_per_day);
     }
 
     pub(crate) fn refusals(&self) -> Refusals {
-        let count = |refusal: Refusal| self.refusals[refusal as usize].load(Relaxed);
+        let count = |refusal: Refusal| {
+            self.stripes.iter().map(|it| it.refusals[refusal as usize].load(Relaxed)).sum()
+        };
         Refusals {
             first_use: count(Refusal::FirstUse),
             rare_use: count(Refusal::RareUse),

@@ -105,10 +105,10 @@ impl Class {
 
 /// A page's last use, in [`Use::BITS`] bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Use(pub(super) u64);
+pub struct Use(pub(crate) u64);
 
 impl Use {
-    pub(super) const BITS: u32 = TIME_BITS + Class::GROUP_SHIFT + Group::BITS;
+    pub(crate) const BITS: u32 = TIME_BITS + Class::GROUP_SHIFT + Group::BITS;
 
     pub(super) fn new(class: Class, now: u32) -> Self {
         Self(u64::from(class.0) << TIME_BITS | u64::from(now & TIME_MASK))

@@ -1,9 +1,9 @@
 //! The last uses of pages that are on no disk, in eight bytes each.
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::class::Use;
+use crate::lock::Mutex;
 
 const SHARDS: usize = 64;
 const WAYS: usize = 8;

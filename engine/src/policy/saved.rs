@@ -37,7 +37,7 @@ impl Policy {
         SavedPolicy {
             now: self.missed_bytes.load(Relaxed).div_ceil(self.tick_bytes),
             job_at: job_at.map(|bytes| bytes / self.tick_bytes),
-            balance: self.budget.as_ref().map(|budget| budget.lock().balance),
+            balance: self.budget.balance(),
             learner,
             history: self.history.save(part, parts, left / SLOT_BYTES),
         }
@@ -52,9 +52,7 @@ impl Policy {
         let bytes = |ticks: u64| ticks.saturating_mul(self.tick_bytes);
         self.missed_bytes.store(bytes(newest.now), Relaxed);
         self.job_at.store(newest.job_at.map_or(NO_JOB, bytes), Relaxed);
-        if let Some((budget, balance)) = self.budget.as_ref().zip(newest.balance) {
-            budget.lock().balance = balance;
-        }
+        newest.balance.into_iter().for_each(|balance| self.budget.restore(balance));
         let mut learner = self.learner.lock();
         *learner = newest.learner;
         self.renew_forecast(&mut learner);

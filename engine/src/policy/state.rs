@@ -1,18 +1,18 @@
 //! The policy itself: it notes uses, learns from them, and ranks pages.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use parking_lot::{Mutex, RwLock};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::age::{HORIZON, TICKS_PER_LAP, laps};
-use super::budget::WriteBudget;
+use super::budget::SharedBudget;
 use super::class::{Class, Past, Shape, Use};
 use super::forecast::{Forecast, Worth};
 use super::history::History;
 use super::learner::{Event, Learner};
 use super::passes::PageRead;
 use crate::format::EntryAddress;
+use crate::lock::Mutex;
+use crate::striped::{STRIPES, Striped};
 use crate::{BLOCK_BYTES, Group};
 
 /// The sample is thinned until the disks hold this many of its pages.
@@ -48,9 +48,19 @@ pub(crate) struct Policy {
     pub(super) history: History,
     events: Mutex<Vec<Event>>,
     pub(super) learner: Mutex<Learner>,
-    pub(super) forecast: RwLock<Arc<Forecast>>,
-    pub(super) budget: Option<Mutex<WriteBudget>>,
-    pub(super) refusals: [AtomicU64; 3],
+    /// The forecast's classes.
+    classes: AtomicUsize,
+    pub(super) budget: SharedBudget,
+    pub(super) stripes: Striped<Stripe>,
+}
+
+/// What a thread keeps to itself.
+#[derive(Default)]
+pub(super) struct Stripe {
+    pub forecast: Mutex<Arc<Forecast>>,
+    pub refusals: [AtomicU64; 3],
+    /// Bytes and misses that the clock has not been told of. All stripes hold less than a tick.
+    untold: Mutex<(u64, u64)>,
 }
 
 /// A read, as the policy is told of it.
@@ -83,7 +93,7 @@ impl Policy {
     /// Refused pages wait in `waiting_bytes` of memory.
     pub fn new(capacity_bytes: u64, waiting_bytes: u64, budget_bytes_per_day: Option<u64>) -> Self {
         let tick_bytes = (capacity_bytes / u64::from(TICKS_PER_LAP)).max(BLOCK_BYTES as u64);
-        Self {
+        let policy = Self {
             tick_bytes,
             sample_bytes: capacity_bytes / SAMPLES_PER_LAP,
             wait_ticks: wait_ticks(waiting_bytes, tick_bytes),
@@ -94,10 +104,12 @@ impl Policy {
             history: History::new(),
             events: Mutex::default(),
             learner: Mutex::default(),
-            forecast: RwLock::default(),
-            budget: budget_bytes_per_day.map(|bytes| Mutex::new(WriteBudget::new(bytes))),
-            refusals: Default::default(),
-        }
+            classes: AtomicUsize::new(0),
+            budget: SharedBudget::new(budget_bytes_per_day),
+            stripes: Striped::default(),
+        };
+        policy.publish(Forecast::default());
+        policy
     }
 
     /// Notes a read of a page whose last use was `before`. Returns its last use now.
@@ -180,7 +192,7 @@ impl Policy {
 
     pub fn judge(&self) -> Judge {
         let hold_ticks = self.job_age().unwrap_or(0).max(HOLD_TICKS);
-        Judge { forecast: self.forecast.read().clone(), now: self.now(), hold_ticks }
+        Judge { forecast: self.stripes.own().forecast.lock().clone(), now: self.now(), hold_ticks }
     }
 
     pub fn missed_bytes(&self) -> u64 {
@@ -200,7 +212,7 @@ impl Policy {
             return;
         }
         // A lesson's cost grows with the classes, of which a small cache may have many.
-        if misses < self.forecast.read().classes() as u64 / 2 {
+        if misses < self.classes.load(Relaxed) as u64 / 2 {
             return;
         }
         let Some(mut learner) = self.learner.try_lock() else { return };
@@ -214,19 +226,18 @@ impl Policy {
 
     /// Whether a lesson takes about a millisecond at most.
     pub fn is_quick_to_learn(&self) -> bool {
-        self.forecast.read().classes() <= QUICK_CLASSES
+        self.classes.load(Relaxed) <= QUICK_CLASSES
     }
 
     pub fn heap_bytes(&self) -> usize {
         let learnt = self.learner.lock().heap_bytes();
-        self.history.heap_bytes() + learnt + self.forecast.read().heap_bytes()
+        self.history.heap_bytes() + learnt + self.stripes.own().forecast.lock().heap_bytes()
     }
 
     pub(super) fn renew_forecast(&self, learner: &mut Learner) {
         let now = self.drain_events(learner);
         learner.settle(now);
-        let forecast = Arc::new(Forecast::new(learner));
-        *self.forecast.write() = forecast;
+        self.publish(Forecast::new(learner));
         self.lesson_at.store(self.missed_bytes.load(Relaxed), Relaxed);
     }
 
@@ -235,6 +246,12 @@ impl Policy {
         let (events, now) = (std::mem::take(&mut *self.events.lock()), self.now());
         events.into_iter().for_each(|event| learner.note(event, now));
         now
+    }
+
+    fn publish(&self, forecast: Forecast) {
+        self.classes.store(forecast.classes(), Relaxed);
+        let forecast = Arc::new(forecast);
+        self.stripes.iter().for_each(|stripe| stripe.forecast.lock().clone_from(&forecast));
     }
 
     fn now(&self) -> u32 {
@@ -248,8 +265,13 @@ impl Policy {
     }
 
     fn advance(&self, page_bytes: usize) {
-        self.missed_bytes.fetch_add(room_for(page_bytes), Relaxed);
-        self.misses.fetch_add(1, Relaxed);
+        let mut untold = self.stripes.own().untold.lock();
+        *untold = (untold.0 + room_for(page_bytes), untold.1 + 1);
+        if untold.0 >= self.tick_bytes / STRIPES as u64 {
+            let (bytes, misses) = std::mem::take(&mut *untold);
+            self.missed_bytes.fetch_add(bytes, Relaxed);
+            self.misses.fetch_add(misses, Relaxed);
+        }
     }
 
     /// By size, so that a flood of small files does not crowd out the rest.

@@ -1,17 +1,18 @@
 //! A disk joins or leaves a running store.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::{Disk, DiskStats, Scope, Store};
+use super::{Disk, DiskStats, Store};
 use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
 use crate::log::{Partition, SavedRegion};
 use crate::slots::MAX_SLOTS;
 use crate::volume::Volume;
-use crate::{Device, Error, FileId, Label};
+use crate::{Device, Error, Files, Prefix, Scope};
 
 /// The last uses of a removed disk's pages, for when it comes back larger.
 #[derive(Default)]
@@ -40,10 +41,11 @@ impl Store {
         uses: &Uses,
         backend: &dyn Backend,
     ) -> Result<Option<usize>, Error> {
-        let volume = Volume::new(self.disks.len(), device, self.deadline, self.read_bytes_per_disk)
+        let volume = Volume::new(self.disks.len(), device, self.deadline, self.read_share)
             .map_err(Error::system("map the cache's memory"))?;
         let new_id = VolumeId(fastrand::u128(..));
-        let Some(mounted) = volume.mount(backend, self.page_bytes, new_id, &self.folders).await?
+        let Some(mounted) =
+            volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await?
         else {
             return Ok(None);
         };
@@ -57,7 +59,9 @@ impl Store {
     }
 
     fn admit_disk(&self, disk: Disk, its_purges: &Purges, uses: &Uses) -> usize {
-        let (mut unusable, pinned) = (self.unusable.lock(), self.pinned.lock());
+        // So that no disk misses a purge.
+        let _no_purge = self.catalog.files.pause_purges();
+        let pinned = self.pinned.lock();
         let (it_missed, others_missed) = {
             let mut purges = self.purges.lock();
             let before = purges.clone();
@@ -66,16 +70,15 @@ impl Store {
         };
         let (it_missed, others_missed) =
             (Scope::of_table(it_missed), Scope::of_table(others_missed));
-        if !others_missed.is_empty() {
-            self.evict_files(&|id, label, _| others_missed.covers(id, label));
-        }
+        self.catalog.evict_scope(&others_missed, &mut |_, _| {});
         let saved = uses.1.iter().filter(|_| uses.0 == Some(disk.log.superblock.id));
         let mut saved = saved.map(Vec::as_slice);
         for mut partition in disk.log.partitions.iter().map(|it| it.lock()) {
-            partition.evict(&|id: FileId, label: &Label, _| it_missed.covers(id, label));
+            partition.evict(&it_missed);
             partition.join(self.catalog.policy.clone(), saved.next().unwrap_or_default());
             partition.set_pinned(pinned.clone());
         }
+        let mut unusable = self.unusable.lock();
         unusable.retain(|it| it.name != disk.volume.device.name);
         let log = disk.log.clone();
         self.disks.push(disk);
@@ -97,13 +100,13 @@ impl Store {
             let mut partition = partition.lock();
             uses.1.push(partition.save_uses(1));
             self.counters.skipped_fills.fetch_add(partition.abandon_queue() as u64, Relaxed);
-            partition.evict(&|_, _, _| true);
+            partition.evict(&Prefix::new("").into());
             link.wake.notify_one();
         }
         // Its index is freed once no read or write refers to it.
         let _ = timeout(self.deadline, async {
             for (number, partition) in (0..).zip(&disk.log.partitions) {
-                while !empty_if_idle(&mut partition.lock(), disk, number) {
+                while !empty_if_idle(&mut partition.lock(), disk, number, &self.catalog.files) {
                     sleep(self.deadline / 100).await;
                 }
             }
@@ -113,10 +116,15 @@ impl Store {
     }
 }
 
-fn empty_if_idle<F>(partition: &mut Partition<F>, disk: &Disk, number: u32) -> bool {
+fn empty_if_idle<F>(
+    partition: &mut Partition<F>,
+    disk: &Disk,
+    number: u32,
+    files: &Arc<Files>,
+) -> bool {
     let is_idle = partition.is_idle();
     if is_idle {
-        *partition = Partition::empty(disk.log.superblock, number);
+        *partition = Partition::empty(disk.log.superblock, number, files.clone());
     }
     is_idle
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::writer::Writer;
-use super::{Purged, Scope, Store, health_monitor};
-use crate::cache::{Located, Queue};
+use super::{Dropped, Purged, Store, health_monitor};
+use crate::cache::{Located, Queue, Sampler};
 use crate::format::EntryAddress;
 use crate::io::Backend;
 use crate::log::ReadHandle;
 use crate::memory::Slice;
 use crate::volume::{ReadFailure, Verified};
-use crate::{Error, File, Keep, Miss, PageKey, PageRead, UserShare};
+use crate::{Error, File, Keep, Miss, PageKey, PageRead, Scope, UserShare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
@@ -60,13 +60,14 @@ struct CoreState {
     store: Arc<Store>,
     backend: Rc<dyn Backend>,
     number: usize,
+    sampler: Sampler,
 }
 
 impl Core {
     /// Starts core `number` of `cores` on the current local runtime, with the tasks that write
     /// its partitions and watch its disks. Each core must be started once.
     pub fn start(store: Arc<Store>, backend: Rc<dyn Backend>, number: usize, cores: usize) -> Self {
-        let core = Self(Rc::new(CoreState { store, backend, number }));
+        let core = Self(Rc::new(CoreState { store, backend, number, sampler: Sampler::default() }));
         (0..core.store().disks.len()).for_each(|disk| core.serve_disk(disk, cores));
         core
     }
@@ -128,7 +129,7 @@ impl Core {
         let range = range.start.min(page_bytes)..range.end.min(page_bytes);
         let span = Verified::span_of(&range, page_bytes);
         let whole = span.len() == page_bytes;
-        let queue = store.catalog.queue_after_read(&handle, whole, || user.sample());
+        let queue = store.catalog.queue_after_read(&handle, whole, || self.0.sampler.sample());
         match self.read_entry(user, HandleGuard::new(store, disk, handle), span).await {
             Ok(verified) => {
                 let slice = verified.slice(range);
@@ -158,10 +159,14 @@ impl Core {
         !matches!(read, Err(ReadFailure::Late))
     }
 
-    /// Drops files, and returns once their bytes are overwritten and that would survive a power cut.
+    /// [`Store::begin_purge`] on this core, and then [`finish_purge`](Self::finish_purge).
     pub async fn purge(&self, scope: impl Into<Scope>) -> Purged {
+        self.finish_purge(self.store().begin_purge(scope.into(), &mut |_| {})).await
+    }
+
+    /// Returns once the files' bytes are overwritten, and that would survive a power cut.
+    pub async fn finish_purge(&self, Dropped(evicted): Dropped) -> Purged {
         let store = self.store();
-        let (evicted, versions) = store.begin_purge(Arc::new(scope.into()));
         // First, so that a disk which joins meanwhile is awaited or named.
         let away = store.unusable_disks();
         let recorded = store.attached().map(|it| it.record_purges(self.backend(), &store.purges));
@@ -172,7 +177,7 @@ impl Core {
             problem: disk.problem.unwrap_or_default(),
         });
         let offline = recorded.into_iter().filter_map(Result::err).chain(unusable).collect();
-        Purged { evicted, versions, offline, durable }
+        Purged { evicted, offline, durable }
     }
 
     async fn read_entry(
@@ -191,8 +196,9 @@ impl Core {
         let known = store.crcs.get(address.key);
         let had_crcs = known.is_some();
         let volume = &store.disks[guard.disk].volume;
-        let result =
-            volume.read_for_user(self.backend(), user, &address, span, known, buffer).await;
+        let result = volume
+            .read_for_user(self.backend(), (user, self.number()), &address, span, known, buffer)
+            .await;
         match &result {
             Ok(verified) if !had_crcs => store.crcs.put(address.key, verified.crcs.clone()),
             Ok(_) => {}

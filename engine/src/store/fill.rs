@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use tokio::sync::OwnedSemaphorePermit;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::memory::{Buffer, Page};
 use crate::{File, Keep};
@@ -36,6 +39,23 @@ pub(super) struct Deferred {
     pub file: File,
     pub page: u32,
     pub bytes: usize,
+}
+
+/// The way to the disks for one shard's pages.
+#[repr(align(128))]
+pub(super) struct FillLane {
+    /// In bytes. Bounds the memory that pages hold on their way.
+    pub room: Arc<Semaphore>,
+    pub backlog: Mutex<Backlog>,
+    /// Spares the writers the lock.
+    pub has_backlog: AtomicBool,
+}
+
+impl FillLane {
+    pub fn new(bytes: usize) -> Self {
+        let (backlog, has_backlog) = Default::default();
+        Self { room: Arc::new(Semaphore::new(bytes)), backlog, has_backlog }
+    }
 }
 
 /// Oldest first.

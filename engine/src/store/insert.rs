@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Store;
-use super::fill::{Backlog, Deferred, Fill, Reservation};
+use super::fill::{Backlog, Deferred, Fill, FillLane, Reservation};
 use crate::cache::Queue;
 use crate::memory::Page;
 use crate::volume::WRITE_DEADLINES;
-use crate::{BLOCK_BYTES, File, Keep};
+use crate::{BLOCK_BYTES, File, Keep, PageKey};
 
 /// Some 4 MiB of heap.
 const MAX_BACKLOG_PAGES: usize = 1 << 16;
@@ -20,7 +20,11 @@ impl Store {
     /// [`Keep::Nothing`] the bytes may be any part of the page.
     pub async fn reserve(&self, file: &File, page: u32, bytes: usize, keep: Keep) -> Reservation {
         assert!((1..=self.page_bytes).contains(&bytes), "a page of {bytes} bytes");
-        let room = if keep == Keep::Disk { self.wait_for_room(bytes).await } else { None };
+        let room = if keep == Keep::Disk {
+            self.wait_for_room(self.lane(file.key(page)), bytes).await
+        } else {
+            None
+        };
         let buffer = self.allocate(self.catalog.shard_of(file.key(page)), bytes).await;
         Reservation { file: file.clone(), page, buffer, bytes, keep, room }
     }
@@ -45,23 +49,25 @@ impl Store {
     }
 
     fn keep_on_disk(&self, file: &File, number: u32, page: &Page) {
-        let mut backlog = self.backlog.lock();
-        if let Some(room) = backlog.pages.is_empty().then(|| self.room_now(page.bytes)).flatten() {
+        let lane = self.lane(file.key(number));
+        let mut backlog = lane.backlog.lock();
+        if let Some(room) = backlog.pages.is_empty().then(|| room_now(lane, page.bytes)).flatten() {
             self.insert_in_memory(file, number, page, Queue::Probation);
             return self.enqueue(file, number, page, Some(room));
         }
-        if backlog.pages.len() == MAX_BACKLOG_PAGES {
+        if backlog.pages.len() >= MAX_BACKLOG_PAGES / self.fill_lanes.len() {
             self.take_deferred(&mut backlog, None);
             self.count_skipped_fill();
         }
         // Among those that no disk has, it outlasts pages that cost nothing to evict.
         self.insert_in_memory(file, number, page, Queue::Waiting);
         backlog.pages.push_back(Deferred { file: file.clone(), page: number, bytes: page.bytes });
+        lane.has_backlog.store(true, Relaxed);
     }
 
     /// Keeps a sealed page on disk, and waits until the disks have room for it.
     pub async fn persist(&self, file: &File, number: u32, page: &Page) {
-        let room = self.wait_for_room(page.bytes).await;
+        let room = self.wait_for_room(self.lane(file.key(number)), page.bytes).await;
         self.insert_in_memory(file, number, page, Queue::Probation);
         self.enqueue(file, number, page, room);
     }
@@ -73,30 +79,33 @@ impl Store {
 
     /// A hit does not wait. If the disks are busy, the page's next use tries again.
     pub(super) fn persist_if_room(&self, file: &File, number: u32, page: &Page) {
-        self.enqueue(file, number, page, self.room_now(page.bytes));
+        self.enqueue(file, number, page, room_now(self.lane(file.key(number)), page.bytes));
     }
 
     /// Moves deferred pages to the fills while there is room. Call it with no partition locked.
     pub(super) fn drain_backlog(&self) {
-        let mut backlog = self.backlog.lock();
-        while let Some(room) = backlog.pages.front().and_then(|it| self.room_now(it.bytes)) {
-            self.take_deferred(&mut backlog, Some(room));
+        for lane in self.fill_lanes.iter().filter(|lane| lane.has_backlog.load(Relaxed)) {
+            let mut backlog = lane.backlog.lock();
+            while let Some(room) = backlog.pages.front().and_then(|it| room_now(lane, it.bytes)) {
+                self.take_deferred(&mut backlog, Some(room));
+            }
+            lane.has_backlog.store(!backlog.pages.is_empty(), Relaxed);
         }
     }
 
     /// Returns once every page that was deferred so far is among the fills, or skipped.
-    pub(super) async fn flush_backlog(&self) {
+    pub(super) async fn flush_backlog(&self, lane: &FillLane) {
         let oldest = |backlog: &Backlog| Some((backlog.taken, backlog.pages.front()?.bytes));
         let end = {
-            let backlog = self.backlog.lock();
+            let backlog = lane.backlog.lock();
             backlog.taken + backlog.pages.len() as u64
         };
         loop {
-            let Some((number, bytes)) = oldest(&self.backlog.lock()).filter(|it| it.0 < end) else {
+            let Some((number, bytes)) = oldest(&lane.backlog.lock()).filter(|it| it.0 < end) else {
                 return;
             };
-            let room = self.wait_for_room(bytes).await;
-            let mut backlog = self.backlog.lock();
+            let room = self.wait_for_room(lane, bytes).await;
+            let mut backlog = lane.backlog.lock();
             if backlog.taken == number {
                 self.take_deferred(&mut backlog, room);
             }
@@ -113,29 +122,34 @@ impl Store {
         }
     }
 
-    fn room_now(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.fill_room.clone().try_acquire_many_owned(footprint(bytes)).ok()
+    fn lane(&self, key: PageKey) -> &FillLane {
+        &self.fill_lanes[self.catalog.shard_of(key)]
     }
 
-    async fn wait_for_room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let room = self.fill_room.clone().acquire_many_owned(footprint(bytes));
+    async fn wait_for_room(&self, lane: &FillLane, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let room = lane.room.clone().acquire_many_owned(footprint(bytes));
         let room = tokio::time::timeout(self.deadline * WRITE_DEADLINES, room)
             .await
             .ok()
             .and_then(Result::ok);
-        self.counters.skipped_fills.fetch_add(room.is_none().into(), Relaxed);
+        if room.is_none() {
+            self.count_skipped_fill();
+        }
         room
     }
 
     fn enqueue(&self, file: &File, number: u32, page: &Page, room: Option<OwnedSemaphorePermit>) {
         let Some(room) = room else { return };
-        let Some(_no_purge) = self.recent_purges.unless_purged(file) else { return };
         let fill = Fill { page: page.clone(), _room: room };
         let queued = self.catalog.enqueue(file, number, page.bytes, fill, self.now());
         if let Some((disk, partition)) = queued {
             self.disks[disk].writers[partition].wake.notify_one();
         }
     }
+}
+
+fn room_now(lane: &FillLane, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    lane.room.clone().try_acquire_many_owned(footprint(bytes)).ok()
 }
 
 fn footprint(bytes: usize) -> u32 {

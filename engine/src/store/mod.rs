@@ -5,6 +5,7 @@
 mod changes;
 mod core;
 mod disk;
+mod files;
 mod fill;
 mod health_monitor;
 mod insert;
@@ -13,8 +14,6 @@ mod purge;
 mod stats;
 mod writer;
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -27,10 +26,9 @@ pub(crate) use self::changes::Uses;
 pub use self::core::{Core, Lookup, Tier};
 use self::disk::Disk;
 pub use self::fill::Reservation;
-use self::fill::{Backlog, Fill};
+use self::fill::{Fill, FillLane};
 pub use self::mount::BootParams;
-use self::purge::RecentPurges;
-pub use self::purge::{Evicted, Purged, Scope};
+pub use self::purge::{Dropped, Purged};
 use self::stats::Counters;
 pub use self::stats::{DiskStats, Stats};
 use crate::cache::{Catalog, Queue, Resident};
@@ -38,13 +36,9 @@ use crate::format::Purges;
 use crate::log::Pinned;
 use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
 use crate::slots::Slots;
-use crate::{
-    DiskConfig, File, FileId, Folder, Folders, Keep, Label, Miss, PageKey, PageRead, Prefix,
-    UserShare,
-};
+use crate::volume::ReadShare;
+use crate::{DiskConfig, File, FileId, Keep, Label, Miss, PageKey, PageRead, UserShare};
 
-/// More than a purge table holds. A disk that missed so many drops everything.
-const MAX_LISTED_VERSIONS: usize = 1000;
 /// After this many evictions have not made room, the arena is fragmented.
 const EVICTIONS_BEFORE_CLEARING: usize = 16;
 
@@ -54,21 +48,16 @@ pub struct Store {
     catalog: Catalog<Page, Fill>,
     /// In the order of the catalog's disks.
     disks: Slots<Disk>,
-    /// Disks that could not be read, or are being resized. Locked while a purge begins or a disk
-    /// joins, so that no disk misses a purge.
+    /// Disks that could not be read, or are being resized.
     unusable: parking_lot::Mutex<Vec<DiskStats>>,
     pinned: parking_lot::Mutex<Option<Pinned>>,
-    read_bytes_per_disk: usize,
-    /// One for each shard of the memory tier.
+    read_share: ReadShare,
+    /// One for each shard of the memory tier, as are the lanes.
     arenas: Vec<Arc<Arena>>,
     crcs: CrcCache,
-    folders: Folders,
-    /// In bytes. Bounds the memory that pages hold on their way to disk.
-    fill_room: Arc<Semaphore>,
-    backlog: parking_lot::Mutex<Backlog>,
+    fill_lanes: Vec<FillLane>,
     promotions: Arc<Semaphore>,
     purges: parking_lot::Mutex<Purges>,
-    recent_purges: RecentPurges,
     counters: Counters,
     user_shares: AtomicU64,
     started: (Instant, Duration),
@@ -87,18 +76,11 @@ impl Store {
 
     /// As [`open`](Self::open).
     pub fn open_as(&self, id: FileId, label: Label) -> File {
-        let file = File { purges_before: self.recent_purges.count(), ..File::new(id, label) };
-        self.catalog.claim(&file);
-        file
+        self.catalog.open(id, label)
     }
 
     pub fn label(&self, path: &str) -> Label {
-        self.folders.label(path)
-    }
-
-    /// What the version is filed under, if it is on a disk or its first or last pages are in memory.
-    pub fn label_of(&self, id: FileId, pages: u32) -> Option<Label> {
-        self.catalog.label_of(id, pages)
+        self.catalog.files.folders.label(path)
     }
 
     /// A user's fair share of the disks. Give each user one.
@@ -170,8 +152,9 @@ impl Store {
         disks.map(|disk| disk.capacity_bytes()).sum()
     }
 
-    pub fn folders_on_disk(&self) -> Vec<Arc<Folder>> {
-        self.folders.on_disk()
+    /// See [`Config::write_budget_bytes_per_day`](crate::Config::write_budget_bytes_per_day).
+    pub fn set_write_budget(&self, bytes_per_day: Option<u64>) {
+        self.catalog.policy.set_write_budget(bytes_per_day);
     }
 
     pub fn set_pinned(&self, pinned: Option<Pinned>) {
@@ -191,102 +174,15 @@ impl Store {
     }
 
     fn insert_in_memory(&self, file: &File, number: u32, page: &Page, queue: Queue) {
-        // A copy is as old as the page on disk, or a hit would renew its TTL.
-        let since = self.catalog.on_disk_since(file.key(number));
-        let cached_at = since.unwrap_or_else(|| self.now().as_secs() as u32);
-        if let Some(_no_purge) = self.recent_purges.unless_purged(file) {
-            self.catalog.insert_in_memory(file, number, page.clone(), cached_at, queue);
-        }
-    }
-
-    /// Drops the files that `selects` picks by label and by the Unix second when they were cached
-    /// (`u32::MAX` if still on their way to disk). It visits every file. The disks follow within
-    /// two seconds; use [`Core::purge`] to wait for that.
-    pub fn evict(&self, selects: &dyn Fn(&Label, u32) -> bool) -> Evicted {
-        self.evict_files(&|_, label, cached_at| selects(label, cached_at))
-    }
-
-    fn evict_files(&self, selects: &dyn Fn(FileId, &Label, u32) -> bool) -> Evicted {
-        Evicted {
-            disk_bytes: self
-                .catalog
-                .partitions()
-                .map(|mut partition| partition.evict(selects))
-                .sum(),
-            memory_bytes: self.catalog.evict_from_memory(selects),
-        }
-    }
-
-    /// Drops the files with these paths from the disks without visiting any other, and from memory
-    /// those that `selects` picks.
-    pub fn evict_named(&self, paths: &[&str], selects: &dyn Fn(&Label, u32) -> bool) {
-        for label in paths.iter().map(|path| self.folders.label(path)) {
-            self.catalog.partitions().for_each(|mut partition| partition.expire(&label, u32::MAX));
-        }
-        self.catalog.evict_from_memory(&|_, label, cached_at| selects(label, cached_at));
-    }
-
-    /// Whether a purge has covered the file since it was opened. Nothing is then kept through it.
-    pub fn is_purged(&self, file: &File) -> bool {
-        self.recent_purges.cover(file)
+        let now = self.now().as_secs() as u32;
+        self.catalog.insert_in_memory(file, number, page.clone(), now, queue);
     }
 
     /// Returns once every page inserted so far would survive `kill -9`, but for those on a disk
     /// that is offline.
     pub async fn flush(&self) {
-        self.flush_backlog().await;
+        join_all(self.fill_lanes.iter().map(|lane| self.flush_backlog(lane))).await;
         join_all(self.attached().map(Disk::flush)).await;
-    }
-
-    /// Drops the files, and lists the purge for every volume's table, for the sake of any disk
-    /// that is away. Returns what was dropped.
-    fn begin_purge(&self, scope: Arc<Scope>) -> (Evicted, BTreeSet<FileId>) {
-        let unusable = self.unusable.lock();
-        self.recent_purges.add(scope.clone());
-        let (found, elsewhere) = (RefCell::new(BTreeSet::new()), RefCell::new(BTreeSet::new()));
-        let evicted = self.evict_files(&|id, label, _| {
-            let covered = scope.covers(id, label);
-            if covered {
-                found.borrow_mut().insert(id);
-                elsewhere.borrow_mut().extend((!scope.covers_label(label)).then_some(id));
-            }
-            covered
-        });
-        let mut elsewhere = elsewhere.into_inner();
-        // Nobody knows what names a disk that was not mounted has them under.
-        elsewhere.extend(scope.versions.iter().filter(|_| !unusable.is_empty()));
-        let listed = elsewhere.into_iter().take(MAX_LISTED_VERSIONS).map(Prefix::of_version);
-        for line in listed.chain(scope.prefixes.iter().cloned()) {
-            self.purges.lock().add(self.now().as_micros() as u64, line);
-        }
-        (evicted, found.into_inner())
-    }
-
-    /// Drops the whole file if any of its `pages` was cached before this Unix second. Otherwise
-    /// returns when the oldest was.
-    pub fn expire(&self, file: &File, pages: u32, cached_before: u32) -> Option<u32> {
-        let on_disk = self.catalog.partitions().filter_map(|it| it.cached_at(file.id)).min();
-        let in_memory = self.catalog.oldest_in_memory(file, pages);
-        let oldest = on_disk.into_iter().chain(in_memory).min()?;
-        if oldest >= cached_before {
-            return Some(oldest);
-        }
-        self.catalog.partitions().for_each(|mut it| it.drop_version(file.id));
-        if in_memory.is_some() {
-            self.catalog.evict_from_memory(&|id, _, _| id == file.id);
-        }
-        None
-    }
-
-    /// When the disks first had a page of version `id`, if they have it under this path.
-    pub fn on_disk_since(&self, id: FileId, path: &str) -> Option<u32> {
-        let path_hash = Prefix::new(path).path_hash();
-        self.catalog.partitions().filter_map(|it| it.cached_under(id, path_hash)).min()
-    }
-
-    /// Gives a label, a time and bytes for each partition's share of each file on disk.
-    pub fn visit_files(&self, visit: &mut dyn FnMut(&Label, u32, u64)) {
-        self.catalog.partitions().for_each(|partition| partition.visit_files(visit));
     }
 
     /// Every size of run and segment, smallest first, over all cores' arenas.
@@ -312,8 +208,13 @@ impl Store {
             arena_bytes: self.arenas.iter().map(|arena| arena.bytes() as u64).sum(),
             buffer_bytes: self.arenas.iter().map(|arena| arena.used_bytes() as u64).sum(),
             memory_tier_bytes: self.catalog.memory_bytes() as u64,
-            fill_room_bytes: self.fill_room.available_permits() as u64,
-            index_bytes: (self.folders.heap_bytes() + self.catalog.heap_bytes()) as u64,
+            fill_room_bytes: self
+                .fill_lanes
+                .iter()
+                .map(|it| it.room.available_permits() as u64)
+                .sum(),
+            index_bytes: self.catalog.heap_bytes() as u64,
+            history_bytes: self.catalog.policy.heap_bytes() as u64,
             disks: Vec::new(),
         };
         self.attached().for_each(|disk| disk.add_to(&mut stats));

@@ -8,14 +8,14 @@ use futures::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::{Counters, Disk, DiskStats, RecentPurges, Scope, Store};
+use super::{Counters, Disk, DiskStats, FillLane, Store};
 use crate::cache::Catalog;
 use crate::config::MIN_MEMORY_BYTES;
 use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
 use crate::memory::{Arena, CrcCache, MAX_SEGMENT_BYTES};
-use crate::volume::Volume;
-use crate::{Config, Device, Error, Folders};
+use crate::volume::{ReadShare, Volume};
+use crate::{Config, Device, Error, Files, Scope};
 
 /// A smaller arena would run dry under a single deep reader.
 const MIN_SHARD_BYTES: usize = 32 << 20;
@@ -43,8 +43,8 @@ struct MemoryBudget {
     crc_pages: usize,
     shards: usize,
     shard_bytes: usize,
-    fill_bytes: usize,
-    read_bytes_per_disk: usize,
+    fill_bytes_per_shard: usize,
+    read_share: ReadShare,
 }
 
 impl MemoryBudget {
@@ -62,8 +62,12 @@ impl MemoryBudget {
             crc_pages,
             shards,
             shard_bytes: arena / shards / MAX_SEGMENT_BYTES * MAX_SEGMENT_BYTES,
-            fill_bytes: (arena / 4).min(MAX_FILL_BYTES),
-            read_bytes_per_disk: (arena / 2 / devices.len().max(1)).min(MAX_READ_BYTES_PER_DISK),
+            fill_bytes_per_shard: (arena / 4 / shards)
+                .min((MAX_FILL_BYTES / shards).max(MIN_SHARD_BYTES / 4)),
+            read_share: ReadShare {
+                bytes: (arena / 2 / devices.len().max(1)).min(MAX_READ_BYTES_PER_DISK),
+                cores: config.cores,
+            },
         }
     }
 }
@@ -80,7 +84,7 @@ impl Store {
         let budget = MemoryBudget::new(config, &devices);
         let no_memory = Error::system("map the cache's memory");
         let volumes = devices.into_iter().enumerate().map(|(number, device)| {
-            Volume::new(number, device, config.disk_deadline, budget.read_bytes_per_disk)
+            Volume::new(number, device, config.disk_deadline, budget.read_share)
         });
         let volumes = volumes.collect::<Result<Vec<_>, _>>().map_err(&no_memory)?;
         let arenas = (0..budget.shards).map(|shard| match &config.arena_file {
@@ -91,9 +95,9 @@ impl Store {
         });
         let arenas = arenas.collect::<Result<_, _>>().map_err(&no_memory)?;
 
-        let (folders, mut random) = (Folders::default(), fastrand::Rng::with_seed(boot.seed));
+        let (files, mut random) = (Arc::new(Files::default()), fastrand::Rng::with_seed(boot.seed));
         let mounts = try_join_all(volumes.iter().map(|volume| {
-            volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &folders)
+            volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &files)
         }))
         .await?;
         let mut all_purges = Purges::default();
@@ -105,13 +109,8 @@ impl Store {
                 unusable.push(DiskStats::unusable(&volume.device.name, "its reads fail"));
                 continue;
             };
-            let missed = all_purges.missed_by(&mounted.purges);
-            if !missed.is_empty() {
-                let scope = Scope::of_table(missed);
-                for partition in &mut mounted.partitions {
-                    partition.evict(&|id, label, _| scope.covers(id, label));
-                }
-            }
+            let missed = Scope::of_table(all_purges.missed_by(&mounted.purges));
+            mounted.partitions.iter_mut().for_each(|partition| partition.evict(&missed));
             disks.push(Disk::start(volume, mounted, backend).await);
         }
 
@@ -121,19 +120,18 @@ impl Store {
         Ok(Self {
             page_bytes: config.page_bytes,
             deadline: config.disk_deadline,
-            catalog: Catalog::new(config, &vec![tier_bytes; budget.shards], logs),
+            catalog: Catalog::new(config, &vec![tier_bytes; budget.shards], logs, files),
             disks: disks.into_iter().collect(),
             unusable: unusable.into(),
             pinned: Default::default(),
-            read_bytes_per_disk: budget.read_bytes_per_disk,
+            read_share: budget.read_share,
             arenas,
             crcs: CrcCache::new(budget.crc_pages),
-            folders,
-            backlog: Default::default(),
-            fill_room: Arc::new(Semaphore::new(budget.fill_bytes)),
+            fill_lanes: (0..budget.shards)
+                .map(|_| FillLane::new(budget.fill_bytes_per_shard))
+                .collect(),
             promotions: Arc::new(Semaphore::new(PROMOTIONS_AT_ONCE)),
             purges: all_purges.into(),
-            recent_purges: RecentPurges::default(),
             counters: Counters::default(),
             user_shares: AtomicU64::new(0),
             started: (Instant::now(), boot.unix_time),

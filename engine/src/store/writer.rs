@@ -76,7 +76,9 @@ impl Writer<'_> {
             }
         };
         let succeeded = volume.health.unless_offline(work).await == Some(true);
-        store.counters.skipped_fills.fetch_add((is_fill && !succeeded).into(), Relaxed);
+        if is_fill && !succeeded {
+            store.count_skipped_fill();
+        }
         (ticket, succeeded)
     }
 

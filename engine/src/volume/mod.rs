@@ -20,6 +20,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use self::health::Health;
 pub(crate) use self::mount::Mounted;
 pub(crate) use self::read::{ReadFailure, Verified};
+pub(crate) use self::scheduler::ReadShare;
 use self::scheduler::Scheduler;
 pub use self::scheduler::UserShare;
 use crate::io::{Backend, Request, Transfer};
@@ -68,19 +69,18 @@ pub(crate) struct Volume {
 impl Volume {
     pub const OWN_MEMORY_BYTES: usize = 2 * MAX_SEGMENT_BYTES;
 
-    /// `read_share_bytes` is the most memory that this disk's reads may hold.
     pub fn new(
         number: usize,
         device: Device,
         deadline: Duration,
-        read_share_bytes: usize,
+        read_share: ReadShare,
     ) -> io::Result<Self> {
         Ok(Self {
             health: Health::new(device.name.clone()),
             device,
             number,
             deadline,
-            scheduler: Scheduler::new(read_share_bytes),
+            scheduler: Scheduler::new(read_share),
             metadata: Arena::new(MAX_SEGMENT_BYTES)?,
             copies: Arena::new(MAX_SEGMENT_BYTES)?,
             written_bytes: AtomicU64::new(0),
@@ -155,6 +155,7 @@ impl Volume {
             holes: Vec::new(),
             file: Weak::new(),
         };
-        Self::new(0, device, Duration::from_secs(1), 1 << 20).unwrap()
+        Self::new(0, device, Duration::from_secs(1), ReadShare { bytes: 1 << 20, cores: 1 })
+            .unwrap()
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a volume at start: warm if it is whole and fits the settings, otherwise cold.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::stream::FuturesOrdered;
@@ -11,7 +12,7 @@ use crate::format::{Found, Geometry, Purges, Superblock, VolumeId};
 use crate::io::Backend;
 use crate::log::{Partition, RegionScan};
 use crate::memory::Buffer;
-use crate::{BLOCK_BYTES, Error, Folders};
+use crate::{BLOCK_BYTES, Error, Files, Folders, Prefix};
 
 const SCANS_AT_ONCE: usize = 32;
 /// With fewer summary blocks, an index is built sooner than a thread is started.
@@ -35,7 +36,7 @@ impl Volume {
         backend: &dyn Backend,
         page_bytes: usize,
         new_id: VolumeId,
-        folders: &Folders,
+        files: &Arc<Files>,
     ) -> Result<Option<Mounted<F>>, Error> {
         let Device { name, bytes, blank, .. } = &self.device;
         let geometry = Self::plan(name, *bytes, page_bytes)?;
@@ -55,7 +56,7 @@ impl Volume {
             Found::Valid(old) => {
                 drop(copies);
                 let superblock = Superblock { epoch: old.epoch.wrapping_add(1), ..old };
-                return Ok(self.recover(backend, superblock, folders).await);
+                return Ok(self.recover(backend, superblock, files).await);
             }
             _ if copies.iter().any(Result::is_err) => return Ok(None),
             _ => "both copies of its superblock are damaged",
@@ -64,8 +65,9 @@ impl Volume {
             tracing::warn!("cache disk {name:?} starts cold: {cold_because}");
         }
         let superblock = Superblock { id: new_id, epoch: 1, geometry };
-        let partitions =
-            (0..geometry.partitions).map(|it| Partition::empty(superblock, it)).collect();
+        let partitions = (0..geometry.partitions)
+            .map(|it| Partition::empty(superblock, it, files.clone()))
+            .collect();
         Ok(Some(Mounted { superblock, partitions, purges: Purges::default() }))
     }
 
@@ -79,7 +81,7 @@ impl Volume {
         &self,
         backend: &dyn Backend,
         superblock: Superblock,
-        folders: &Folders,
+        files: &Arc<Files>,
     ) -> Option<Mounted<F>> {
         let mut tables = Vec::new();
         for offset in Geometry::purge_table_offsets() {
@@ -95,11 +97,11 @@ impl Volume {
         for number in 0..superblock.geometry.partitions {
             let scans = stream::iter(0..superblock.geometry.regions)
                 .map(|region| {
-                    self.scan(backend, RegionScan::new(superblock, number, region), folders)
+                    self.scan(backend, RegionScan::new(superblock, number, region), &files.folders)
                 })
                 .buffer_unordered(SCANS_AT_ONCE);
             let Some(scans) = self.health.unless_offline(scans.collect()).await else { break };
-            building.push_back(build_index(superblock, number, scans));
+            building.push_back(build_index(superblock, number, scans, files.clone()));
             if building.len() > threads {
                 partitions.extend(building.next().await);
             }
@@ -107,7 +109,7 @@ impl Volume {
         partitions.extend(building.collect::<Vec<_>>().await);
         if partitions.len() < superblock.geometry.partitions as usize {
             // Their folders must not go on counting these pages.
-            partitions.iter_mut().for_each(|it| _ = it.evict(&|_, _, _| true));
+            partitions.iter_mut().for_each(|it| it.evict(&Prefix::new("").into()));
             return None;
         }
         Some(Mounted { superblock, partitions, purges })
@@ -142,10 +144,11 @@ fn build_index<F: Send + 'static>(
     superblock: Superblock,
     number: u32,
     scans: Vec<RegionScan>,
+    files: Arc<Files>,
 ) -> impl Future<Output = Partition<F>> {
     let is_large =
         scans.iter().map(RegionScan::summary_blocks).sum::<usize>() >= BLOCKS_FOR_A_THREAD;
-    let build = move || Partition::recover(superblock, number, scans);
+    let build = move || Partition::recover(superblock, number, scans, files);
     match is_large {
         true => tokio::task::spawn_blocking(build)
             .map(|it| it.expect("a build that does not panic"))

@@ -65,14 +65,14 @@ impl Volume {
     pub async fn read_for_user(
         &self,
         backend: &dyn Backend,
-        user: &UserShare,
+        (user, core): (&UserShare, usize),
         address: &EntryAddress,
         span: Range<usize>,
         known_crcs: Option<Arc<[u32]>>,
         buffer: impl Future<Output = Buffer>,
     ) -> Result<Verified, ReadFailure> {
         let turn = async {
-            (self.scheduler.acquire_read(user, self.number, span.len()).await, buffer.await)
+            (self.scheduler.acquire_read(user, self.number, core, span.len()).await, buffer.await)
         };
         // The memory may be held by fills that wait for the very region that this read holds.
         let turn = tokio::time::timeout(self.deadline, turn).await;
@@ -198,7 +198,7 @@ mod tests {
             let copy = volume.read_to_copy(&disk, &ADDRESS, None).await.unwrap();
             assert!(*copy.slice(0..usize::MAX) == page[..]);
             assert_eq!(disk.reads.take(), reads);
-            drop(volume.scheduler.acquire_read(&UserShare::new(0, 1), 0, BLOCK_BYTES).await);
+            drop(volume.scheduler.acquire_read(&UserShare::new(0, 1), 0, 0, BLOCK_BYTES).await);
         }
         disk.image[BLOCK_BYTES + PAGE_BYTES - 1] ^= 1;
         let damaged = volume.read_to_copy(&disk, &ADDRESS, None).await;

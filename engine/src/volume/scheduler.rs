@@ -2,7 +2,7 @@
 //! work first is to keep little of the others in flight.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -21,28 +21,36 @@ const USER_BYTES_BESIDE_OTHERS: usize = 2 << 20;
 /// Disks that are added later take turns in a user's shares.
 const MIN_USER_SHARES: usize = 8;
 
+/// A disk's reads are divided among so many lanes at most, so that cores rarely share one.
+const MAX_LANES: usize = 8;
+const MIN_LANE_BYTES: usize = 8 << 20;
+
 /// One user's share of every disk.
 pub struct UserShare {
     id: u64,
-    shares: Box<[Semaphore]>,
-    partial_reads: AtomicU32,
+    /// For each disk, while no other user reads it.
+    lanes: [Box<[Semaphore]>; MAX_LANES],
+    beside_others: Box<[Semaphore]>,
 }
 
 impl UserShare {
     pub(crate) fn new(id: u64, disks: usize) -> Self {
-        let shares = (0..disks.max(MIN_USER_SHARES)).map(|_| Semaphore::new(USER_BYTES)).collect();
-        Self { id, shares, partial_reads: AtomicU32::new(0) }
-    }
-
-    /// True for one partial read in 1,024.
-    pub(crate) fn sample(&self) -> bool {
-        self.partial_reads.fetch_add(1, Relaxed) % 1024 == 1023
+        let shares =
+            || (0..disks.max(MIN_USER_SHARES)).map(|_| Semaphore::new(USER_BYTES)).collect();
+        Self { id, lanes: std::array::from_fn(|_| shares()), beside_others: shares() }
     }
 }
 
+/// The most memory that a disk's reads may hold, and the cores that make them.
+#[derive(Clone, Copy)]
+pub(crate) struct ReadShare {
+    pub bytes: usize,
+    pub cores: usize,
+}
+
 pub(super) struct Scheduler {
-    reads: Arc<Semaphore>,
-    read_share_bytes: usize,
+    lanes: Box<[Arc<Semaphore>]>,
+    lane_bytes: usize,
     writes: Arc<Semaphore>,
     started: Instant,
     /// In milliseconds since `started`.
@@ -52,10 +60,11 @@ pub(super) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(read_share_bytes: usize) -> Self {
+    pub fn new(ReadShare { bytes, cores }: ReadShare) -> Self {
+        let lanes = (bytes / MIN_LANE_BYTES).clamp(1, cores.min(MAX_LANES));
         Self {
-            reads: Arc::new(Semaphore::new(read_share_bytes)),
-            read_share_bytes,
+            lanes: (0..lanes).map(|_| Arc::new(Semaphore::new(bytes / lanes))).collect(),
+            lane_bytes: bytes / lanes,
             writes: Arc::new(Semaphore::new(WRITE_BYTES)),
             started: Instant::now(),
             reading_until: AtomicU64::new(0),
@@ -69,11 +78,13 @@ impl Scheduler {
         &self,
         user: &'a UserShare,
         disk: usize,
+        core: usize,
         bytes: usize,
     ) -> (SemaphorePermit<'a>, OwnedSemaphorePermit) {
         let now = self.now_ms();
         let until = now + LINGER.as_millis() as u64;
-        if self.last_user.load(Relaxed) != user.id {
+        // Once it is known to be shared, users that take turns write nothing here.
+        if self.last_user.load(Relaxed) != user.id && self.shared_until.load(Relaxed) != until {
             self.last_user.store(user.id, Relaxed);
             if self.reading_until.load(Relaxed) > now {
                 self.shared_until.store(until, Relaxed);
@@ -83,12 +94,14 @@ impl Scheduler {
             self.reading_until.store(until, Relaxed);
         }
         let cost = read_cost(bytes);
-        let shared = self.shared_until.load(Relaxed) > now;
-        let weight = if shared { USER_BYTES / USER_BYTES_BESIDE_OTHERS } else { 1 };
-        let own = user.shares[disk % user.shares.len()]
-            .acquire_many((cost * weight).min(USER_BYTES) as u32)
-            .await;
-        (own.expect("never closed"), acquire(&self.reads, cost.min(self.read_share_bytes)).await)
+        let lane = core % self.lanes.len();
+        let (shares, weight) = match self.shared_until.load(Relaxed) > now {
+            true => (&user.beside_others, USER_BYTES / USER_BYTES_BESIDE_OTHERS),
+            false => (&user.lanes[lane], self.lanes.len()),
+        };
+        let own = shares[disk % shares.len()].acquire_many((cost * weight).min(USER_BYTES) as u32);
+        let own = own.await.expect("never closed");
+        (own, acquire(&self.lanes[lane], cost.min(self.lane_bytes)).await)
     }
 
     /// The most to write in one piece.
@@ -104,7 +117,9 @@ impl Scheduler {
     /// Returns once the disk holds no request.
     pub async fn drained(&self) {
         drop(acquire(&self.writes, WRITE_BYTES).await);
-        drop(acquire(&self.reads, self.read_share_bytes).await);
+        for lane in &self.lanes {
+            drop(acquire(lane, self.lane_bytes).await);
+        }
     }
 
     fn is_being_read(&self) -> bool {
