@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::WeakUnboundedSender;
 
+use crate::format::VolumeId;
 use crate::store::Uses;
 use crate::threads::{Job, run_apart};
 use crate::volume::{Volume, file};
@@ -119,7 +120,9 @@ impl DiskSet {
     fn attach(&self, state: &mut State, disk: &DiskConfig, opened: Opened, uses: &Uses) {
         let (name, io) = (disk.name(), state.config.io);
         let attached = opened.and_then(|(file, device)| {
-            let number = run_apart(io, async |it| self.store.attach(device, uses, it).await);
+            let new_id = VolumeId(fastrand::u128(..));
+            let number =
+                run_apart(io, async |it| self.store.attach(device, new_id, uses, it).await);
             Ok((file, number.map_err(|it| it.to_string())?.ok_or("its reads fail")?))
         });
         match attached {

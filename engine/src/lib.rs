@@ -61,7 +61,7 @@ pub use memory::{Page, Slice};
 pub use policy::{Keep, Miss, PageRead, Passes, Refusals};
 pub use size::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 pub use store::{
-    BootParams, Core, DiskStats, Dropped, Lookup, Purged, Reservation, Stats, Store, Tier,
+    BootParams, Core, DiskStats, Dropped, Lookup, Purged, Reservation, Stats, Store, Tier, Uses,
 };
 pub use verify::{Damage, Verification};
 pub use volume::file::VOLUME_FILE;

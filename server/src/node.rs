@@ -233,7 +233,7 @@ fn spawn_jobs(
     let (metrics, usage) = (service.metrics.clone(), service.rules.usage.clone());
     tasks.spawn(async move { metrics.sample().await });
     tasks.spawn(async move { usage.drain().await });
-    tasks.spawn(jobs::learn::run(service.store.clone()));
+    tasks.spawn(jobs::upkeep::run(service.clone()));
     tasks.spawn(jobs::trim_heap::run(service.store.clone(), config.engine().memory_bytes));
     if let Some(reloader) = service.rules.reloader.clone() {
         tasks.spawn(reloader.run());

@@ -1,4 +1,5 @@
-//! A disk joins or leaves a running store.
+//! A disk joins or leaves a running store. [`DiskSet`](crate::DiskSet) takes these steps; take them
+//! yourself only on a [`Backend`] of your own.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +17,7 @@ use crate::{Device, Error, Files, Prefix, Scope};
 
 /// The last uses of a removed disk's pages, for when it comes back larger.
 #[derive(Default)]
-pub(crate) struct Uses(Option<VolumeId>, Vec<Vec<SavedRegion>>);
+pub struct Uses(Option<VolumeId>, Vec<Vec<SavedRegion>>);
 
 impl Store {
     pub(crate) fn free_slots(&self) -> usize {
@@ -24,7 +25,7 @@ impl Store {
     }
 
     /// Lists a disk that is away, or with `None` no longer does.
-    pub(crate) fn set_unusable(&self, name: &str, cause: Option<&str>) {
+    pub fn set_unusable(&self, name: &str, cause: Option<&str>) {
         let mut unusable = self.unusable.lock();
         unusable.retain(|disk| disk.name != name);
         unusable.extend(cause.map(|cause| DiskStats::unusable(name, cause)));
@@ -35,15 +36,15 @@ impl Store {
     }
 
     /// Returns its number, for each core to serve, or `None` if it cannot be read. One at a time.
-    pub(crate) async fn attach(
+    pub async fn attach(
         &self,
         device: Device,
+        new_id: VolumeId,
         uses: &Uses,
         backend: &dyn Backend,
     ) -> Result<Option<usize>, Error> {
         let volume = Volume::new(self.disks.len(), device, self.deadline, self.read_share)
             .map_err(Error::system("map the cache's memory"))?;
-        let new_id = VolumeId(fastrand::u128(..));
         let Some(mounted) =
             volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await?
         else {
@@ -87,7 +88,7 @@ impl Store {
 
     /// Takes the disk of this name out of service, with its summaries written if it works. It is
     /// then listed as away.
-    pub(crate) async fn detach(&self, name: &str) -> Uses {
+    pub async fn detach(&self, name: &str) -> Uses {
         let Some(disk) = self.attached().find(|disk| disk.volume.device.name == name) else {
             return Uses::default();
         };

@@ -73,7 +73,7 @@ impl Core {
     }
 
     /// Starts this core's share of a disk's tasks.
-    pub(crate) fn serve_disk(&self, disk: usize, cores: usize) {
+    pub fn serve_disk(&self, disk: usize, cores: usize) {
         let disks = &self.store().disks;
         let before: usize = disks.iter().take(disk).map(|it| it.writers.len()).sum();
         let is_own = |partition: &usize| (before + partition) % cores == self.number();

@@ -106,6 +106,7 @@ impl Disk {
         let mut own = DiskStats {
             name: volume.device.name.clone(),
             id: Some(self.log.superblock.id),
+            slot: volume.number,
             problem: volume.health.problem(),
             direct_io: volume.device.direct_io,
             capacity_bytes: self.log.capacity_bytes(),

@@ -22,7 +22,7 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-pub(crate) use self::changes::Uses;
+pub use self::changes::Uses;
 pub use self::core::{Core, Lookup, Tier};
 use self::disk::Disk;
 pub use self::fill::Reservation;

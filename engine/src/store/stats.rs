@@ -39,6 +39,8 @@ pub struct Stats {
 pub struct DiskStats {
     pub name: String,
     pub id: Option<VolumeId>,
+    /// A disk that leaves and comes back has another.
+    pub slot: usize,
     /// Why it is offline.
     pub problem: Option<String>,
     pub direct_io: bool,

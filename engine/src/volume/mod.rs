@@ -53,7 +53,7 @@ impl Device {
 
 pub(crate) struct Volume {
     pub device: Device,
-    number: usize,
+    pub number: usize,
     deadline: Duration,
     pub health: Health,
     scheduler: Scheduler,

@@ -5,16 +5,16 @@
 //! | `invalidate`, `preload` | Following a tailer: dropping what changed, loading what is new |
 //! | `relabel` | Finding cached files that were moved under a rule |
 //! | `replicate`, `drain` | Having other nodes load pages: for a rule, and before leaving |
-//! | `learn`, `checkpoint` | Renewing what the policy has learnt, and keeping it for the next start |
+//! | `upkeep`, `checkpoint` | Renewing totals and what the policy has learnt, and keeping that for the next start |
 //! | `reconfigure` | Reloading the configuration, and retrying disks |
 //! | `trim_heap` | Giving freed memory back |
 
 pub(crate) mod checkpoint;
 pub(crate) mod drain;
 pub(crate) mod invalidate;
-pub(crate) mod learn;
 mod preload;
 pub(crate) mod reconfigure;
 pub(crate) mod relabel;
 pub(crate) mod replicate;
 pub(crate) mod trim_heap;
+pub(crate) mod upkeep;

@@ -72,7 +72,7 @@ impl Search {
                 Some(Ok(files)) => {
                     for file in &files {
                         let uri = format!("{}{}", walk.origin.uri(), file.path);
-                        file.ids().for_each(|id| labeler.relabel_if_limited(id, &uri, file.length));
+                        file.ids().for_each(|id| labeler.relabel_if_limited(id, &uri));
                         tokio::task::consume_budget().await;
                     }
                 }

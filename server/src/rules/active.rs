@@ -11,6 +11,7 @@ use ringcache_engine::log::Pinned;
 
 use super::compiled::CompiledRules;
 use super::names::Names;
+use super::on_disk::OnDisk;
 use crate::config::Config;
 
 pub(crate) struct ActiveRules {
@@ -24,6 +25,7 @@ pub(crate) struct ActiveRules {
     problem: Mutex<Option<String>>,
     generation: AtomicU64,
     tag: AtomicU64,
+    on_disk: Mutex<OnDisk>,
 }
 
 impl ActiveRules {
@@ -45,6 +47,7 @@ impl ActiveRules {
             generation: AtomicU64::new(0),
             // Random, so that a client's tag from before a restart does not match.
             tag: AtomicU64::new(fastrand::u64(1..u64::MAX / 2)),
+            on_disk: Mutex::default(),
         };
         active.activate(first);
         active
@@ -106,7 +109,10 @@ impl ActiveRules {
         }
     }
 
-    pub(super) fn pages_in(&self, length: u64) -> u32 {
-        length.div_ceil(self.store.page_bytes() as u64) as u32
+    /// Brings the totals up to date. Under new rules that takes a while, so call it away from the cores.
+    pub fn on_disk(&self) -> parking_lot::MutexGuard<'_, OnDisk> {
+        let (mut on_disk, generation) = (self.on_disk.lock(), self.generation());
+        on_disk.update(&self.store, &self.names, &self.current().rules, generation);
+        on_disk
     }
 }

@@ -28,7 +28,6 @@ pub(crate) struct FilePolicy {
     pub usage: FileUsage,
     pub reads: Arc<FileReads>,
     current: Arc<Current>,
-    pages: u32,
 }
 
 /// The part that changes with the rules. An upload to L2 holds it too.
@@ -96,10 +95,9 @@ impl FilePolicy {
             ttl_seconds: AtomicU64::new(NO_TTL),
             next_expiry: AtomicU64::new(0),
         });
-        let pages = active.pages_in(version.length);
         if current.refresh() {
             // It may have been cached under another name.
-            active.store.expire(file, pages, u32::MAX);
+            active.store.evict(file.id);
         }
         let compiled = active.current();
         let (rules, name) = (&compiled.rules, current.names.deciding_name(&compiled));
@@ -122,7 +120,7 @@ impl FilePolicy {
             false => Some(Cause::Rule),
         };
         let reads = FileReads::new(&current.names.asked, version.cache_id(), passed_for);
-        Self { cached, replicated, usage, reads, current, pages }
+        Self { cached, replicated, usage, reads, current }
     }
 
     /// Drops the file's pages if they have outlived their TTL. Call it before looking for one.
@@ -135,7 +133,7 @@ impl FilePolicy {
         }
         let now = active.store.now().as_secs();
         if now >= next_expiry.load(Relaxed) {
-            let oldest = active.store.expire(file, self.pages, expired_before(now, seconds));
+            let oldest = active.store.expire(file.id, expired_before(now, seconds));
             next_expiry.store(oldest.map_or(now, u64::from).saturating_add(seconds), Relaxed);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringcache_engine::{File, FileId, Prefix};
+use ringcache_engine::{CachedFile, File, FileId, Prefix};
 use ringcache_origin::FileVersion;
 use ringcache_rules::rules::{Rule, RuleKind, below};
 
@@ -17,8 +17,9 @@ impl Labeler {
     /// they cached under this name since the file was written stay in use.
     pub fn file_id(&self, version: &FileVersion, uri: &str) -> FileId {
         let (plain, own) = (FileId(version.id), FileId(version.cache_id()));
-        let since = (plain != own).then(|| self.0.store.on_disk_since(plain, uri)).flatten();
-        if since.is_some_and(|second| version.owns_pages_since(second.into())) {
+        let cached = (plain != own).then(|| self.0.store.find(plain)).flatten();
+        let cached = cached.filter(|it| it.label.path_hash() == Prefix::new(uri).path_hash());
+        if cached.is_some_and(|it| version.owns_pages_since(it.cached_at.into())) {
             plain
         } else {
             own
@@ -36,8 +37,7 @@ impl Labeler {
         let limited = |name: &str| compiled.rules.rule_for(name).is_some_and(has_limits);
         let name =
             if limited(&file.asked) && !limited(file.real()) { &file.asked } else { file.real() };
-        let pages = self.0.pages_in(version.length);
-        let filed = file.shares_pages().then(|| self.0.store.label_of(id, pages)).flatten();
+        let filed = file.shares_pages().then(|| Some(self.0.store.find(id)?.label)).flatten();
         let filed = filed.filter(|label| {
             !limited(name) || compiled.rule_of_label(label, &self.0.names).is_some_and(has_limits)
         });
@@ -52,15 +52,14 @@ impl Labeler {
     }
 
     /// Gives a cached file its new name, if a move has put it under another limiting rule.
-    pub fn relabel_if_limited(&self, id: FileId, uri: &str, length: u64) {
+    pub fn relabel_if_limited(&self, id: FileId, uri: &str) {
         let ActiveRules { store, names, .. } = &*self.0;
-        let (compiled, pages) = (self.0.current(), self.0.pages_in(length));
-        let Some(label) = store.label_of(id, pages) else { return };
+        let compiled = self.0.current();
+        let Some(CachedFile { label, .. }) = store.find(id) else { return };
         let was = compiled.rule_of_label(&label, names);
         let is = compiled.rules.rule_for(&names.own_name(uri));
         if is.is_some_and(is_limiting) && is.map(|rule| rule.id) != was.map(|rule| rule.id) {
-            // Looking at their age moves the pages in memory too.
-            store.expire(&store.open(id, &names.own_uri(uri)), pages, 0);
+            store.open(id, &names.own_uri(uri));
             self.0.sweep_soon();
         }
     }
@@ -77,16 +76,13 @@ impl Labeler {
                 || inside.any(is_limiting))
     }
 
-    /// The prefixes of every label for these own URIs. A volume may be from a release that filed
-    /// pages under whatever name they were read by.
+    /// The prefixes of every label for these own URIs. Blocks.
     pub fn label_prefixes(&self, own_uris: &[String]) -> Vec<Prefix> {
         let mut uris = own_uris.to_vec();
-        let folders = self.0.store.folders_on_disk();
-        for folder in folders.iter().map(|folder| folder.path()) {
-            let own = self.0.names.own_uri(folder);
-            for uri in own_uris.iter().filter(|_| own != folder) {
+        for (folder, own) in &self.0.on_disk().aliases {
+            for uri in own_uris {
                 match uri.rsplit_once('/') {
-                    _ if below(uri, &own).is_some() => {
+                    _ if below(uri, own).is_some() => {
                         uris.push(folder.to_owned());
                     }
                     Some((parent, name)) if parent == own => uris.push(format!("{folder}/{name}")),

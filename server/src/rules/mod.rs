@@ -9,6 +9,7 @@
 //! | `usage`, `trace`, `misses` | The shadow cache, the trace, and the causes of misses |
 //! | `partitions` | The newest partitions of each table |
 //! | `active`, `compiled`, `names` | The rule set, in this node's names |
+//! | `on_disk` | Each table's bytes on the disks |
 
 mod active;
 mod compiled;
@@ -18,6 +19,7 @@ mod last_good;
 mod limits;
 mod misses;
 mod names;
+mod on_disk;
 mod partitions;
 mod queries;
 mod quota;

@@ -1,8 +1,6 @@
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_protocol::status::{OTHER_TABLES, Prediction, Quota, Rules, Shadow, Status, Table};
-use ringcache_rules::partition::folder_of;
 use ringcache_rules::shadow;
 
 use super::active::ActiveRules;
@@ -14,13 +12,7 @@ const MAX_NAME_BYTES: usize = 1 << 20;
 
 pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status {
     let (compiled, report) = (active.current(), usage.shadow().report());
-    let folders = active.store.folders_on_disk();
-    let mut on_disk = HashMap::<&str, u64>::new();
-    let names: Vec<_> = folders.iter().map(|it| active.names.of_folder(it.path())).collect();
-    for (folder, (name, is_file)) in folders.iter().zip(&names) {
-        let table = compiled.rules.locate(if *is_file { folder_of(name) } else { name }).table;
-        *on_disk.entry(table).or_default() += folder.disk_bytes();
-    }
+    let mut on_disk = active.on_disk().bytes_by_table.clone();
     let shadow = |prediction: &shadow::Prediction| Shadow {
         read_bytes: prediction.read_bytes,
         working_set_bytes: prediction.working_set_bytes,
@@ -40,11 +32,8 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status
             shadow: shadow(&table.prediction),
         })
         .collect();
-    let unread = |(location, disk_bytes): (&str, _)| Table {
-        location: location.into(),
-        disk_bytes,
-        ..Table::default()
-    };
+    let unread =
+        |(location, disk_bytes): (String, _)| Table { location, disk_bytes, ..Table::default() };
     tables.extend(on_disk.into_iter().map(unread));
     Table::sort(&mut tables);
     let named = tables.iter().map(|it| &*it.location).take_while(|it| *it != OTHER_TABLES);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ringcache_auth::{Authenticator, Caller};
-use ringcache_engine::{Core, FileId, Scope};
+use ringcache_engine::{Core, Evicted, FileId, Scope};
 use ringcache_origin::ErrorKind;
 use ringcache_protocol::{Code, Failure, PurgeDetails, Purged, Target};
 
@@ -56,7 +56,9 @@ impl Purger {
             Ok(Ok(uris)) => uris,
             _ => vec![upstream.uri_of(&path)],
         };
-        let prefixes = self.rules.labeler.label_prefixes(&uris);
+        let (rules, own_uris) = (self.rules.clone(), uris.clone());
+        let prefixes = background.run_blocking(move || rules.labeler.label_prefixes(&own_uris));
+        let prefixes = prefixes.await?;
 
         let mut trees: Vec<_> =
             uris.iter().flat_map(|uri| self.rules.active.names.in_origins(uri)).collect();
@@ -68,20 +70,31 @@ impl Purger {
         let walks = trees.into_iter().map(|(origin, top)| Walk::new(origin, top)).collect();
         let present = background.run(search(walks, target.user.clone()));
 
+        let purge = async |scope| {
+            let (store, lists_versions) = (core.store().clone(), l2.0.is_some());
+            let begin = move || {
+                let mut held = Vec::new();
+                (
+                    store.begin_purge(scope, &mut |id| held.extend(lists_versions.then_some(id))),
+                    held,
+                )
+            };
+            let (dropped, held) = background.run_blocking(begin).await?;
+            Ok::<_, Failure>((core.finish_purge(dropped).await, held))
+        };
         // What is filed under the path goes at once, and does not wait for the origin.
         let by_name = Scope { prefixes: prefixes.clone(), versions: HashSet::new() };
-        let (mut purged, present) = tokio::join!(core.purge(by_name), present);
-        let Present { mut versions, problems } = present?;
-        let (mut disk_bytes, mut memory_bytes) =
-            (purged.evicted.disk_bytes, purged.evicted.memory_bytes);
-        let mut held = std::mem::take(&mut purged.versions);
+        let (by_name, present) = tokio::join!(purge(by_name), present);
+        let ((mut purged, held), Present { mut versions, problems }) = (by_name?, present?);
+        let mut evicted = purged.evicted;
         if !versions.is_empty() {
-            purged = core.purge(Scope { prefixes, versions: versions.clone() }).await;
-            disk_bytes += purged.evicted.disk_bytes;
-            memory_bytes += purged.evicted.memory_bytes;
-            held.append(&mut purged.versions);
+            let more;
+            (purged, more) = purge(Scope { prefixes, versions: versions.clone() }).await?;
+            evicted += purged.evicted;
+            versions.extend(more);
         }
         versions.extend(held);
+        let Evicted { disk_bytes, memory_bytes } = evicted;
         let from_l2 = match l2.0.clone() {
             Some(l2) => {
                 let (uris, versions) = (uris.clone(), versions.iter().map(|id| id.0).collect());

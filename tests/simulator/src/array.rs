@@ -1,3 +1,6 @@
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::io;
 use std::rc::Rc;
 
 use ringcache_engine::BLOCK_BYTES;
@@ -6,15 +9,21 @@ use tokio::time::sleep;
 
 use crate::world::World;
 
-/// The disks that are plugged in for one boot, in the order of their devices.
+/// The disks that are plugged in during one boot.
 pub struct DiskArray {
     pub world: Rc<World>,
-    pub attached: Vec<usize>,
+    /// In the order of their devices. `None` once its file is closed.
+    pub devices: RefCell<Vec<Option<usize>>>,
+    /// Every disk that this boot has mounted.
+    pub mounted: RefCell<BTreeSet<usize>>,
 }
 
 impl Backend for DiskArray {
     fn submit(&self, mut request: Request) {
-        let (world, number) = (self.world.clone(), self.attached[request.device]);
+        let Some(number) = self.devices.borrow()[request.device] else {
+            return request.finish(Err(io::Error::other("a closed file")));
+        };
+        let world = self.world.clone();
         let aligned =
             (request.offset as usize | request.transfer.bytes()).is_multiple_of(BLOCK_BYTES);
         assert!(aligned, "unaligned I/O: {} bytes at {}", request.transfer.bytes(), request.offset);

@@ -76,7 +76,9 @@ pub fn check_counters(world: &World, store: &Store) {
     );
     let by_disk: u64 = stats.disks.iter().map(|disk| disk.used_bytes).sum();
     let by_folder = usage(store).into_values().fold(0, u64::saturating_add);
-    assert!(by_disk == by_folder, "wrong accounting: disks hold {by_disk}, folders {by_folder}");
+    // The folders count a joining disk's pages first.
+    let adds_up = by_disk == by_folder || by_disk < by_folder && world.is_changing_disks();
+    assert!(adds_up, "wrong accounting: disks hold {by_disk}, folders {by_folder}");
     world.trace.add(Event::ChecksumFailure, failures);
     world.trace.add(Event::LateRead, stats.late_reads);
     world.trace.add(Event::CopiedByte, stats.copied_bytes);

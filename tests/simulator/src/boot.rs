@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use ringcache_engine::{BootParams, Config, Core, Device, File, FileId, Keep, Reservation, Store};
+use ringcache_engine::{
+    BootParams, Config, Core, DiskConfig, File, FileId, Keep, Reservation, Store,
+};
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
@@ -14,6 +16,7 @@ use crate::array::DiskArray;
 use crate::audit::{self, Snapshot};
 use crate::client::{Client, must_end};
 use crate::crash::Trigger;
+use crate::operator::Operator;
 use crate::plan::{DEADLINE, FaultLevel, FaultRates, pick};
 use crate::trace::Event;
 use crate::world::{World, disk_number};
@@ -32,13 +35,11 @@ pub struct Boot {
 }
 
 impl Boot {
-    pub fn new(
-        world: &Rc<World>,
-        number: usize,
-        attached: Vec<usize>,
-        left_behind: Option<Snapshot>,
-    ) -> Self {
-        let array = Rc::new(DiskArray { world: world.clone(), attached });
+    pub fn new(world: &Rc<World>, number: usize, left_behind: Option<Snapshot>) -> Self {
+        let devices = Vec::from_iter(world.plugged.borrow().iter().copied().map(Some)).into();
+        let array =
+            Rc::new(DiskArray { world: world.clone(), devices, mounted: Default::default() });
+        world.disk_changes.set(0);
         let random = world.random.borrow_mut().fork();
         Self { world: world.clone(), number, array, random, store: None, left_behind }
     }
@@ -93,9 +94,11 @@ impl Boot {
         let clients = cores.iter().cycle().take(count).map(|core| {
             spawn_local(Client::new(&world, core).run(world.plan.requests_per_boot / count))
         });
-        for client in clients.collect::<Vec<_>>() {
-            client.await.expect("a client whose checks hold");
+        let operator = spawn_local(Operator::new(&self.array, &cores).run());
+        for task in clients.chain([operator]).collect::<Vec<_>>() {
+            task.await.expect("a task whose checks hold");
         }
+        self.save_checkpoints(&store);
         if !orderly {
             return Event::Kill;
         }
@@ -103,6 +106,7 @@ impl Boot {
         self.set_faults(false);
         drop(hog);
         audit::check_disks_recover(&world, &cores[0]).await;
+        Operator::new(&self.array, &cores).check_growing().await;
         audit::check_nothing_leaks(&store, fill_room_bytes).await;
         audit::check_purged_pages_are_absent(&world, &store);
         if last {
@@ -128,18 +132,10 @@ impl Boot {
         config.memory_bytes = if self.random.u8(..8) == 0 { 80 << 20 } else { 8 << 20 };
         (config.cores, config.disk_deadline) = (4, DEADLINE);
         config.memory_tier = self.random.bool();
-        let device = |&number: &usize| Device {
-            file: Default::default(),
-            name: number.to_string(),
-            bytes: world.plan.disks[number].volume_bytes,
-            direct_io: true,
-            blank: false,
-            holes: Vec::new(),
-        };
-        let devices = self.array.attached.iter().map(device).collect();
+        let devices = world.plugged.borrow().iter().map(|disk| world.device(*disk)).collect();
         let unix_time = Duration::from_secs(1_700_000_000 + 86_400 * self.number as u64);
         let boot = BootParams { unix_time, seed: self.random.u64(..) };
-        let plugged = self.array.attached.iter().map(|disk| 1 << disk).sum();
+        let plugged = world.plugged.borrow().iter().map(|disk| 1 << disk).sum();
         world.trace.note(Event::Boot, [self.number as u64, plugged]);
 
         let store =
@@ -158,9 +154,21 @@ impl Boot {
             world.tables.borrow_mut().forget(disk_number(disk));
             world.trace.add(Event::DiskUnusable, disk.id.is_none().into());
         }
-        purges.mount(&disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect());
+        let mounted = disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect();
+        purges.mount(&mounted);
+        self.array.mounted.replace(mounted);
+        store.restore(&Vec::from_iter(world.checkpoints.borrow().iter().map(Vec::as_slice)));
         self.store = Some(store.clone());
         Some(store)
+    }
+
+    fn save_checkpoints(&mut self, store: &Store) {
+        let max_bytes = pick(&mut self.random, [2 << 10, 64 << 10]);
+        let disk = |number: &usize| DiskConfig { directory: number.to_string().into(), bytes: 0 };
+        let plugged = self.world.plugged.borrow();
+        let saved = plugged.iter().filter_map(|it| store.checkpoint(&disk(it), max_bytes));
+        self.world.checkpoints.replace(saved.collect());
+        self.world.trace.add(Event::Checkpoint, self.world.checkpoints.borrow().len() as u64);
     }
 
     /// The smallest arena dwarfs these disks. With most of it taken, requests must evict and wait.

@@ -88,6 +88,10 @@ impl Client {
         }
         self.world.trace.note(Event::Insert, [version.0 as u64, page.into(), keep as u64]);
         store.insert(room);
+        if keep == Keep::Disk && self.world.chance(0.1) {
+            self.world.trace.note(Event::Hold, []);
+            store.hold(file, page, content.len());
+        }
     }
 
     pub async fn read(
@@ -125,10 +129,14 @@ impl Client {
             let keys = versions.iter().flat_map(|&version| files.keys_of(version));
             world.purges.borrow_mut().begin(keys, world.disks.len())
         };
-        world.tables.borrow_mut().asked.insert(prefix.into());
-        let before = store.stats().disks;
+        let versions = Vec::from_iter(world.files.borrow().ever_under(prefix));
+        let versions = versions.iter().map(|it| Prefix::of_version(it.file_id()).as_str().into());
+        world.tables.borrow_mut().asked.extend(versions.chain([prefix.into()]));
+        let (before, changes) = (store.stats().disks, world.disk_changes.get());
         let purged = must_end("a purge", self.core.purge(Prefix::new(prefix))).await;
-        let recorded_on = in_service_throughout(&before, &store.stats().disks);
+        let after = store.stats().disks;
+        let is_settled = changes == world.disk_changes.get() && !world.is_changing_disks();
+        let recorded_on = in_service_throughout(&before, &after);
         if !purged.durable {
             assert!(
                 recorded_on.is_empty(),
@@ -139,7 +147,7 @@ impl Client {
         }
         // Success means that some disk has it, which with one disk leaves no doubt.
         let mounted: Disks = before.iter().filter(|it| it.id.is_some()).map(disk_number).collect();
-        let recorded_on = if mounted.len() == 1 { mounted } else { recorded_on };
+        let recorded_on = if mounted.len() == 1 && is_settled { mounted } else { recorded_on };
         world.trace.note(Event::Purge, [prefix.len() as u64, recorded_on.len() as u64]);
         check_erased(world, &world.purges.borrow().pages(purge), &recorded_on);
         world.purges.borrow_mut().acknowledge(purge, recorded_on);
@@ -185,10 +193,13 @@ impl Client {
 }
 
 fn in_service_throughout(before: &[DiskStats], after: &[DiskStats]) -> Disks {
-    let untroubled = |(before, after): &(&DiskStats, &DiskStats)| {
-        before.problem.is_none() && after.problem.is_none() && before.errors == after.errors
+    let untroubled = |then: &&DiskStats| {
+        let is_same = |now: &DiskStats| {
+            (&now.name, now.slot, now.errors) == (&then.name, then.slot, then.errors)
+        };
+        then.problem.is_none() && after.iter().any(|now| now.problem.is_none() && is_same(now))
     };
-    before.iter().zip(after).filter(untroubled).map(|(disk, _)| disk_number(disk)).collect()
+    before.iter().filter(untroubled).map(disk_number).collect()
 }
 
 /// No block of a purged page is left on a disk that took part in the purge, unless it lies.

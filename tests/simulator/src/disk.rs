@@ -72,6 +72,10 @@ impl Disk {
         self.outage = None;
     }
 
+    pub fn is_writing(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
     pub fn lose_power(&mut self) {
         self.medium.lose_power(&mut self.random);
     }

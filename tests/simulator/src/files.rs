@@ -102,12 +102,15 @@ impl Files {
         path.split('/').take(depth + 1).collect::<Vec<_>>().join("/")
     }
 
-    /// Those that were never anywhere else: memory and absent disks may know a file by an old name.
+    /// Those that have had a path there.
+    pub fn ever_under(&self, prefix: &str) -> impl Iterator<Item = VersionId> {
+        self.ids().filter(|id| self.versions[id.0].paths.iter().any(|it| is_under(it, prefix)))
+    }
+
+    /// Those that were never anywhere else: an absent disk may know a file by an old name.
     pub fn wholly_under(&self, prefix: &str) -> Vec<VersionId> {
-        let is_under = |path: &String| {
-            path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        self.ids().filter(|id| self.versions[id.0].paths.iter().all(is_under)).collect()
+        let paths = |id: &VersionId| self.versions[id.0].paths.iter();
+        self.ids().filter(|id| paths(id).all(|it| is_under(it, prefix))).collect()
     }
 
     pub fn pages(&self, version: VersionId) -> u32 {
@@ -144,4 +147,8 @@ impl Files {
         let (table, day) = (random.u8(..3), random.u8(..3));
         format!("/t{table}/{}{day}/{number}", "d".repeat(self.folder_bytes))
     }
+}
+
+fn is_under(path: &str, prefix: &str) -> bool {
+    path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -6,6 +6,7 @@
 //! | `medium`, `disk`, `array` | A disk's sectors and volatile cache; its faults; the backend |
 //! | `files`, `purges` | The model: the right bytes, and the pages that were purged |
 //! | `client` | Random requests, each checked against the model |
+//! | `operator` | Disks that come, go and grow under those requests |
 //! | `boot`, `crash`, `audit` | One life of the process; its death; the checks around it |
 //! | `tables` | The purge tables between boots |
 //! | `world` | What outlives a boot |
@@ -22,6 +23,7 @@ mod disk;
 mod files;
 mod lifecycle;
 mod medium;
+mod operator;
 mod plan;
 mod purges;
 mod tables;

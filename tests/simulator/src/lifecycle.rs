@@ -11,10 +11,9 @@ use crate::trace::{Event, Outcome};
 use crate::world::World;
 
 pub fn run(world: Rc<World>) -> Outcome {
-    let mut attached: Vec<_> = (0..world.disks.len()).collect();
     let mut left_behind = None;
     for number in 0..world.plan.boots {
-        left_behind = Boot::new(&world, number, attached.clone(), left_behind).run();
+        left_behind = Boot::new(&world, number, left_behind).run();
         world.disks.iter().for_each(|disk| disk.borrow_mut().outlive_process());
         if world.plan.fault_level >= FaultLevel::PowerCuts && world.chance(0.7) {
             world.trace.note(Event::PowerLoss, []);
@@ -26,7 +25,7 @@ pub fn run(world: Rc<World>) -> Outcome {
         }
         check_volumes(&world);
         world.tables.borrow_mut().check(&world.disks, world.plan.fault_level);
-        tamper(&world, &mut attached, &mut left_behind);
+        tamper(&world, &mut world.plugged.borrow_mut(), &mut left_behind);
     }
     world.trace.outcome()
 }

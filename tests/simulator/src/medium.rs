@@ -21,6 +21,10 @@ impl Medium {
         Self { visible: vec![0; bytes], unsynced: VecDeque::new(), writes: 0 }
     }
 
+    pub fn grow(&mut self, bytes: usize) {
+        self.visible.resize(self.visible.len() + bytes, 0);
+    }
+
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let target = &mut self.visible[offset..offset + bytes.len()];
         self.unsynced.push_back((offset, target.to_vec()));

@@ -77,6 +77,7 @@ pub struct Plan {
     pub page_bytes: usize,
     pub boots: usize,
     pub requests_per_boot: usize,
+    pub max_changes_per_boot: usize,
     pub files: usize,
     pub max_file_pages: usize,
     /// Long names make summaries of many blocks, and overflow the purge table.
@@ -142,6 +143,7 @@ impl Plan {
                 false => pick(random, [1, 1, 600, 1900]),
             },
             purges_only_files: long_tables,
+            max_changes_per_boot: pick(random, [0, 1, 4]),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::plan::FaultLevel;
 
 #[derive(Default)]
 pub struct Tables {
-    /// Every prefix that a client has purged.
+    /// Every prefix that a client has purged, and the versions that may have been under it.
     pub asked: BTreeSet<String>,
     /// By disk, the volume that was last seen to have both its tables whole.
     whole: BTreeMap<usize, VolumeId>,

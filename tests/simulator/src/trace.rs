@@ -18,6 +18,7 @@ macro_rules! events {
 
 events! {
     Boot CleanStop Kill PowerLoss CrashInMount DiskAbsent DiskUnusable Reformat
+    DiskAdded DiskRemoved DiskGrown Checkpoint Hold
     MemoryHit DiskHit Miss Cancel Insert Overwrite Rename Purge PurgeRefused Flush
     Read Write Sync IoError ShortIo Stall Outage LostWrite TornWrite Misdirected BitFlip
     ChecksumFailure LateRead CopiedByte DiskBack PageKept PurgedPageAbsent

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use ringcache_engine::{Label, Prefix, Store};
+use ringcache_engine::{Prefix, Store};
 use ringcache_origin::Origin;
 use tokio::sync::Notify;
 
@@ -18,7 +18,7 @@ use crate::metadata::{OriginCache, RecentOpen, Value, ancestors};
 
 /// Readers see a change this much sooner, at most, than it is acknowledged.
 const SYNC_DELAY: Duration = Duration::from_millis(250);
-/// After each batch the reaper pauses this many times as long as it held the engine's locks.
+/// After each batch the reaper pauses this many times as long as it worked.
 const PAUSE_FACTOR: u32 = 20;
 const LOOKUPS_AT_ONCE: usize = 4;
 /// Shared out among the origins.
@@ -107,20 +107,11 @@ impl Batch {
     }
 
     fn evict(&self, store: &Store, spared: &HashSet<u64>) {
-        let names = self.files.iter().chain(&self.trees).map(String::as_str);
-        let names: Vec<_> = names.filter(|uri| !spared.contains(&hash(uri))).collect();
-        let named: HashSet<_> = names.iter().map(|uri| hash(uri)).collect();
-        let is_stale = |label: &Label, _| {
-            named.contains(&label.path_hash())
-                || self.has_tree_over(label.folder().path()) && !spared.contains(&label.path_hash())
-        };
-        let folders = if self.trees.is_empty() { Vec::new() } else { store.folders_on_disk() };
-        // Only a directory with pages on disk is worth a visit to every file.
-        if folders.iter().any(|folder| self.has_tree_over(folder.path())) {
-            store.evict(&is_stale);
-        } else {
-            store.evict_named(&names, &is_stale);
-        }
+        let named = self.files.iter().flat_map(|uri| store.files_named(&store.label(uri)));
+        let trees: Vec<_> = self.trees.iter().map(|uri| Prefix::new(uri)).collect();
+        let files = named.chain(trees.iter().flat_map(|tree| store.files_under(tree)));
+        let stale = files.filter(|file| !spared.contains(&file.label.path_hash()));
+        stale.for_each(|file| _ = store.evict(file.id));
     }
 }
 
