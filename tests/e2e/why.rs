@@ -68,6 +68,7 @@ fn first_reads_changes_and_purges_are_told_apart_by_partition() {
     assert_eq!(by_uri["partitions"], report["partitions"]);
     assert_says(&server, "/w.db/t", &["(57.1%) first read", "changed", "purged", "ringcache warm"]);
     server.run(&["why", "/w.db/typo"]).assert_fails(1, &["/w.db/typo"]);
+    assert_ne!(server.run(&["why", ""]).code, Some(0));
 
     let held_open = FileOptions { hold_open: true, ..Default::default() };
     hdfs.write_with("/w.db/log/f", &random_bytes(5, 1000), held_open);

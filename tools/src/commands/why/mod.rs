@@ -122,13 +122,12 @@ async fn gather(client: &Client, paths: Vec<String>) -> Result<Report> {
         }
     }
     let Coverage { shares, failures, notes } = coverage::measure(client, &paths).await?;
-    let names_nothing = |it: &ringcache_client::Error| {
-        matches!(it.code(), Some(Code::NotFound | Code::InvalidPath))
+    let names_nothing = |error: &&ringcache_client::Error| match error.code() {
+        // A table may have been read before it was dropped.
+        Some(Code::NotFound) => rows.is_empty(),
+        code => code == Some(Code::InvalidPath),
     };
-    if let Some(error) = failures.iter().find(|it| names_nothing(it))
-        && rows.is_empty()
-        && shares.is_empty()
-    {
+    if let Some(error) = failures.iter().find(names_nothing).filter(|_| shares.is_empty()) {
         bail!("{error}");
     }
     for (location, share) in shares {
