@@ -36,5 +36,5 @@ mod upstream;
 pub use config::{LogFormat, RulesNode, RulesSource, ServeArgs};
 pub use error::Error;
 pub use node::{Node, run};
-pub use rules::{check_rules, explain_path};
+pub use rules::{check_rules, explain_path, find_missing};
 pub use shared_memory::check_shared_memory;

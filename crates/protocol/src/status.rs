@@ -238,6 +238,19 @@ pub struct Rules {
     pub problem: Option<String>,
     /// The most used first.
     pub quotas: Vec<Quota>,
+    /// The first of the tables and allowed prefixes that do not exist, and how many there are.
+    pub missing: Vec<String>,
+    pub missing_count: u64,
+    /// The largest first.
+    pub pins: Vec<Pin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pin {
+    /// `/` for a caller who may not see it.
+    pub prefix: String,
+    pub disk_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,5 +16,5 @@ pub mod rules;
 pub mod shadow;
 pub mod trace;
 
-pub use demand::Groups;
-pub use input::InputError;
+pub use demand::{Groups, SharedGroups};
+pub use input::{InputError, List};

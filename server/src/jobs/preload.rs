@@ -7,6 +7,7 @@ use metrics::counter;
 use ringcache_auth::Caller;
 use ringcache_origin::OriginPath;
 use ringcache_protocol::{ByteRange, Code, Failure, List, Open, Target};
+use ringcache_rules::partition::Content;
 use ringcache_rules::rules::Decision;
 use tokio::sync::mpsc;
 
@@ -32,13 +33,12 @@ pub(super) fn directories(service: &Service) -> Vec<String> {
     trees.map(|(origin, top)| format!("{}{}", origin.uri(), top.as_prefix())).collect()
 }
 
-/// Writers stage files, and keep their own books, under names that readers skip.
+/// Writers stage files under names that readers skip.
 pub(super) fn is_wanted(service: &Service, uri: &str) -> bool {
-    let is_hidden = |name: &str| name.starts_with(['.', '_']) || name.ends_with("._COPYING_");
     let name = service.rules.active.names.name_of(uri);
     match service.rules.active.current().rules.decide(name) {
         Decision::Cache(Some(rule)) | Decision::IfNewest(rule, _) => {
-            rule.preload && !rule.below(name).split('/').any(is_hidden)
+            rule.preload && Content::of_file(rule.below(name)) != Content::Scratch
         }
         _ => false,
     }

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 use ringcache_engine::Store;
 use ringcache_engine::log::Pinned;
+use tokio::sync::Notify;
 
 use super::compiled::CompiledRules;
 use super::names::Names;
@@ -21,7 +23,10 @@ pub(crate) struct ActiveRules {
     pub(super) store: Arc<Store>,
     pub(super) source: Option<String>,
     pub(super) sweep_due: AtomicBool,
-    compiled: RwLock<Arc<CompiledRules>>,
+    pub(super) activated: Notify,
+    /// How many rules name what does not exist, and the first of them.
+    pub(super) missing: Mutex<(u64, Vec<String>)>,
+    compiled: ArcSwap<CompiledRules>,
     problem: Mutex<Option<String>>,
     generation: AtomicU64,
     tag: AtomicU64,
@@ -42,7 +47,9 @@ impl ActiveRules {
             store,
             source: config.rules.as_ref().map(ToString::to_string),
             sweep_due: AtomicBool::new(false),
-            compiled: RwLock::new(first.clone()),
+            activated: Notify::new(),
+            missing: Mutex::default(),
+            compiled: ArcSwap::new(first.clone()),
             problem: Mutex::new(None),
             generation: AtomicU64::new(0),
             // Random, so that a client's tag from before a restart does not match.
@@ -53,8 +60,9 @@ impl ActiveRules {
         active
     }
 
-    pub fn current(&self) -> Arc<CompiledRules> {
-        self.compiled.read().clone()
+    /// It writes nothing that cores share. Clone the `Arc` to keep it for long.
+    pub fn current(&self) -> Guard<Arc<CompiledRules>> {
+        self.compiled.load()
     }
 
     /// How many rule sets have been active.
@@ -78,9 +86,9 @@ impl ActiveRules {
         let (pins, names) = (compiled.clone(), self.names.clone());
         let pinned: Pinned = Arc::new(move |label| pins.is_pinned(label, &names));
         self.store.set_pinned(compiled.pins.then_some(pinned));
-        // The old set is freed outside the lock.
-        let _old = std::mem::replace(&mut *self.compiled.write(), compiled);
+        self.compiled.store(compiled);
         self.generation.fetch_add(1, Release);
+        self.activated.notify_one();
         self.note_change();
     }
 

@@ -4,7 +4,8 @@
 //! | Module | Job |
 //! |---|---|
 //! | `reloader`, `last_good`, `sweep` | Loading rule sets, and evicting what they no longer allow |
-//! | `queries`, `report` | Replies to clients; this part of the status |
+//! | `queries`, `explain` | Replies to clients |
+//! | `report`, `missing`, `pins` | This part of the status |
 //! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
 //! | `usage`, `trace`, `misses` | The shadow cache, the trace, and the causes of misses |
 //! | `partitions` | The newest partitions of each table |
@@ -13,14 +14,17 @@
 
 mod active;
 mod compiled;
+mod explain;
 mod file_policy;
 mod labeler;
 mod last_good;
 mod limits;
 mod misses;
+mod missing;
 mod names;
 mod on_disk;
 mod partitions;
+mod pins;
 mod queries;
 mod quota;
 mod reloader;
@@ -39,15 +43,16 @@ use ringcache_protocol::status::Status;
 use self::active::ActiveRules;
 use self::compiled::CompiledRules;
 pub use self::compiled::check_rules;
+pub use self::explain::explain_path;
 pub(crate) use self::file_policy::FilePolicy;
 use self::labeler::Labeler;
 use self::last_good::LastGood;
 pub(crate) use self::limits::is_limiting;
 pub(crate) use self::misses::Fate;
+pub use self::missing::find_missing;
 use self::names::Names;
 use self::partitions::Partitions;
 use self::queries::Queries;
-pub use self::queries::explain_path;
 use self::reloader::Reloader;
 pub(crate) use self::report::MAX_TABLES;
 use self::trace::TraceRecorder;

@@ -1,16 +1,19 @@
 //! Tables are listed only when they are read, as the reader, and one listing serves all who wait.
+//! An open only reads a snapshot of what is known: what changes it makes a new one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use ringcache_origin::{EntryKind, ErrorKind, Origin, OriginPath};
-use ringcache_rules::partition::{Folder, Keep, Newest, Standing};
-use ringcache_rules::rules::{Prefix, Rule, RuleKind};
+use ringcache_rules::partition::{Content, Folder, Keep, Newest, Standing, folder_of};
+use ringcache_rules::rules::{Rule, RuleKind};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::active::ActiveRules;
 use super::names::Names;
@@ -23,19 +26,26 @@ const LISTINGS_AT_ONCE: usize = 4;
 const MAX_SUBFOLDERS: usize = 200_000;
 /// Past this many names in all, the tables that were listed longest ago are forgotten.
 const MAX_NAMES: usize = 200_000;
+/// A change copies one of these.
+const SHARDS: usize = 256;
 
 /// The newest partitions of each table.
 pub(crate) struct Partitions {
     active: Arc<ActiveRules>,
     runtime: Handle,
-    tables: Mutex<HashMap<(Prefix, Keep), Listed>>,
+    tables: Box<[ArcSwap<HashMap<Key, Listed>>]>,
+    changing: Mutex<()>,
     turns: Semaphore,
 }
 
-#[derive(Default)]
+/// A hash of a table's prefix and limit.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key(u128);
+
+#[derive(Clone, Default)]
 struct Listed {
     newest: Option<Arc<Newest>>,
-    failure: Option<String>,
+    failure: Option<Arc<str>>,
     /// When the listing that ended last began.
     as_of: Option<Instant>,
     not_before: Option<Instant>,
@@ -50,14 +60,63 @@ pub(super) enum Need<'a> {
     Fresh,
 }
 
+impl Key {
+    fn of(rule: &Rule, Keep { partitions, depth }: Keep) -> Self {
+        let limit = u64::from(partitions) << 32 | u64::from(depth.unwrap_or(u32::MAX));
+        Self(xxh3_128_with_seed(rule.prefix.as_str().as_bytes(), limit))
+    }
+}
+
+impl Listed {
+    fn lacks(&self, need: Need<'_>) -> bool {
+        self.newest.as_ref().is_none_or(|newest| match need {
+            Need::Covering(path) => newest.standing(path) == Standing::Unlisted,
+            Need::Fresh => true,
+        })
+    }
+
+    /// Whether a caller who arrived then should wait for a listing.
+    fn is_due(&self, need: Need<'_>, arrived: Instant, refresh: Duration) -> bool {
+        let held_back = self.not_before > Some(arrived) && !matches!(need, Need::Fresh);
+        let stale = self.as_of.is_none_or(|as_of| as_of + refresh < arrived);
+        self.as_of < Some(arrived)
+            && !held_back
+            && (stale && self.running.is_none() || self.lacks(need))
+    }
+
+    fn outcome(&self) -> Result<&Arc<Newest>, String> {
+        self.newest
+            .as_ref()
+            .ok_or_else(|| self.failure.as_deref().unwrap_or("the listing is late").into())
+    }
+}
+
 impl Partitions {
     pub(super) fn new(active: Arc<ActiveRules>, runtime: Handle) -> Self {
-        Self { active, runtime, tables: Mutex::default(), turns: Semaphore::new(LISTINGS_AT_ONCE) }
+        let tables = (0..SHARDS).map(|_| ArcSwap::default()).collect();
+        let (changing, turns) = (Mutex::new(()), Semaphore::new(LISTINGS_AT_ONCE));
+        Self { active, runtime, tables, changing, turns }
+    }
+
+    fn shard(&self, key: Key) -> &ArcSwap<HashMap<Key, Listed>> {
+        &self.tables[key.0 as usize % SHARDS]
+    }
+
+    fn read<T>(&self, key: Key, look: impl FnOnce(&Listed) -> T) -> T {
+        look(self.shard(key).load().get(&key).unwrap_or(&Listed::default()))
+    }
+
+    fn change<T>(&self, key: Key, change: impl FnOnce(&mut Listed) -> T) -> T {
+        let _changing = self.changing.lock();
+        let mut tables = HashMap::clone(&self.shard(key).load());
+        let outcome = change(tables.entry(key).or_default());
+        self.shard(key).store(tables.into());
+        outcome
     }
 
     pub fn known(&self, rule: &Rule) -> Option<Arc<Newest>> {
         let RuleKind::Table { keep: Some(keep), .. } = rule.kind else { return None };
-        self.tables.lock().get(&(rule.prefix.clone(), keep))?.newest.clone()
+        self.read(Key::of(rule, keep), |listed| listed.newest.clone())
     }
 
     pub fn trim(&self) {
@@ -67,8 +126,10 @@ impl Partitions {
                 .as_ref()
                 .map_or(0, |it| it.kept().len() + it.older().map_or(0, <[_]>::len))
         };
-        let mut tables = self.tables.lock();
-        let mut by_age: Vec<_> = tables.values().map(|it| (it.as_of, names(it))).collect();
+        let mut by_age = Vec::new();
+        for shard in &self.tables {
+            by_age.extend(shard.load().values().map(|it| (it.as_of, names(it))));
+        }
         by_age.sort_unstable();
         let mut newer = 0;
         let too_old = by_age.into_iter().rev().find(|(_, names)| {
@@ -76,9 +137,29 @@ impl Partitions {
             newer += names;
             over
         });
-        if let Some((too_old, _)) = too_old {
+        let Some((too_old, _)) = too_old else { return };
+        for shard in &self.tables {
+            let _changing = self.changing.lock();
+            let mut tables = HashMap::clone(&shard.load());
             tables.retain(|_, listed| listed.running.is_some() || listed.as_of > too_old);
+            shard.store(tables.into());
         }
+    }
+
+    /// Of a file that is opened, by its path in the table.
+    pub(super) async fn standing(
+        self: &Arc<Self>,
+        rule: &Rule,
+        keep: Keep,
+        user: &str,
+        path: &str,
+    ) -> Result<Standing, String> {
+        // An engine reads it first, and no listing would change the answer.
+        if Content::of_folder(folder_of(path)) == Content::Metadata && path.contains('/') {
+            return Ok(Standing::Unpartitioned);
+        }
+        let key = self.wait_for(rule, keep, user, Need::Covering(path)).await;
+        self.read(key, |listed| Ok(listed.outcome()?.standing(path)))
     }
 
     /// An older listing stands in for one that fails or is late.
@@ -89,74 +170,84 @@ impl Partitions {
         user: &str,
         need: Need<'_>,
     ) -> Result<Arc<Newest>, String> {
-        let (key, arrived) = ((rule.prefix.clone(), keep), Instant::now());
-        let mut waited_out = false;
-        loop {
-            let (began, mut ended) = {
-                let mut tables = self.tables.lock();
-                let listed = tables.entry(key.clone()).or_default();
-                let lacking = listed.newest.as_ref().is_none_or(|newest| match need {
-                    Need::Covering(path) => newest.standing(path) == Standing::Unlisted,
-                    Need::Fresh => true,
-                });
-                let fresh = listed.as_of >= Some(arrived);
-                if lacking && fresh && matches!(need, Need::Covering(_)) {
-                    listed.not_before = Some(Instant::now() + BACKOFF);
-                }
-                let stale = listed.as_of.is_none_or(|as_of| as_of + self.active.refresh < arrived);
-                let held_back = listed.not_before > Some(arrived) && !matches!(need, Need::Fresh);
-                if fresh
-                    || held_back
-                    || waited_out
-                    || !(lacking || stale && listed.running.is_none())
-                {
-                    let failure = || listed.failure.clone().unwrap_or("the listing is late".into());
-                    return listed.newest.clone().ok_or_else(failure);
-                }
-                listed.running.get_or_insert_with(|| self.begin_listing(key.clone(), user)).clone()
-            };
-            waited_out = tokio::time::timeout_at(began + MAX_WAIT, ended.changed()).await.is_err();
+        let key = self.wait_for(rule, keep, user, need).await;
+        self.read(key, |listed| listed.outcome().cloned())
+    }
+
+    async fn wait_for(
+        self: &Arc<Self>,
+        rule: &Rule,
+        keep: Keep,
+        user: &str,
+        need: Need<'_>,
+    ) -> Key {
+        let (key, arrived) = (Key::of(rule, keep), Instant::now());
+        let is_due = |listed: &Listed| listed.is_due(need, arrived, self.active.refresh);
+        let join = |listed: &mut Listed| {
+            let begin = || self.begin_listing(rule, keep, user);
+            is_due(listed).then(|| listed.running.get_or_insert_with(begin).clone())
+        };
+        while let Some(running) = self.read(key, |it| is_due(it).then(|| it.running.clone()))
+            && let Some((began, mut ended)) = running.or_else(|| self.change(key, join))
+            && tokio::time::timeout_at(began + MAX_WAIT, ended.changed()).await.is_ok()
+        {}
+        let was_in_vain = |it: &Listed| {
+            it.as_of >= Some(arrived) && it.not_before < Some(arrived) && it.lacks(need)
+        };
+        if matches!(need, Need::Covering(_)) && self.read(key, was_in_vain) {
+            self.change(key, |listed| listed.not_before = Some(Instant::now() + BACKOFF));
         }
+        key
     }
 
     fn begin_listing(
         self: &Arc<Self>,
-        key: (Prefix, Keep),
+        rule: &Rule,
+        keep: Keep,
         user: &str,
     ) -> (Instant, watch::Receiver<()>) {
         let (began, (running, ended)) = (Instant::now(), watch::channel(()));
-        let (partitions, user) = (self.clone(), user.to_owned());
+        let (partitions, rule, user) = (self.clone(), rule.clone(), user.to_owned());
         self.runtime.spawn(async move {
             let _turn = partitions.turns.acquire().await;
-            let (lister, (table, keep)) = (partitions.clone(), key.clone());
+            let (lister, table) = (partitions.clone(), rule.prefix.clone());
             let listing = move || lister.list_now(table.as_str(), keep, &user);
             let outcome = tokio::task::spawn_blocking(listing)
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()));
-            partitions.end_listing(key, began, outcome);
+            partitions.end_listing(&rule, keep, began, outcome);
             drop(running);
         });
         (began, ended)
     }
 
-    fn end_listing(&self, key: (Prefix, Keep), began: Instant, outcome: Result<Newest, String>) {
-        let mut tables = self.tables.lock();
-        let listed = tables.entry(key.clone()).or_default();
-        (listed.as_of, listed.running) = (Some(began), None);
+    fn end_listing(
+        &self,
+        rule: &Rule,
+        keep: Keep,
+        began: Instant,
+        outcome: Result<Newest, String>,
+    ) {
+        let outcome = outcome.map(Arc::new);
+        let is_news = self.change(Key::of(rule, keep), |listed| {
+            (listed.as_of, listed.running) = (Some(began), None);
+            match &outcome {
+                Ok(newest) => {
+                    listed.failure = None;
+                    listed.newest.replace(newest.clone()).as_ref() != Some(newest)
+                }
+                Err(cause) => {
+                    listed.not_before = Some(Instant::now() + BACKOFF);
+                    listed.failure.replace(cause.as_str().into()).is_none()
+                }
+            }
+        });
         match outcome {
-            Ok(newest) => {
-                listed.failure = None;
-                if listed.newest.as_deref() != Some(&newest) {
-                    listed.newest = Some(Arc::new(newest));
-                    self.active.note_change();
-                }
+            Ok(_) if is_news => self.active.note_change(),
+            Err(cause) if is_news => {
+                tracing::warn!("cannot list the partitions of {:?}: {cause}", rule.prefix.as_str());
             }
-            Err(cause) => {
-                if listed.failure.is_none() {
-                    tracing::warn!("cannot list the partitions of {:?}: {cause}", key.0.as_str());
-                }
-                (listed.failure, listed.not_before) = (Some(cause), Some(Instant::now() + BACKOFF));
-            }
+            _ => {}
         }
     }
 
@@ -169,7 +260,7 @@ impl Partitions {
         path: &str,
     ) {
         let _context = self.runtime.enter();
-        futures::FutureExt::now_or_never(self.newest(rule, keep, user, Need::Covering(path)));
+        futures::FutureExt::now_or_never(self.wait_for(rule, keep, user, Need::Covering(path)));
     }
 
     /// Blocks, and bypasses the cached listings.
@@ -211,8 +302,9 @@ async fn list_folder(origin: &dyn Origin, user: &str, path: &OriginPath) -> Resu
         if folder.folders.len() > MAX_SUBFOLDERS {
             return Err(format!("{:?} holds over {MAX_SUBFOLDERS} folders", path.as_str()));
         }
-        // A whole page of files is a partition's data, and the rest need not be seen.
-        if !page.more || folder.folders.len() == before {
+        // A whole page of files is a partition's data, and the rest need not be seen. But Delta
+        // keeps its deletion vectors beside the partitions.
+        if !page.more || folder.folders.len() == before && !after.starts_with("deletion_vector_") {
             return Ok(folder);
         }
     }

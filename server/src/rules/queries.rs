@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use ringcache_origin::Origin;
 use ringcache_protocol::{Bypass, Code, Failure, GetPrefixes, Prefixes, Target};
-use ringcache_rules::rules::{Decision, Document, Explanation, Mode, RuleKind, RuleSet, below};
+use ringcache_rules::rules::{Decision, Document, Explanation, Mode, Rule, below};
 use ringcache_rules::shadow::UNKNOWN_VERSION;
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::active::ActiveRules;
-use super::compiled::CompiledRules;
-use super::names::{Names, link_target};
-use super::partitions::{Need, Partitions, list_newest};
+use super::explain::Explainer;
+use super::partitions::{Need, Partitions};
 use super::usage::Usage;
 use crate::background::Background;
 
@@ -139,61 +136,18 @@ impl Queries {
         }
     }
 
+    /// It takes no turn, so that clients' requests for prefixes do not wait for its listings.
     pub async fn explain(self: &Arc<Self>, target: Target) -> Result<Explanation, Failure> {
-        let (compiled, path) = (self.active.current(), target.path.clone());
-        let name = self
-            .run(move |it| name_to_explain(&it.active.names, &it.active.current().rules, &path));
-        let name = name.await?.map_err(|cause| Failure::new(Code::InvalidPath, cause))?;
-        let newest = match compiled.rules.decide(&name) {
-            Decision::IfNewest(rule, keep) => {
-                let listed = self.partitions.newest(rule, keep, &target.user, Need::Fresh).await;
-                Some(listed.map_err(|cause| {
-                    Failure::new(Code::OriginUnavailable, unlisted(rule.prefix.as_str(), &cause))
-                })?)
-            }
-            _ => None,
+        let queries = self.clone();
+        let explain = move || {
+            let Self { active, partitions, background, .. } = &*queries;
+            let (compiled, runtime, user) = (active.current(), &background.0, &*target.user);
+            let list_table = &|rule: &Rule, keep| {
+                runtime.block_on(partitions.newest(rule, keep, user, Need::Fresh))
+            };
+            Explainer { names: &active.names, rules: &compiled.rules, runtime, user, list_table }
+                .explain(&target.path)
         };
-        Ok(compiled.rules.explain(&name, newest.as_deref()))
+        self.background.run_blocking(explain).await?
     }
-}
-
-/// What a server of these origins would do with `path` under these rules. Blocks.
-pub fn explain_path(
-    document: &Document,
-    origin: Arc<dyn Origin>,
-    runtime: &Handle,
-    user: &str,
-    path: &str,
-) -> Result<Explanation, String> {
-    let names = Names::new(vec![origin]);
-    let rules = CompiledRules::new(document, &names).map_err(|error| error.to_string())?.rules;
-    let name = name_to_explain(&names, &rules, path)?;
-    let newest = match rules.decide(&name) {
-        Decision::IfNewest(rule, keep) => {
-            let table = rule.prefix.as_str();
-            Some(
-                list_newest(&names, runtime, table, keep, user)
-                    .map_err(|cause| unlisted(table, &cause))?,
-            )
-        }
-        _ => None,
-    };
-    Ok(rules.explain(&name, newest.as_ref()))
-}
-
-/// Of the file's names, one that is denied, or else the first that has a rule. Blocks.
-fn name_to_explain(names: &Names, rules: &RuleSet, path: &str) -> Result<String, String> {
-    let asked = names
-        .respell(path)
-        .ok_or_else(|| format!("{path:?} is not an absolute path, or a URI under an origin"))?;
-    let real = link_target(&names.uri_of(&asked)).map(|uri| names.own_name(&uri));
-    let decides = |real: &String| {
-        rules.rule_for(&asked).is_none()
-            || rules.rule_for(real).is_some_and(|rule| rule.kind == RuleKind::Deny)
-    };
-    Ok(real.filter(decides).unwrap_or(asked))
-}
-
-fn unlisted(table: &str, cause: &str) -> String {
-    format!("cannot list the partitions of {table:?}: {cause}")
 }

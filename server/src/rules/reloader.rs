@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::active::ActiveRules;
 use super::compiled::CompiledRules;
 use super::last_good::LastGood;
+use super::missing;
 use super::names::Names;
 use super::partitions::Partitions;
 use super::sweep::sweep;
@@ -78,7 +79,7 @@ impl Reloader {
             *latest.lock() = Some(fetched);
             let _ = wake.try_send(());
         };
-        self.last_good.source.watch(deliver).await;
+        tokio::join!(self.last_good.source.watch(deliver), missing::watch(&self.active));
     }
 
     fn work(

@@ -50,12 +50,16 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status
     quotas.sort_unstable_by(|a, b| b.cmp(a));
     quotas.truncate(how_many_fit(quotas.iter().map(|it| it.2.as_str()), most));
     let quotas = quotas.into_iter();
+    let (missing_count, missing) = active.missing.lock().clone();
     let rules = Rules {
         source: active.source.clone(),
         mode: compiled.rules.mode().name().into(),
         summary: compiled.rules.summary(),
         loads: active.generation(),
         problem: active.problem(),
+        missing,
+        missing_count,
+        pins: super::pins::on_disk(active),
         quotas: quotas
             .map(|(used_bytes, quota_bytes, prefix)| Quota {
                 prefix: prefix.to_string(),

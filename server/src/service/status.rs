@@ -6,7 +6,7 @@ use ringcache_auth::Caller;
 use ringcache_engine::{DiskStats, Stats};
 use ringcache_protocol::Source;
 use ringcache_protocol::status::{
-    Credentials, Disk, Memory, Rules, Segments, SharedMemory, Status, Unidentified,
+    Credentials, Disk, Memory, Pin, Rules, Segments, SharedMemory, Status, Unidentified,
 };
 use rustix::time::{ClockId, clock_gettime};
 
@@ -72,7 +72,10 @@ fn collect_up_to(service: &Service, stats: &Stats, caller: &Caller, tables: usiz
 /// Only an admin sees the names of tables and users, and the rules' prefixes and source.
 fn redact(status: Status) -> Status {
     let problem = status.rules.problem.map(|_| "an admin can see why".into());
-    let rules = Rules { source: None, problem, quotas: Vec::new(), ..status.rules };
+    let pinned = status.rules.pins.iter().map(|pin| pin.disk_bytes).reduce(|sum, more| sum + more);
+    let pins = Vec::from_iter(pinned.map(|disk_bytes| Pin { prefix: "/".into(), disk_bytes }));
+    let (quotas, missing) = (Vec::new(), Vec::new());
+    let rules = Rules { source: None, problem, quotas, missing, pins, ..status.rules };
     let credentials = status.credentials.map(|file| Credentials {
         problem: file.problem.map(|_| "the server's log says why".into()),
         ..file

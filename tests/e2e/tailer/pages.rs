@@ -97,4 +97,17 @@ fn a_rule_loads_files_that_are_closed_or_renamed_into_place() {
     assert_eq!(node.read("/hot/part"), text("22"));
     assert_eq!(node.read("/hot/day=1/hour=1/part"), text("4444"));
     assert_eq!((node.server.origin_bytes(), node.server.read_bytes("origin")), (7, 0));
+
+    let log = "/hot/day=1/.5f2a-0_20240105101500123.log.1_0-27-31";
+    hdfs.write("/hot/.hoodie/.temp/20240105101500123/MARKERS0", &[0; 1000]);
+    hdfs.write("/hot/_delta_log/.1.json.5f2a.tmp", b"88888888");
+    hdfs.rename("/hot/_delta_log/.1.json.5f2a.tmp", "/hot/_delta_log/1.json");
+    hdfs.write(log, b"log");
+    let loaded = || node.server.metric("ringcache_metadata_preloads_total") >= 5;
+    wait_for("the formats' logs to be loaded", || loaded().then_some(()));
+    assert_eq!(
+        [node.read(log), node.read("/hot/_delta_log/1.json")],
+        [text("log"), text("88888888")]
+    );
+    assert_eq!((node.server.origin_bytes(), node.server.read_bytes("origin")), (18, 0));
 }

@@ -8,7 +8,7 @@ use ringcache_client::Client;
 use ringcache_origin::{EntryKind, Origin, OriginPath};
 use ringcache_protocol::status::Prediction;
 use ringcache_rules::advisor::{Advice, AuditLog, QueryCounts, TableAdvice, Verdict};
-use ringcache_rules::partition::is_hidden;
+use ringcache_rules::partition::Content;
 use ringcache_rules::rules::{Document, RuleSet};
 use ringcache_rules::shadow::{Config, Report, Shadow};
 use ringcache_server::RulesSource;
@@ -172,7 +172,7 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
         writeln!(
             notes,
             "{count} names in --queries match no table in the log, such as {some:?}: write \
-             DATABASE.TABLE, or add a column `location`"
+             DATABASE.TABLE, or add a column `location`. --json has them all"
         )?;
     }
 
@@ -207,6 +207,7 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
     {
         report[key] = count.into();
     }
+    report["unmatched_queries"] = unmatched.into();
     Ok(report)
 }
 
@@ -220,8 +221,9 @@ async fn mean_file_bytes(origin: &dyn Origin, user: &str, folder: &str) -> Resul
         }
         Err(_) => return Ok(None),
     };
-    let files =
-        entries.iter().filter(|entry| entry.kind == EntryKind::File && !is_hidden(&entry.name));
+    let files = entries.iter().filter(|entry| {
+        entry.kind == EntryKind::File && Content::of_file(&entry.name) == Content::Data
+    });
     let (count, bytes) = files
         .fold((0, 0u64), |(count, bytes), file| (count + 1, bytes.saturating_add(file.length)));
     Ok(bytes.checked_div(count))

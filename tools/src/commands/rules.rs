@@ -2,13 +2,13 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, anyhow};
 use ringcache_auth::ZookeeperArgs;
-use ringcache_rules::rules::{Explanation, Prefix};
+use ringcache_rules::rules::{Document, Explanation, Prefix, Rule, RuleSet};
 use ringcache_server::{RulesNode, RulesSource};
 
 use crate::connect::{ClientArgs, QueryArgs, about};
 use crate::exit::usage;
 use crate::output::{print_json, printable};
-use crate::rules::{Loaded, load, runtime};
+use crate::rules::{Loaded, load, runtime, warn, warn_missing};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,9 +16,8 @@ pub enum Command {
     Check {
         /// A file, - for standard input, or zk://HOST:PORT/PATH/ID
         rules: RulesSource,
-        /// Check it as a node with these origins would; may be repeated
-        #[arg(long, value_name = "URI")]
-        origin: Vec<String>,
+        #[command(flatten)]
+        origins: Origins,
         #[command(flatten)]
         zookeeper: ZookeeperArgs,
     },
@@ -30,6 +29,8 @@ pub enum Command {
         rules: RulesSource,
         #[arg(value_name = "zk://HOST:PORT/PATH/ID")]
         to: RulesNode,
+        #[command(flatten)]
+        origins: Origins,
         #[command(flatten)]
         zookeeper: ZookeeperArgs,
     },
@@ -43,8 +44,18 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+pub struct Origins {
+    /// Check it as a node with these origins would, and that its tables exist; may be repeated
+    #[arg(long, value_name = "URI")]
+    origin: Vec<String>,
+    /// Who looks the tables up [default: the current user]
+    #[arg(long, value_name = "NAME", env = "HADOOP_USER_NAME")]
+    user: Option<String>,
+}
+
+#[derive(clap::Args)]
 pub struct Explain {
-    /// A file's path or URI. It need not exist
+    /// The path or URI of a file or a folder. It need not exist
     path: String,
     /// Use this rule set [default: ask the server]
     #[arg(long, value_name = "FILE|zk://…")]
@@ -59,14 +70,10 @@ pub struct Explain {
 pub fn run(command: Command) -> Result<()> {
     let mut out = io::stdout().lock();
     match command {
-        Command::Check { rules: source, origin, zookeeper } => {
-            let Loaded { document, mut rules, .. } = load(&source, &zookeeper)?;
-            if !origin.is_empty() {
-                let connect = |uri: &String| ringcache_origin::connect(uri, &Default::default());
-                let origins = origin.iter().map(connect).collect::<Result<_, _>>()?;
-                rules = ringcache_server::check_rules(&document, origins)
-                    .with_context(|| source.to_string())?;
-            }
+        Command::Check { rules: source, origins, zookeeper } => {
+            let Loaded { document, rules, .. } = load(&source, &zookeeper)?;
+            let rules =
+                origins.check(&document).with_context(|| source.to_string())?.unwrap_or(rules);
             writeln!(out, "{}", rules.summary())?;
             for rule in rules.rules() {
                 writeln!(out, "{}", printable(&rules.describe(rule)))?;
@@ -79,9 +86,10 @@ pub fn run(command: Command) -> Result<()> {
                 .lines()
                 .try_for_each(|line| writeln!(out, "{}", printable(line)))?;
         }
-        Command::Push { rules, to, zookeeper } => {
+        Command::Push { rules: source, to, origins, zookeeper } => {
             let to = to.with_credentials(&zookeeper.credentials());
-            let Loaded { text, document, rules } = load(&rules, &zookeeper)?;
+            let Loaded { text, document, rules } = load(&source, &zookeeper)?;
+            origins.check(&document).with_context(|| source.to_string())?;
             let version = runtime()?.block_on(to.write(&text, &document.pack()));
             let version = version.map_err(|cause| anyhow!("{to}: {cause}"))?;
             writeln!(out, "{to} is at version {version}: {}", rules.summary())?;
@@ -90,10 +98,36 @@ pub fn run(command: Command) -> Result<()> {
             writeln!(out, "{}", load(&rules, &client.proof.zookeeper)?.document.to_json())?
         }
         Command::Show { rules: None, client } => {
-            writeln!(out, "{}", client.run(async |client| Ok(client.rules_json().await?))?)?;
+            let (json, status) = client
+                .run(async |client| Ok((client.rules_json().await?, client.status().await?)))?;
+            writeln!(out, "{json}")?;
+            status.rules.missing.iter().for_each(|subject| warn_missing(subject));
+            let more = status.rules.missing_count.saturating_sub(status.rules.missing.len() as u64);
+            if more > 0 {
+                warn(&format!("nor do {more} more: see `ringcache rules check --origin`"));
+            }
         }
     }
     Ok(())
+}
+
+impl Origins {
+    /// The rules as a node with these origins would have them. `None` if none was given.
+    fn check(&self, document: &Document) -> Result<Option<RuleSet>> {
+        if self.origin.is_empty() {
+            return Ok(None);
+        }
+        let connect = |uri: &String| ringcache_origin::connect(uri, &Default::default());
+        let origins: Vec<_> = self.origin.iter().map(connect).collect::<Result<_, _>>()?;
+        let rules = ringcache_server::check_rules(document, origins.clone())?;
+        let user = self.user.clone().unwrap_or_else(|| ringcache_client::Options::default().user);
+        let report = |rule: &Rule, failure: Option<&ringcache_origin::Error>| match failure {
+            None => warn_missing(&rule.subject()),
+            Some(cause) => warn(&format!("cannot tell whether {} exists: {cause}", rule.subject())),
+        };
+        runtime()?.block_on(ringcache_server::find_missing(&rules, origins, &user, report));
+        Ok(Some(rules))
+    }
 }
 
 fn explain(Explain { path, rules, origin, query }: &Explain) -> Result<Explanation> {
@@ -105,7 +139,8 @@ fn explain(Explain { path, rules, origin, query }: &Explain) -> Result<Explanati
     };
     let Loaded { document, rules, .. } = load(rules, &client.proof.zookeeper)?;
     let Some(origin) = origin else {
-        return Ok(rules.explain(path.parse::<Prefix>().map_err(usage)?.as_str(), None));
+        let explain = if path.ends_with('/') { RuleSet::explain_folder } else { RuleSet::explain };
+        return Ok(explain(&rules, path.parse::<Prefix>().map_err(usage)?.as_str(), None));
     };
     let (runtime, origin) = (runtime()?, ringcache_origin::connect(origin, &Default::default())?);
     ringcache_server::explain_path(&document, origin, runtime.handle(), &client.user(), path)

@@ -10,7 +10,7 @@ use super::{Advice, QueryCounts, Verdict, choose};
 use crate::InputError;
 use crate::demand::{Bounds, Demand, Item, Place};
 use crate::input::{Line, Lines};
-use crate::partition::{Location, folder_of, is_hidden};
+use crate::partition::{Content, Location, folder_of};
 use crate::rules::RuleSet;
 
 const BOUNDS: Bounds = Bounds { tables: 32_768, partitions: 1 << 20, samples: 450_000, steps: 1 };
@@ -23,6 +23,8 @@ pub struct AuditLog {
     pub lines: u64,
     pub opens: u64,
     pub unreadable_lines: u64,
+    /// Those of `opens` that were of tables' data.
+    data_opens: u64,
     demand: Demand,
     queries: Option<QueryCounts>,
     locations: RuleSet,
@@ -37,6 +39,7 @@ impl AuditLog {
             lines: 0,
             opens: 0,
             unreadable_lines: 0,
+            data_opens: 0,
             demand: Demand::new(BOUNDS, 1),
             locations: queries.as_ref().map(QueryCounts::locations).unwrap_or_default(),
             queries,
@@ -105,16 +108,31 @@ impl AuditLog {
         self.opens += 1;
         let location = self.locate(folder_of(path));
         let place = Place::new(location);
+        // Every query opens many of these, and each would count as much as a file of data.
+        if Content::of_file(location.below(path)) == Content::Metadata {
+            self.demand.visit(&place);
+            return;
+        }
+        self.data_opens += 1;
         let table = self.demand.count_read(&place, 1);
-        if *table.example != *location.partition && location.partition.len() <= MAX_EXAMPLE_BYTES {
-            table.example = location.partition.into();
+        let example = match location.partition {
+            "" => location.below(folder_of(path)),
+            partition => partition,
+        };
+        if *table.example != *example && example.len() <= MAX_EXAMPLE_BYTES {
+            table.example = example.into();
         }
         self.demand.sample(&place, Item { hash: xxh3_64(path.as_bytes()), size: 1, version: 0 });
     }
 
     /// The log does not say whether `path` is a file, a partition or a table.
     fn change(&mut self, path: &str) {
-        if !path.starts_with('/') || path.split('/').any(is_hidden) {
+        // Staging folders may lie above the table.
+        let is_data = |path| Content::of_file(path) == Content::Data;
+        if !path.starts_with('/')
+            || !is_data(path)
+            || !is_data(self.locate(folder_of(path)).below(path))
+        {
             return;
         }
         self.demand.forget(xxh3_64(path.as_bytes()));
@@ -178,7 +196,7 @@ impl AuditLog {
         // Opens of tables that were forgotten for being quiet count at the mean size.
         let bytes: f64 = candidates.iter().map(|it| it.advice.read_bytes as f64).sum();
         let opens: f64 = candidates.iter().map(|it| it.table.read()).sum();
-        choose::choose(candidates, bytes * self.opens as f64 / opens.max(1.0), capacity_bytes)
+        choose::choose(candidates, bytes * self.data_opens as f64 / opens.max(1.0), capacity_bytes)
     }
 }
 

@@ -108,7 +108,8 @@ impl<'a> Candidate<'a> {
         let share = if partly { used / (all_bytes - bytes) } else { 1.0 };
         self.taken = Some(slot);
         let count = (RANKS[slot] as usize).min(self.table.partition_count());
-        let limited = slot > 0 && slot + 1 < RANKS.len();
+        // With slot 0, only the metadata and what else is in no partition are read again.
+        let limited = self.table.tells_time && slot + 1 < RANKS.len();
         let oldest = self.table.newest_first().take(count).last().filter(|_| limited);
         let advice = &mut self.advice;
         advice.verdict = Verdict::Cache;

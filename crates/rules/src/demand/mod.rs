@@ -11,8 +11,8 @@ mod table;
 
 use std::collections::HashMap;
 
-pub use groups::Groups;
 pub(crate) use groups::group_of;
+pub use groups::{Groups, SharedGroups};
 pub use ledger::UNKNOWN_VERSION;
 pub(crate) use ledger::{Item, is_sampled, weight};
 use ledger::{Ledger, Sighting};
@@ -94,7 +94,8 @@ impl Demand {
         let before = table.partition_count();
         let rank = table.meet(key, self.partitions < self.bounds.partitions);
         self.partitions += table.partition_count() - before;
-        table.tells_time |= place.tells_time;
+        // One id that looks like a date proves nothing.
+        table.tells_time = place.tells_time && (table.tells_time || before == 0);
         let slot = table.slot_of(rank);
         (table, slot)
     }

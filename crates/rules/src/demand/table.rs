@@ -129,13 +129,13 @@ pub(crate) struct Table {
     pub traffic: Traffic,
     /// Someone who has read it, and so may be able to list it.
     pub reader: Box<str>,
-    /// The partition last read.
+    /// The partition last read, or else the folder.
     pub example: Box<str>,
     /// Oldest first, each with how often it was replaced.
     partitions: VecDeque<(PartitionKey, u32)>,
     generation: u32,
     /// Otherwise the order of its partitions means nothing, and all count as in none.
-    pub(super) tells_time: bool,
+    pub tells_time: bool,
 }
 
 impl Table {

@@ -1,9 +1,11 @@
 //! Text files as people save them: any line ends, a byte-order mark, gzip.
 
 mod lines;
+mod list;
 mod sheet;
 
 pub(crate) use lines::{Line, Lines, decoded};
+pub use list::List;
 pub(crate) use sheet::{Column, Sheet};
 
 /// Why a file was refused. Callers put the file's name in front.

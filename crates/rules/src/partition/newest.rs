@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::MAX_DEPTH;
-use super::order::{Level, Style, is_hidden, is_metadata, key_in_layout, sort_key};
+use super::format::{Content, DELTA_LOG, HUDI_METADATA, ICEBERG_DATA, ICEBERG_METADATA, is_hidden};
+use super::order::{Level, Style, key_in_layout, sort_key};
 
 const MAX_LISTINGS: usize = 10_000;
 /// Past this many, the older folders are not remembered by name.
@@ -32,8 +33,12 @@ impl Folder {
         if is_folder {
             self.folders.push(name);
         } else {
-            self.has_files |= !is_hidden(&name);
+            self.has_files |= Content::of_file(&name) == Content::Data;
         }
+    }
+
+    fn has(&self, folder: &str) -> bool {
+        self.folders.iter().any(|name| name == folder)
     }
 }
 
@@ -75,6 +80,11 @@ pub struct Newest {
     /// The sort key of each of `kept`.
     keys: Vec<Box<[u8]>>,
     older: Option<Vec<Box<str>>>,
+    metadata: Vec<Box<str>>,
+    /// Delta and Iceberg name every partition `key=value`, and other folders at random.
+    only_keyed: bool,
+    /// Whether it holds files above its partitions, such as Delta's deletion vectors.
+    has_loose_files: bool,
 }
 
 impl Newest {
@@ -84,15 +94,31 @@ impl Newest {
         list: impl FnMut(&str) -> Result<Folder, E>,
     ) -> Result<Self, SurveyError<E>> {
         let mut survey = Survey { list, listings: 0, probed: HashMap::new(), older: Vec::new() };
+        let mut top = survey.list("")?;
+        let is_delta = top.has(DELTA_LOG) && !top.has(HUDI_METADATA);
+        let has_both = top.has(ICEBERG_DATA) && top.has(ICEBERG_METADATA);
+        let is_metadata = |name: &mut String| Content::of_folder(name) == Content::Metadata;
+        let metadata = top.folders.extract_if(.., is_metadata).map(Into::into).collect();
+        // A Hive table that was migrated in place has its old partitions beside `data`.
+        let in_data = top.has(ICEBERG_DATA)
+            && top.folders.iter().all(|name| name == ICEBERG_DATA || is_hidden(name));
+        let (only_keyed, has_loose_files) = (is_delta || in_data && has_both, top.has_files);
+        survey.probed.insert(String::new(), top);
+
+        let (base, depth) =
+            (if in_data { ICEBERG_DATA } else { "" }, keep.depth.unwrap_or(MAX_DEPTH));
         let mut layout =
-            survey.probe("", None, keep.depth.unwrap_or(MAX_DEPTH))?.unwrap_or_default();
+            survey.probe(base, only_keyed.then_some(Level::KEYED), depth)?.unwrap_or_default();
         while keep.depth.is_none() && layout.pop_if(|last| last.style == Style::Word).is_some() {}
+        if in_data && !layout.is_empty() {
+            layout.insert(0, Level::DATA);
+        }
         let wanted = keep.partitions as usize;
         let kept =
             if layout.is_empty() { Vec::new() } else { survey.newest("", &layout, 0, wanted)? };
         let older = (survey.older.len() <= MAX_OLDER).then_some(survey.older);
         let keys = kept.iter().map(|name| key_in_layout(name, &layout).into()).collect();
-        Ok(Self { layout, wanted, kept, keys, older })
+        Ok(Self { layout, wanted, kept, keys, older, metadata, only_keyed, has_loose_files })
     }
 
     pub fn kept(&self) -> &[Box<str>] {
@@ -104,20 +130,40 @@ impl Newest {
         self.older.as_deref()
     }
 
+    /// The folders of the format's own files.
+    pub(crate) fn metadata(&self) -> &[Box<str>] {
+        &self.metadata
+    }
+
+    pub(crate) fn has_loose_files(&self) -> bool {
+        self.has_loose_files
+    }
+
+    /// Whether partitions lie below `folder`, as in the table's own folder or in a day of hours.
+    pub fn is_above_partitions(&self, folder: &str) -> bool {
+        let names = || folder.split_terminator('/');
+        names().count() < self.layout.len()
+            && names().zip(&self.layout).all(|(name, level)| fits(name, *level))
+            && Content::of_folder(folder) == Content::Data
+    }
+
+    /// How many of the kept partitions lie in `folder`.
+    pub fn kept_in(&self, folder: &str) -> usize {
+        let inside = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        self.kept.iter().filter(|name| name.starts_with(&inside)).count()
+    }
+
     /// `path` is a file's, relative to the table.
     pub fn standing(&self, path: &str) -> Standing {
         self.standing_of_folder(path.rsplit_once('/').map_or("", |(folder, _)| folder))
     }
 
     pub fn standing_of_folder(&self, folder: &str) -> Standing {
-        if folder.split('/').next().is_some_and(is_metadata) && !folder.contains("/.temp") {
-            return Standing::Unpartitioned;
-        }
-        if folder.split('/').any(is_hidden) {
-            return Standing::Hidden;
-        }
-        if self.wanted == 0 {
-            return Standing::Older;
+        match Content::of_folder(folder) {
+            Content::Metadata => return Standing::Unpartitioned,
+            Content::Scratch => return Standing::Hidden,
+            Content::Data if self.wanted == 0 && self.layout.is_empty() => return Standing::Older,
+            Content::Data => {}
         }
         let fitting = folder.split('/').zip(&self.layout);
         let fitting = fitting.take_while(|(name, level)| !name.is_empty() && fits(name, **level));
@@ -125,8 +171,7 @@ impl Newest {
             fitting.fold((0, 0), |(depth, end), (name, _)| (depth + 1, end + name.len() + 1));
         if depth == 0 || depth < self.layout.len() {
             // A table that was empty when it was listed may have partitions by now.
-            let first_partition = self.layout.is_empty()
-                && folder.split('/').any(|name| Level::of(name).style != Style::Word);
+            let first_partition = self.layout.is_empty() && self.may_be_partition(folder);
             return if first_partition { Standing::Unlisted } else { Standing::Unpartitioned };
         }
         let partition = &folder[..end - 1];
@@ -141,10 +186,22 @@ impl Newest {
             _ => Standing::Older,
         }
     }
+
+    fn may_be_partition(&self, folder: &str) -> bool {
+        let names = folder.split('/').skip_while(|name| *name == ICEBERG_DATA);
+        let mut styles = names.map(|name| Level::of(name).style);
+        match self.only_keyed {
+            true => styles.next() == Some(Style::Keyed),
+            false => styles.any(|style| style != Style::Word),
+        }
+    }
 }
 
 fn fits(name: &str, level: Level) -> bool {
-    !is_hidden(name) && Level::of(name).style == level.style
+    match level.style {
+        Style::Data => name == ICEBERG_DATA,
+        style => !is_hidden(name) && Level::of(name).style == style,
+    }
 }
 
 fn sort_newest_first(partitions: &mut [Box<str>], layout: &[Level]) {
@@ -198,7 +255,7 @@ impl<E, L: FnMut(&str) -> Result<Folder, E>> Survey<L> {
                 continue;
             };
             layout.insert(0, level);
-            // Iceberg's `metadata` holds files, but the partitions are in `data`.
+            // One plain folder may hold files, and the next one partitions.
             let partitioned = layout.iter().any(|level| level.style != Style::Word);
             best = Some(layout);
             if partitioned {

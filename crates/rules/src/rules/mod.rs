@@ -9,8 +9,8 @@ mod prefix;
 mod set;
 
 pub use document::{Allow, Database, Document, Limits, Mode, Table};
-pub use explain::Explanation;
+pub use explain::{Census, Explanation};
 pub use parse::MAX_RULES_BYTES;
 pub use plain::PlainRules;
 pub use prefix::{Prefix, below};
-pub use set::{Decision, MAX_RULES, Quota, Rule, RuleId, RuleKind, RuleSet};
+pub use set::{DEFAULT_WAREHOUSE, Decision, MAX_RULES, Quota, Rule, RuleId, RuleKind, RuleSet};

@@ -34,12 +34,18 @@ impl RuleSet {
             {
                 // Denying the old lets a partition that arrives later reach the server at once.
                 let newest: &Newest = newest.borrow();
-                let folders = newest.older().unwrap_or(newest.kept());
-                let bytes = folders.iter().map(|name| name.len() + rule.prefix.as_str().len());
-                if let Some(left) = room.checked_sub(bytes.sum()) {
+                let exceptions = match newest.older() {
+                    Some(older) => [older, &[]],
+                    None => [newest.kept(), newest.metadata()],
+                };
+                let folders = exceptions.into_iter().flatten();
+                let bytes = folders.clone().map(|name| name.len() + rule.prefix.as_str().len());
+                // No prefix covers the files beside the partitions, and nothing else.
+                let can_be_spelt = newest.older().is_some() || !newest.has_loose_files();
+                if let Some(left) = room.checked_sub(bytes.sum()).filter(|_| can_be_spelt) {
                     room = left;
                     allowed = newest.older().is_some();
-                    let exceptions = folders.iter().map(|name| rule.prefix.join(name));
+                    let exceptions = folders.map(|name| rule.prefix.join(name));
                     let undecided = exceptions.filter(|prefix| {
                         self.rule_for(prefix.as_str()).is_some_and(|found| found.id == rule.id)
                     });

@@ -1,6 +1,7 @@
 //! Rules by prefix. A decision costs one hash look-up for each folder of the path.
 
 use std::collections::{HashMap, HashSet};
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,10 +15,10 @@ use crate::partition::{Keep, Location};
 
 pub const MAX_RULES: usize = 250_000;
 /// Hive's default.
-const DEFAULT_WAREHOUSE: &str = "user/hive/warehouse";
+pub const DEFAULT_WAREHOUSE: &str = "/user/hive/warehouse";
 
 /// A rule's place in its own set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RuleId(u32);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Rule {
     pub prefix: Prefix,
     pub kind: RuleKind,
     pub line: u32,
+    /// The spellings of one entry of the document share it.
+    entry: u32,
     pub quota: Option<Quota>,
     pub ttl: Option<Duration>,
     pub pin: bool,
@@ -78,6 +81,7 @@ struct Written {
     kind: RuleKind,
     limits: Limits,
     line: u32,
+    entry: u32,
 }
 
 impl RuleSet {
@@ -122,7 +126,7 @@ impl RuleSet {
         Ok(set)
     }
 
-    fn add(&mut self, Written { prefix, kind, limits, line }: &Written) {
+    fn add(&mut self, Written { prefix, kind, limits, line, entry }: &Written) {
         let id = RuleId(self.rules.len() as u32);
         let above = self.rule_for(prefix.as_str());
         let quota = limits.quota.map(|bytes| Quota { owner: id, bytes });
@@ -131,6 +135,7 @@ impl RuleSet {
             prefix: prefix.clone(),
             kind: kind.clone(),
             line: *line,
+            entry: *entry,
             quota: quota.or(above.and_then(|rule| rule.quota)),
             ttl: limits.ttl.or(above.and_then(|rule| rule.ttl)),
             pin: limits.pin.unwrap_or(above.is_some_and(|rule| rule.pin)),
@@ -164,6 +169,22 @@ impl RuleSet {
     /// URIs first, and then in the order of their prefixes.
     pub fn rules(&self) -> &[Rule] {
         &self.rules
+    }
+
+    /// The rules by the entry of the document that they spell: a table may have two folders.
+    pub fn entries(&self) -> impl Iterator<Item = Vec<&Rule>> {
+        let mut rules: Vec<_> = self.rules.iter().collect();
+        rules.sort_by_key(|rule| rule.entry);
+        let mut rules = rules.into_iter().peekable();
+        std::iter::from_fn(move || {
+            let entry = rules.peek()?.entry;
+            Some(std::iter::from_fn(|| rules.next_if(|rule| rule.entry == entry)).collect())
+        })
+    }
+
+    /// Every spelling of one rule.
+    pub fn spellings_of<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Rule> {
+        self.rules.iter().filter(|other| other.entry == rule.entry)
     }
 
     pub fn rule(&self, id: RuleId) -> &Rule {
@@ -249,16 +270,20 @@ fn add_aliases(written: &mut Vec<Written>, mut aliases: Vec<Written>) {
 }
 
 fn flatten(document: &Document) -> Vec<Written> {
-    let bare = |prefix, kind, line| Written { prefix, kind, limits: Limits::default(), line };
     let mut written = Vec::new();
+    let mut add = |prefixes: &[Prefix], kind: RuleKind, limits, line| {
+        let entry = written.len() as u32;
+        for prefix in prefixes.iter().cloned() {
+            written.push(Written { prefix, kind: kind.clone(), limits, line, entry });
+        }
+    };
     for allow in &document.allow {
-        let rule = bare(allow.prefix.clone(), RuleKind::Allow, allow.line);
-        written.push(Written { limits: allow.limits, ..rule });
+        add(slice::from_ref(&allow.prefix), RuleKind::Allow, allow.limits, allow.line);
     }
     for (prefix, line) in &document.deny {
-        written.push(bare(prefix.clone(), RuleKind::Deny, *line));
+        add(slice::from_ref(prefix), RuleKind::Deny, Limits::default(), *line);
     }
-    let default_warehouse = Prefix::root().join(DEFAULT_WAREHOUSE);
+    let default_warehouse = Prefix::root().join(&DEFAULT_WAREHOUSE[1..]);
     let warehouse = document.warehouse.as_ref().unwrap_or(&default_warehouse);
     for database in &document.databases {
         let name = database.name.strip_suffix(".db").unwrap_or(&database.name);
@@ -268,31 +293,25 @@ fn flatten(document: &Document) -> Vec<Written> {
         };
         let Some(tables) = &database.tables else {
             let prefixes = spellings(&database.location, parent, folder.trim_end_matches('/'));
-            written.extend(prefixes.map(|prefix| bare(prefix, RuleKind::Allow, database.line)));
+            add(&prefixes, RuleKind::Allow, Limits::default(), database.line);
             continue;
         };
         for table in tables {
             let depth = table.partition_depth;
             let keep = table.max_cached_partitions.map(|partitions| Keep { partitions, depth });
             let kind = RuleKind::Table { name: format!("{name}.{}", table.name).into(), keep };
-            for prefix in spellings(&table.location, parent, &format!("{folder}{}", table.name)) {
-                let (kind, limits, line) = (kind.clone(), table.limits, table.line);
-                written.push(Written { prefix, kind, limits, line });
-            }
+            let prefixes = spellings(&table.location, parent, &format!("{folder}{}", table.name));
+            add(&prefixes, kind, table.limits, table.line);
         }
     }
     written
 }
 
 /// Names have no case in Hive, which makes folders in lower case; other writers keep the case.
-fn spellings(
-    location: &Option<Prefix>,
-    parent: &Prefix,
-    names: &str,
-) -> impl Iterator<Item = Prefix> + use<> {
+fn spellings(location: &Option<Prefix>, parent: &Prefix, names: &str) -> Vec<Prefix> {
     let lower = names.to_lowercase();
     let other = (location.is_none() && lower != names).then(|| parent.join(&lower));
-    [location.clone().unwrap_or_else(|| parent.join(names))].into_iter().chain(other)
+    [location.clone().unwrap_or_else(|| parent.join(names))].into_iter().chain(other).collect()
 }
 
 /// Of several rules for one prefix a deny wins, and then the one that has settings.

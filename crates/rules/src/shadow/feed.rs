@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use ringcache_engine::Passes;
@@ -16,10 +16,13 @@ use super::{Config, SIZES, Shadow, Traffic};
 use crate::demand::{Item, Place, is_sampled};
 use crate::partition::Location;
 
-const SHARDS: usize = 8;
+/// One for each thread, up to this many.
+const SHARDS: usize = 256;
 /// Between two drains. Past it reads are counted but not simulated, which bounds memory and CPU.
 const MAX_USES_A_SHARD: usize = 1024;
 const MAX_TAPS_A_SHARD: usize = 2048;
+/// More threads than this share the room of this many, down to a quarter each.
+const FULL_SIZE_SHARDS: usize = 8;
 /// A query reads several columns of a file side by side.
 const RECENT_PAGES: usize = 64;
 
@@ -121,7 +124,9 @@ struct Shard {
 pub struct Feed {
     page_bytes: u64,
     unit: u64,
-    shards: [Shard; SHARDS],
+    shards: Box<[Shard]>,
+    /// No later shard has been used.
+    in_use: AtomicUsize,
     spare: Mutex<Batch>,
 }
 
@@ -130,41 +135,55 @@ impl Feed {
         Self {
             page_bytes: config.page_bytes.into(),
             unit: config.unit(SIZES[0]),
-            shards: Default::default(),
+            shards: (0..SHARDS).map(|_| Shard::default()).collect(),
+            in_use: AtomicUsize::new(0),
             spare: Mutex::default(),
         }
     }
 
-    /// `core` is any number that differs between the threads that call this.
+    fn shard(&self, core: usize) -> &Shard {
+        let index = core % SHARDS;
+        if self.in_use.load(Relaxed) <= index {
+            self.in_use.fetch_max(index + 1, Relaxed);
+        }
+        &self.shards[index]
+    }
+
+    fn share_of(&self, limit: usize) -> usize {
+        let threads = self.in_use.load(Relaxed).clamp(FULL_SIZE_SHARDS, 4 * FULL_SIZE_SHARDS);
+        limit * FULL_SIZE_SHARDS / threads
+    }
+
+    /// `core` is a small number that differs between the threads that call this.
     pub fn read(&self, core: usize, tap: &Arc<Tap>, range: Range<u64>, served: Served) {
         let (start, end) = (range.start, range.end.min(tap.length));
         if start >= end {
             return;
         }
-        let shard = &self.shards[core % SHARDS];
+        let shard = self.shard(core);
         let watched_to =
             if shard.full.load(Relaxed) { start } else { self.sample(shard, tap, start, end) };
         tap.served[served as usize].fetch_add(end - start, SeqCst);
         if watched_to < end {
             tap.unwatched.fetch_add(end - watched_to, SeqCst);
         }
-        Self::list(shard, tap);
+        self.list(shard, tap);
     }
 
     /// Counts bytes that came from the origin for this file's sake.
     pub fn fetched(&self, core: usize, tap: &Arc<Tap>, bytes: u64) {
         tap.fetched.fetch_add(bytes, SeqCst);
-        Self::list(&self.shards[core % SHARDS], tap);
+        self.list(self.shard(core), tap);
     }
 
-    fn list(shard: &Shard, tap: &Arc<Tap>) {
+    fn list(&self, shard: &Shard, tap: &Arc<Tap>) {
         if !tap.listed.load(SeqCst) {
-            let mut batch = shard.batch.lock();
-            if batch.taps.len() < MAX_TAPS_A_SHARD {
+            let (mut batch, limit) = (shard.batch.lock(), self.share_of(MAX_TAPS_A_SHARD));
+            if batch.taps.len() < limit {
                 tap.listed.store(true, SeqCst);
                 batch.taps.push(tap.clone());
             }
-            if batch.taps.len() == MAX_TAPS_A_SHARD {
+            if batch.taps.len() >= limit {
                 shard.full.store(true, Relaxed);
             }
         }
@@ -195,7 +214,7 @@ impl Feed {
                         within,
                     }),
                 }
-                if batch.uses.len() >= MAX_USES_A_SHARD {
+                if batch.uses.len() >= self.share_of(MAX_USES_A_SHARD) {
                     shard.full.store(true, Relaxed);
                     return read.end;
                 }
@@ -209,17 +228,13 @@ impl Feed {
         let step = self.page_bytes * MAX_USES_A_SHARD as u64 / 2;
         for start in range.clone().step_by(step as usize) {
             self.read(0, tap, start..range.end.min(start.saturating_add(step)), Served::Passed);
-            self.drain_shards(shadow, 1);
+            self.drain(shadow);
         }
     }
 
     pub fn drain(&self, shadow: &mut Shadow) {
-        self.drain_shards(shadow, SHARDS);
-    }
-
-    fn drain_shards(&self, shadow: &mut Shadow, shards: usize) {
         let mut batch = self.spare.lock();
-        for shard in &self.shards[..shards] {
+        for shard in &self.shards[..self.in_use.load(Relaxed)] {
             {
                 let mut filled = shard.batch.lock();
                 std::mem::swap(&mut *filled, &mut *batch);

@@ -7,7 +7,7 @@ use crate::rules::rules;
 use crate::shadow::{MIB, Observed};
 use crate::trace::gzip;
 
-fn line(command: &str, path: &str) -> String {
+pub fn line(command: &str, path: &str) -> String {
     format!(
         "2024-05-01 10:00:00,123 INFO FSNamesystem.audit: allowed=true\tugi=ana (auth:SIMPLE)\t\
          ip=/127.0.0.1\tcmd={command}\tsrc={path}\tdst=null\tperm=null\tproto=rpc\n"
@@ -15,11 +15,11 @@ fn line(command: &str, path: &str) -> String {
 }
 
 /// Each of `files` files in `folder` is opened `times` times.
-fn opens(folder: &str, files: usize, times: usize) -> String {
+pub fn opens(folder: &str, files: usize, times: usize) -> String {
     (0..files * times).map(|n| line("open", &format!("{folder}/f{}", n % files))).collect()
 }
 
-fn advise(log: &str, queries: Option<&str>, capacity_files: u64) -> Advice {
+pub fn advise(log: &str, queries: Option<&str>, capacity_files: u64) -> Advice {
     let queries = queries.map(|text| QueryCounts::parse(text.as_bytes()).unwrap());
     let mut audit = AuditLog::new(queries, RuleSet::default());
     assert_eq!(audit.read(log.as_bytes()).unwrap(), None);

@@ -1,5 +1,7 @@
 mod advisor;
+mod formats;
 mod lake;
+mod lists;
 mod partitions;
 mod reference;
 mod rules;

@@ -17,8 +17,10 @@ pub fn survey(files: &[impl AsRef<str>], keep: Keep) -> (Newest, usize) {
         });
         let folders: BTreeSet<_> =
             inside.clone().filter_map(|rest| Some(rest.split_once('/')?.0.to_owned())).collect();
-        let has_files = inside.into_iter().any(|rest| !rest.is_empty() && !rest.contains('/'));
-        Ok::<_, Infallible>(Folder { folders: folders.into_iter().collect(), has_files })
+        let mut listing = Folder { folders: folders.into_iter().collect(), has_files: false };
+        let names = inside.filter(|rest| !rest.is_empty() && !rest.contains('/'));
+        names.for_each(|name| listing.add(name.into(), false));
+        Ok::<_, Infallible>(listing)
     };
     (Newest::survey(keep, list).unwrap(), listings)
 }
