@@ -3,7 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `connect`, `nodes` | Connection flags; asking every node of a cluster |
-//! | `walk`, `rules` | Listing a tree; loading a rule set |
+//! | `targets`, `walk`, `rules` | Globs and tables' names; listing a tree; loading a rule set |
 //! | `output`, `progress`, `exit` | Results and logs; progress bars; exit statuses |
 
 mod commands;
@@ -13,6 +13,7 @@ mod nodes;
 mod output;
 mod progress;
 mod rules;
+mod targets;
 mod walk;
 
 use std::process::ExitCode;
@@ -43,9 +44,9 @@ enum Command {
     Doctor(Box<commands::doctor::Args>),
     /// Have a node apply its configuration file
     Reload(connect::QueryArgs),
-    /// Load a file or a tree onto the cache's disks
+    /// Load files, trees or tables onto the cache's disks
     Warm(commands::warm::Args),
-    /// Drop a file or a tree from the cache
+    /// Erase files, trees or tables from the cache
     Purge(commands::purge::Args),
     /// Take a node out of its cluster, once the others have loaded what it holds
     Drain(commands::drain::Args),

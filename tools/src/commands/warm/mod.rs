@@ -1,9 +1,12 @@
 //! Sizes a tree up before loading any of it, so that a hopeless request evicts nothing.
 
+mod estimate;
+mod find;
 mod rate_limiter;
 mod room;
 mod sources;
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,18 +16,20 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
-use ringcache_client::{Client, Code, Error, MemberState, OpenOptions, Warmed};
+use ringcache_client::{Client, Code, Error, OpenOptions, Warmed};
+use ringcache_rules::rules::RuleSet;
 use ringcache_server::RulesSource;
 use tokio::sync::Semaphore;
 
+use self::estimate::Estimate;
+use self::find::Listed;
 use self::rate_limiter::RateLimiter;
-use self::room::Room;
 use crate::connect::{ClientArgs, about};
 use crate::exit::{complain, usage};
 use crate::nodes::ask_all;
 use crate::output::size;
 use crate::progress;
-use crate::walk::Walk;
+use crate::targets::TargetOptions;
 
 const MAX_FILES: usize = 10_000_000;
 const CONCURRENT_FILES: usize = 64;
@@ -35,9 +40,11 @@ const BYTES_IN_FLIGHT: u64 = 4 * REQUEST_BYTES;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Args {
-    /// A file or a tree: absolute under the first origin, or a full URI
-    #[arg(group = "what")]
-    path: Option<String>,
+    /// Files, trees, globs or DATABASE.TABLE; - reads a list from standard input
+    #[arg(value_name = "TARGET", group = "what")]
+    targets: Vec<String>,
+    #[command(flatten)]
+    options: TargetOptions,
     /// Load what this rule set caches
     #[arg(long, value_name = "FILE|zk://…", group = "what")]
     rules: Option<RulesSource>,
@@ -64,31 +71,35 @@ pub fn run(args: Args) -> Result<()> {
         .as_ref()
         .map(|it| crate::rules::load(it, &args.client.proof.zookeeper))
         .transpose()?;
+    let words = args.options.read(&args.targets)?;
     args.client.run(async |client| {
         let nodes = ask_all(&client, |node| async move { node.status().await }).await?;
-        let serving = nodes.reached.iter().filter(|(node, _)| node.state != MemberState::Drained);
-        let disks = serving.flat_map(|(_, status)| &status.disks);
-        let capacity = disks.filter(|disk| disk.healthy).map(|disk| disk.capacity_bytes);
-        let room = Room::new(&capacity.collect::<Vec<_>>(), client.server().page_bytes);
+        let no_rules = RuleSet::default().summary();
         let mut job = Job {
+            estimate: Estimate::new(client.ring(), &nodes.reached, client.server().page_bytes)?,
+            has_rules: nodes.reached.iter().any(|(_, status)| status.rules.summary != no_rules),
             client,
-            room: room.context("the server has no working disk: see `ringcache status`")?,
+            listed: Listed::default(),
             files: Vec::new(),
-            found_bytes: 0,
             failures: 0,
             limiter: args.rate.map(|rate| RateLimiter::new(rate.0)).map(Rc::new),
-            ignores_missing: args.trace.is_some(),
-            left_out: 0, being_written: 0, roots: Vec::new(),
+            left_out: 0,
+            being_written: 0,
+            named: HashSet::new(),
         };
-        let what = match (&args.path, &rules, &args.trace) {
-            (Some(path), ..) => job.find(path, |_| true).await.map(|()| path.as_str())?,
-            (_, Some(loaded), _) => {
-                job.find_by_rules(&loaded.rules).await.map(|()| "the rule set")?
-            }
-            (.., trace) => {
-                let trace = trace.as_ref().context("give a path, --rules or --trace")?;
+        let what = match (&rules, &args.trace, &args.targets[..]) {
+            (Some(loaded), ..) => job.find_by_rules(&loaded.rules).await.map(|()| "the rule set")?,
+            (_, Some(trace), _) => {
                 job.find_by_trace(trace).with_context(|| trace.display().to_string())?;
                 "the trace"
+            }
+            (.., targets) => {
+                let what = match targets {
+                    [only] if only != "-" => only,
+                    _ => "the list",
+                };
+                job.find_targets(what, args.options.locate(&job.client, words).await?).await?;
+                what
             }
         };
 
@@ -119,7 +130,7 @@ pub fn run(args: Args) -> Result<()> {
         if job.being_written > 0 {
             writeln!(io::stdout(), "left out {} still being written", job.being_written)?;
         }
-        let is_all_passed = count == 0 && job.left_out > 0 && !job.ignores_missing;
+        let is_all_passed = count == 0 && job.left_out > 0 && args.trace.is_none();
         ensure!(!is_all_passed, "{what} is not cached: see `ringcache rules explain`");
         ensure!(job.failures == 0, "{} could not be warmed: see above", job.failures);
         // A node that was lost on the way counts too.
@@ -139,17 +150,17 @@ pub fn run(args: Args) -> Result<()> {
 
 struct Job {
     client: Client,
-    room: Room,
+    estimate: Estimate,
+    /// Without rules a node passes nothing through.
+    has_rules: bool,
+    listed: Listed,
     files: Vec<FileRanges>,
-    found_bytes: u64,
     failures: u64,
     limiter: Option<Rc<RateLimiter>>,
-    /// A trace also names files that have gone since.
-    ignores_missing: bool,
     left_out: u64,
     being_written: u64,
-    /// As the user named them.
-    roots: Vec<String>,
+    /// The paths that the user wrote out. One of these is never just left out.
+    named: HashSet<String>,
 }
 
 struct FileRanges {
@@ -160,32 +171,6 @@ struct FileRanges {
 }
 
 impl Job {
-    async fn find(&mut self, root: &str, wanted: impl Fn(&str) -> bool) -> Result<()> {
-        let bar = progress::bytes("listing", None);
-        self.roots.push(root.into());
-        let mut walk = Walk::new(&self.client, root).await?;
-        while let Some(found) = walk.next().await {
-            match found {
-                Ok(file) if wanted(&file.path) => {
-                    self.take_room(root, file.length)?;
-                    bar.inc(file.length);
-                    let ranges = std::iter::once(0..file.length).collect();
-                    self.files.push(FileRanges { path: file.path, ranges, whole: true });
-                }
-                Ok(_) => {}
-                Err(error) => bar.suspend(|| self.skip(error))?,
-            }
-        }
-        Ok(())
-    }
-
-    /// For the next range that is found.
-    fn take_room(&mut self, what: &str, bytes: u64) -> Result<()> {
-        self.found_bytes = self.found_bytes.saturating_add(bytes);
-        ensure!(self.room.take(bytes), self.does_not_fit(what, self.found_bytes));
-        check_count(what, self.files.len() + 1)
-    }
-
     /// Loads every file, and forgets those that fail.
     async fn load(&mut self, activity: &'static str) -> Result<Warmed> {
         let bar = progress::bytes(activity, Some(self.bytes()));
@@ -205,14 +190,13 @@ impl Job {
                 }
                 Err(error)
                     if error.code() == Some(Code::BeingWritten)
-                        && !self.roots.contains(&file.path) =>
+                        && !self.named.contains(&file.path) =>
                 {
                     self.being_written += 1
                 }
                 Err(error)
-                    if error.code() == Some(Code::NotCached)
-                        && !self.roots.contains(&file.path)
-                        || error.code() == Some(Code::NotFound) && self.ignores_missing =>
+                    if matches!(error.code(), Some(Code::NotCached | Code::NotFound))
+                        && !self.named.contains(&file.path) =>
                 {
                     self.left_out += 1
                 }
@@ -227,21 +211,17 @@ impl Job {
         if error.downcast_ref().and_then(Error::code).is_none() {
             return Err(error);
         }
-        complain(&error);
-        self.failures += 1;
+        self.fail(&error);
         Ok(())
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) {
+        complain(error);
+        self.failures += 1;
     }
 
     fn bytes(&self) -> u64 {
         self.files.iter().flat_map(|file| &file.ranges).map(|range| range.end - range.start).sum()
-    }
-
-    fn does_not_fit(&self, root: &str, bytes: u64) -> String {
-        let (amount, capacity) = (size(bytes), size(self.room.capacity_bytes));
-        format!(
-            "{root} (at least {amount}) does not fit in the cache ({capacity}, and a small file takes \
-             8 KiB): warm a part of it, or give the server a larger --cache"
-        )
     }
 }
 

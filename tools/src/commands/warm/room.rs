@@ -45,6 +45,11 @@ impl Room {
         })
     }
 
+    /// Sets aside what is there to stay.
+    pub fn reserve(&mut self, bytes: u64) {
+        self.regions = self.regions.saturating_sub(bytes / self.region_bytes);
+    }
+
     /// Takes room for so many bytes from the start of a page on. False once there is none.
     pub fn take(&mut self, bytes: u64) -> bool {
         let mut starts = (0..bytes).step_by(self.page_bytes as usize);

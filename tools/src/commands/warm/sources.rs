@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use futures::TryStreamExt;
-use ringcache_client::{Client, Code};
+use ringcache_client::{Client, Code, Error};
 use ringcache_rules::partition::{Folder, Newest, SurveyError};
 use ringcache_rules::rules::{Decision, Rule, RuleKind, RuleSet};
 use ringcache_rules::trace::TraceReader;
@@ -14,6 +14,9 @@ use tokio::runtime::Handle;
 
 use super::{FileRanges, Job, check_count};
 use crate::connect::about;
+use crate::output::size;
+use crate::rules::warn_missing;
+use crate::walk::Found;
 
 impl Job {
     pub(super) async fn find_by_rules(&mut self, rules: &RuleSet) -> Result<()> {
@@ -25,13 +28,21 @@ impl Job {
         if rules.caches_unlisted() {
             self.find("/", |path| rules.rule_for(path).is_none()).await?;
         }
-        for rule in rules.rules().iter().filter(|rule| rule.kind != RuleKind::Deny) {
-            if let Err(error) = self.find_by_rule(rules, rule).await {
-                match error.downcast_ref().and_then(ringcache_client::Error::code) {
-                    // A rule may be ahead of its table, or cover a second spelling of it.
-                    Some(Code::NotFound) => tracing::warn!("{} does not exist", rule.prefix),
-                    _ => self.skip(error)?,
+        for spellings in rules.entries().filter(|entry| entry[0].kind != RuleKind::Deny) {
+            let mut missing = 0;
+            for rule in &spellings {
+                match self.find_by_rule(rules, rule).await {
+                    Err(error)
+                        if error.downcast_ref().and_then(Error::code) == Some(Code::NotFound) =>
+                    {
+                        missing += 1;
+                    }
+                    found => found.or_else(|error| self.skip(error))?,
                 }
+            }
+            // A rule may be ahead of its table.
+            if missing == spellings.len() {
+                warn_missing(&spellings[0].subject());
             }
         }
         Ok(())
@@ -52,11 +63,23 @@ impl Job {
             other => anyhow::anyhow!("{root}: {other}"),
         })?;
         let wanted = |path: &str| decides(path) && newest.standing(rule.below(path)).is_cached();
-        if newest.kept().is_empty() && keep.partitions > 0 {
-            self.find(root, wanted).await?;
-        }
-        for partition in newest.kept() {
-            self.find(&format!("{root}/{partition}"), wanted).await?;
+        // Only the folders that lead to a kept partition are opened, and all that is beside them.
+        let mut folders = vec![root.to_owned()];
+        while let Some(folder) = folders.pop() {
+            let mut entries = self.client.list(&folder);
+            while let Some(entry) = entries.try_next().await.map_err(about(&folder))? {
+                let path = format!("{}/{}", folder.trim_end_matches('/'), entry.name);
+                let inside = rule.below(&path);
+                if !entry.is_directory {
+                    if wanted(&path) {
+                        self.add(root, Found { path, length: entry.length }).await?;
+                    }
+                } else if newest.is_above_partitions(inside) {
+                    folders.extend((newest.kept_in(inside) > 0).then_some(path));
+                } else if newest.standing_of_folder(inside).is_cached() {
+                    self.find(&path, wanted).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -67,7 +90,7 @@ impl Job {
         let (mut reader, page_bytes) =
             (TraceReader::new(input)?, u64::from(self.client.server().page_bytes));
         let mut files = HashMap::<String, Spans>::new();
-        let mut bytes = 0u64;
+        let (mut bytes, capacity) = (0u64, self.estimate.capacity_bytes());
         while let Some(read) = reader.next_read()? {
             let range = read.range();
             if range.is_empty() {
@@ -76,11 +99,19 @@ impl Job {
             let end = range.end.checked_next_multiple_of(page_bytes).unwrap_or(u64::MAX);
             let pages = range.start / page_bytes * page_bytes..end.min(read.file_length);
             bytes = bytes.saturating_add(files.entry(read.path()).or_default().add(pages));
-            ensure!(bytes <= self.room.capacity_bytes, self.does_not_fit("the trace", bytes));
+            ensure!(
+                bytes <= capacity,
+                "it reads at least {}, which does not fit in the cache ({}): warm a part of it",
+                size(bytes),
+                size(capacity)
+            );
             check_count("the trace", files.len())?;
         }
-        for (start, end) in files.values().flat_map(|spans| &spans.0) {
-            self.take_room("the trace", end - start)?;
+        for (path, spans) in &files {
+            spans
+                .0
+                .iter()
+                .try_for_each(|(start, end)| self.estimate.take("the trace", path, *start..*end))?;
         }
         let wanted = |(path, spans): (String, Spans)| FileRanges {
             path,
