@@ -130,6 +130,8 @@ def serve(
         *("taskset", "--cpu-list", ",".join(map(str, cores)), bench.binary, "serve"),
         *("--origin", origin or bench.origin, "--cache", bench.work / cache),
         *("--memory", memory, "--listen", address, "--http", f"127.0.0.1:{http_port}"),
+        # The load runs elsewhere, and the other servers are pinned too.
+        *("--pin", "always"),
         *flags,
     ]
     with (

@@ -9,13 +9,13 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 
 /**
- * The Java reader of cluster.py. It does what checked-load does, and also prints whether a read
- * went to HDFS. Its arguments are the servers, the directory and HDFS's URI.
+ * The Java reader of readers.py. It does what checked-load does, and also prints whether a read
+ * went to HDFS. Its arguments are the servers, the directory, HDFS's URI, and the milliseconds
+ * between reads.
  */
 final class CheckedLoad {
   private static final int MAX_READ_BYTES = 128 << 10;
   private static final int READS_PER_OPEN = 20;
-  private static final long PAUSE_MS = 20;
 
   private CheckedLoad() {
   }
@@ -42,7 +42,7 @@ final class CheckedLoad {
               ? null : in.getIOStatistics().counters().get("ringcache_fallbacks");
           System.out.println(read.length + " " + (System.nanoTime() - began) / 1_000_000
               + (fallbacks == null || fallbacks > 0 ? " hdfs" : ""));
-          Thread.sleep(PAUSE_MS);
+          Thread.sleep(Long.parseLong(args[3]));
           began = System.nanoTime();
         }
       }

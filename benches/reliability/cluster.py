@@ -7,95 +7,46 @@ Exits with 1 if a read fails or is wrong, or a fault refetches more than it may.
 import argparse
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
-from node import MIB, ROOT, Node
+from node import ROOT, Node
+from readers import DATA_BYTES, JAR, Data, Read, Reader, script, start_zookeeper
 
 NODES = 5
-FILES = 25
-FILE_BYTES = 8 * MIB
-DATA_BYTES = FILES * FILE_BYTES
 PAGE_BYTES = 128 << 10
 FAULT_SECONDS = 15
 # Clients ask for the ring, and probe a failed node, about once a second.
 CATCH_UP_SECONDS = 3
 
 
-class Read(NamedTuple):
-    length: int
-    milliseconds: int
-    from_hdfs: bool
-
-
-class Reader:
-    def __init__(self, command: list[str | Path]) -> None:
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        self.reads: list[Read] = []
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self) -> None:
-        assert self.process.stdout
-        for line in self.process.stdout:
-            length, milliseconds, *hdfs = line.split()
-            self.reads.append(Read(int(length), int(milliseconds), bool(hdfs)))
-
-    def wait_for_a_read(self) -> None:
-        so_far = len(self.reads)
-        while len(self.reads) == so_far:
-            if self.process.poll() is not None:
-                sys.exit("A read failed or was wrong: see above.")
-            time.sleep(0.05)
-
-
 class Run:
     def __init__(self, binaries: Path, work: Path, running: ExitStack) -> None:
         self.binary, self.work, self.running = binaries / "ringcache", work, running
-        os.environ["RINGCACHE_HDFS_DIR"] = str(work / "hdfs")
-        os.environ["RINGCACHE_ZOOKEEPER_DIR"] = str(work / "zookeeper")
-        os.environ["XDG_CACHE_HOME"] = str(work)
-        running.callback(script, "hdfs", "stop")
-        running.callback(script, "zookeeper", "stop")
-        self.origin = script("hdfs", "start")
-        self.cluster = f"zk://{script('zookeeper', 'start')}"
-        self.data = work / "data"
-        self.data.mkdir()
-        for number in range(FILES):
-            content = random.Random(number).randbytes(FILE_BYTES)
-            (self.data / f"f{number}").write_bytes(content)
-        script("hdfs", "dfs", "-put", self.data.as_uri(), "/data")
-
+        self.data = Data(work, running)
+        self.cluster = start_zookeeper(work, running)
         self.nodes: dict[int, Node] = {}
         self.fetched_by_stopped = 0
         for number in range(NODES):
             self.start(number)
         self.command("warm", "/data")
-        jars = (
-            f"{ROOT}/hadoop/target/ringcache-hadoop.jar:{script('hdfs', 'classpath')}"
-        )
-        java = ["java", "-XX:TieredStopAtLevel=1", "-cp", jars]
-        source = Path(__file__).with_name("CheckedLoad.java")
         seed = f"127.0.0.1:{self.nodes[0].port}"
         self.readers = [
-            Reader([binaries / "checked-load", self.cluster, self.data]),
-            Reader([*java, source, seed, self.data, self.origin]),
+            Reader(
+                [binaries / "checked-load", self.cluster, self.data.copies], running
+            ),
+            Reader(self.data.jar_load(JAR, seed, pause_ms=20), running),
         ]
-        for reader in self.readers:
-            running.callback(reader.process.kill)
-            reader.wait_for_a_read()
 
     def start(self, number: int) -> None:
         flags = [
-            f"--origin={self.origin}",
+            f"--origin={self.data.origin}",
             f"--cache={self.work}/cache{number}:256MiB",
             f"--cluster={self.cluster}",
             f"--node-id=n{number}",
@@ -121,9 +72,7 @@ class Run:
         return self.fetched_by_stopped + running
 
     def read_everything(self) -> None:
-        for copy in self.data.iterdir():
-            if self.command("cat", f"/data/{copy.name}") != copy.read_bytes():
-                sys.exit(f"`ringcache cat` gave wrong bytes for {copy.name}.")
+        self.data.read_everything(self.binary, self.cluster)
 
     def reads_since(self, marks: list[int]) -> list[Read]:
         return [read for it, at in zip(self.readers, marks) for read in it.reads[at:]]
@@ -138,11 +87,6 @@ class Run:
         self.command("warm", "/data")
         totals = json.loads(self.command("status", "--json"))["totals"]
         assert totals["used_bytes"] == DATA_BYTES, totals
-
-
-def script(name: str, *words: str) -> str:
-    output = subprocess.check_output([ROOT / "scripts" / name, *words], text=True)
-    return output.strip().rpartition("\n")[2]
 
 
 # Each fault returns the most bytes that it may refetch.

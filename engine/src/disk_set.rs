@@ -32,7 +32,9 @@ struct State {
 pub(crate) fn open(disk: &DiskConfig, config: &Config) -> Result<Opened, Error> {
     match file::open_in_time(disk, config.disk_deadline) {
         Err(Error::File { cause, .. }) if is_device_fault(&cause) => Ok(Err(cause.to_string())),
-        Err(error @ Error::NoParent(_)) if config.disks.len() > 1 => Ok(Err(error.to_string())),
+        Err(error @ (Error::NoParent(_) | Error::NotMounted { .. })) if config.disks.len() > 1 => {
+            Ok(Err(error.to_string()))
+        }
         opened => opened.map(Ok),
     }
 }

@@ -23,6 +23,11 @@ pub enum Error {
     #[error("the parent of {0:?} is missing: mount its disk, or make that directory")]
     NoParent(PathBuf),
     #[error(
+        "no disk is mounted at {mount_point:?}, so {directory:?} would fill the one underneath: \
+         mount it. If none belongs there, take it out of /etc/fstab, and make that directory"
+    )]
+    NotMounted { directory: PathBuf, mount_point: PathBuf },
+    #[error(
         "not enough disk space in {name:?}: the cache needs {}, and only {} is free",
         ByteSize(*wanted_bytes), ByteSize(*free_bytes)
     )]

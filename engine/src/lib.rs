@@ -64,5 +64,5 @@ pub use store::{
     BootParams, Core, DiskStats, Dropped, Lookup, Purged, Reservation, Stats, Store, Tier, Uses,
 };
 pub use verify::{Damage, Verification};
-pub use volume::file::VOLUME_FILE;
+pub use volume::file::{Inspection, VOLUME_FILE, inspect};
 pub use volume::{Device, UserShare};

@@ -15,14 +15,16 @@ use tokio::time::timeout;
 /// What others give back wakes nobody, so a holder that waits looks again this often.
 const RECHECK: Duration = Duration::from_millis(200);
 
+/// On a cache line of its own, as each core has some.
+#[repr(align(64))]
 pub(crate) struct Pool {
-    bytes: usize,
+    bytes: AtomicUsize,
     used: AtomicUsize,
 }
 
 impl Pool {
     pub fn new(bytes: usize) -> Arc<Self> {
-        Arc::new(Self { bytes, used: AtomicUsize::new(0) })
+        Arc::new(Self { bytes: bytes.into(), used: AtomicUsize::new(0) })
     }
 
     /// A holder that may never have more than `limit` bytes, but for its one piece.
@@ -32,7 +34,11 @@ impl Pool {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes.load(Relaxed)
+    }
+
+    pub fn resize(&self, bytes: usize) {
+        self.bytes.store(bytes, Relaxed);
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -40,11 +46,11 @@ impl Pool {
     }
 
     pub fn is_half_used(&self) -> bool {
-        self.used_bytes() > self.bytes / 2
+        self.used_bytes() > self.bytes() / 2
     }
 
     pub fn is_overdrawn(&self) -> bool {
-        self.used_bytes() > self.bytes
+        self.used_bytes() > self.bytes()
     }
 }
 
@@ -150,7 +156,7 @@ impl Budget {
 
     fn free_beside(&self, held: &Held) -> usize {
         let Holder { pool, limit, .. } = &*self.0;
-        let most = pool.bytes.saturating_sub(pool.used_bytes()).min(*limit);
+        let most = pool.bytes().saturating_sub(pool.used_bytes()).min(*limit);
         if held.suspended { 0 } else { most.saturating_sub(held.bytes) }
     }
 

@@ -17,13 +17,18 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::metrics::{EXPOSITION_TYPE, recorder};
 use crate::net::http;
 
-/// Call it first. The usual soft limit of 1,024 open files is below a node's connections.
+/// Call it first.
 pub fn prepare_process() {
+    raise_file_limit();
+    recorder();
+}
+
+/// The usual soft limit of 1,024 open files is below a node's connections.
+pub fn raise_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
-    recorder();
 }
 
 /// Serves `/metrics` alone, for a process that is not a cache node.

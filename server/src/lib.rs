@@ -6,10 +6,11 @@
 //! | `node` | Starting and stopping all that follows |
 //! | `api` | The front ends: the binary protocol, S3, and the admin port |
 //! | `jobs` | Background users of the service: replicating, draining, preloading, invalidating |
+//! | `startup` | What can refuse a start, for `serve` and `doctor` alike |
 //! | `net`, `service` | Listeners and connection limits; open, read, list, warm and purge |
 //! | `rules`, `metadata`, `upstream`, `membership` | What the service owns |
 //! | `metrics`, `config` | Counters and histograms; every setting |
-//! | `background`, `cache_dir`, `error`, `failure` | Small things that all of them use |
+//! | `background`, `budget`, `credits`, `cache_dir`, `error`, `failure` | Small things that all of them use |
 //!
 //! [`daemon`] is what the tailer's process shares with a node's.
 
@@ -18,6 +19,7 @@ mod background;
 mod budget;
 mod cache_dir;
 pub mod config;
+mod credits;
 pub mod daemon;
 mod error;
 mod failure;
@@ -31,6 +33,7 @@ mod per_core_arc;
 mod rules;
 mod service;
 mod shared_memory;
+mod startup;
 mod upstream;
 
 pub use config::{LogFormat, RulesNode, RulesSource, ServeArgs};
@@ -38,3 +41,4 @@ pub use error::Error;
 pub use node::{Node, run};
 pub use rules::{check_rules, explain_path, find_missing};
 pub use shared_memory::check_shared_memory;
+pub use startup::rehearse;

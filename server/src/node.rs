@@ -5,10 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ringcache_auth::Authenticator;
 use ringcache_engine::Engine;
 use ringcache_origin::Origin;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -16,34 +15,31 @@ use crate::api::admin;
 use crate::api::rpc::RpcPort;
 use crate::api::s3::S3Port;
 use crate::background::Background;
-use crate::config::{Config, ServeArgs};
+use crate::config::{Config, Source};
+use crate::credits::Credits;
 use crate::jobs::checkpoint::Checkpoints;
 use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::{self, Reconfigurer};
 use crate::membership::{self, Membership, settle_node_id};
 use crate::metadata::MetadataCache;
-use crate::net::{ConnectionManager, TcpPort};
-use crate::rules::{InitialRules, Rules};
+use crate::net::ConnectionManager;
+use crate::rules::Rules;
 use crate::service::replication::Replication;
 use crate::service::{Dependencies, Service};
-use crate::shared_memory::SharedMemory;
+use crate::startup::{self, Prepared};
+use crate::upstream::Origins;
 use crate::upstream::l2::L2;
-use crate::upstream::{Origins, auth_of};
-use crate::{Error, config, daemon, jobs};
+use crate::{Error, daemon, jobs};
 
 /// How long requests in progress may take to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(2);
-const MAX_ORIGIN_THREADS: usize = 16;
-const MAX_BLOCKING_THREADS: usize = 32;
 
 /// Runs a node until SIGTERM or SIGINT. Call it outside any Tokio runtime.
-pub fn run(args: ServeArgs) -> Result<(), Error> {
-    let (config, keys) = &args.load_with_keys()?;
-    let node = Node::start(config, |uri| config.connect(uri))?;
+pub fn run(config: &Config, source: Option<Source>) -> Result<(), Error> {
+    let node = Node::start_from(config, source, |uri| config.connect(uri))?;
     let s3 = node.s3.map(|address| format!("s3 on {address}\n")).unwrap_or_default();
     let addresses = format!("listening on {}\n{s3}http on {}", node.address, node.http);
     let Running { runtime, reconfigurer, .. } = node.running.as_ref().expect("a running node");
-    reconfigurer.running.lock().source = Some((args, keys.clone()));
     let reload = || drop(runtime.spawn(reconfigurer.clone().reload()));
     let waited = runtime.block_on(daemon::announce_and_wait(&addresses, reload));
     tracing::info!("shutting down");
@@ -76,38 +72,32 @@ impl Node {
         config: &Config,
         connect: impl Fn(&str) -> Result<Arc<dyn Origin>, ringcache_origin::Error>,
     ) -> Result<Self, Error> {
-        config::check(config)?;
-        daemon::prepare_process();
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(config.engine().cores.clamp(2, MAX_ORIGIN_THREADS))
-            .max_blocking_threads(MAX_BLOCKING_THREADS)
-            .thread_name("origin")
-            .enable_all()
-            .build()
-            .map_err(Error::system("start a runtime"))?;
+        Self::start_from(config, None, connect)
+    }
+
+    fn start_from(
+        config: &Config,
+        source: Option<Source>,
+        connect: impl Fn(&str) -> Result<Arc<dyn Origin>, ringcache_origin::Error>,
+    ) -> Result<Self, Error> {
+        let config = &config.settled();
+        let runtime = startup::runtime(config)?;
         let (context, background) = (runtime.enter(), Background(runtime.handle().clone()));
 
         // The volumes come last, so that a mistake elsewhere leaves the disks untouched.
-        let origins: Vec<_> =
-            config.origin.iter().map(|uri| connect(uri)).collect::<Result<_, _>>()?;
-        let authenticator = Arc::new(open_authenticator(config, &origins).map_err(Error::Usage)?);
-        config.kerberos.log_in(origins.iter().any(|origin| origin.uses_kerberos()))?;
-        let l2 = config.l2.as_ref().map(|uri| {
-            L2::open(uri, config.l2_deadline, &config.origin_credentials(), background.0.clone())
-        });
-        let l2 = l2.transpose().map_err(|error| Error::Usage(format!("--l2 {error}")))?;
-        let initial_rules = InitialRules::load(config, &origins, &background)?;
-        let rpc_port = TcpPort::bind("--listen", config.listen)?;
-        let http_port = TcpPort::bind("--http", config.http)?;
-        let s3_port = config.s3.map(|address| TcpPort::bind("--s3", address)).transpose()?;
-        let (shared_memory, mut engine) = (SharedMemory::open(config)?, config.engine());
+        let Prepared {
+            origins,
+            authenticator,
+            l2,
+            rules: initial_rules,
+            rpc_port,
+            http_port,
+            s3_port,
+            shared_memory,
+        } = startup::prepare(config, connect, &background)?;
+        let mut engine = config.engine();
         engine.arena_file = shared_memory.arena_file();
-        tracing::info!(
-            "this node takes {} of memory, {} connections and {} open files",
-            bytesize::ByteSize(config.memory_bytes()),
-            config.max_connections(),
-            config.max_handles(),
-        );
+        let pinned = if engine.pin { "pinned" } else { "unpinned" };
         let engine = Engine::open(&engine)?;
 
         let (address, s3) = (rpc_port.address, s3_port.as_ref().map(|port| port.address));
@@ -119,12 +109,13 @@ impl Node {
         let stats = engine.store().stats();
         let node_id = settle_node_id(config, &stats);
         let origins =
-            Origins::new(origins, stats.arena_bytes as usize, engine.store().page_bytes());
+            Origins::new(&origins, config, stats.arena_bytes as usize, engine.store().page_bytes());
+        config.log_limits(origins.fetches_each());
         let membership =
             Membership::new(config, &node_id, address, origins.describe())?.map(Arc::new);
         let (replication, replication_tasks) = membership.clone().map(Replication::new).unzip();
         tracing::info!(
-            "node {node_id:?} serves {:?} on {} cores with {}; {} pages are on disk",
+            "node {node_id:?} serves {:?} on {} {pinned} cores with {}; {} pages are on disk",
             origins.uris(),
             engine.cores(),
             engine.io().name(),
@@ -151,7 +142,8 @@ impl Node {
             disks: connections.engine.disks().clone(),
             checkpoints: checkpoints.clone(),
             max_connections: connections.max_connections.clone(),
-            running: reconfigure::Running { config: config.clone(), source: None }.into(),
+            handles: Credits::new(config.max_handles()),
+            running: reconfigure::Running { config: config.clone(), source }.into(),
         });
 
         let (http, http_listener) = (http_port.address, http_port.listen()?);
@@ -212,19 +204,6 @@ impl Drop for Node {
     }
 }
 
-fn open_authenticator(
-    config: &Config,
-    origins: &[Arc<dyn Origin>],
-) -> Result<Authenticator, String> {
-    config.own_credentials.credentials().check()?;
-    let auth: Vec<_> = origins.iter().map(|origin| auth_of(&**origin)).collect();
-    let authenticator = Authenticator::open(&config.access, &auth)?;
-    if authenticator.authenticates() {
-        origins.iter().for_each(|origin| origin.refuse_links());
-    }
-    Ok(authenticator)
-}
-
 fn spawn_jobs(
     tasks: &mut JoinSet<()>,
     config: &Config,
@@ -240,14 +219,7 @@ fn spawn_jobs(
         tasks.spawn(jobs::relabel::run(service.clone()));
     }
     if let Some(tailers) = config.tailers().map_err(Error::Usage)? {
-        for cache in &service.metadata.origins {
-            tasks.spawn(jobs::invalidate::run(
-                service.clone(),
-                cache.clone(),
-                tailers.clone(),
-                config,
-            ));
-        }
+        tasks.spawn(jobs::tailers::run(service.clone(), tailers, config.clone()));
     }
     Ok(())
 }

@@ -62,5 +62,6 @@ fn bench_server_counts_what_the_server_counts() {
     }
     assert_eq!(report["ops"].as_u64().unwrap() << 17, server.metric("ringcache_read_bytes_total"));
     bench("--block 8MiB").assert_fails(2, &["/f", "--block"]);
-    bench("--depth 1 --connections 2").assert_fails(2, &["--connections"]);
+    bench("--threads 3 --connections 2").assert_fails(2, &["--connections"]);
+    assert_figures_agree(&bench("--depth 2 --connections 50").json(), 4096.0);
 }

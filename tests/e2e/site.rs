@@ -9,6 +9,9 @@ use tempfile::TempDir;
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ringcache");
 pub const MIB: usize = 1 << 20;
 
+/// If it is set, a node has 64 cores and eight disks, unless its test chooses others.
+const WIDE: &str = "RINGCACHE_TEST_WIDE";
+
 pub struct Site(TempDir);
 
 impl Site {
@@ -51,9 +54,16 @@ impl Site {
     }
 
     pub fn serve(&self) -> Serve {
-        Serve::new(PROGRAM)
+        let serve = Serve::new(PROGRAM)
             .set("--origin", self.origin().display())
-            .set("--cache", self.cache("cache", "128MiB"))
+            .set("--cache", self.cache("cache", "128MiB"));
+        if std::env::var_os(WIDE).is_none() {
+            return serve;
+        }
+        let disks = (1..8).map(|number| self.cache(&format!("cache{number}"), "32MiB"));
+        // Each disk takes 4 MiB.
+        let serve = serve.set("--cores", 64).set("--memory", "92MiB");
+        disks.fold(serve, |serve, disk| serve.also("--cache", disk))
     }
 
     pub fn serve_hdfs(&self, hdfs: &Hdfs) -> Serve {

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, OFlags, SeekFrom, seek};
 use rustix::io::Errno;
 
-use super::Device;
+use super::mount_point::missing_mount;
+use super::{Device, Volume};
 use crate::format::{Found, Geometry, Superblock};
 use crate::{BLOCK_BYTES, DiskConfig, Error};
 
@@ -61,6 +62,7 @@ fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let path = directory.join(VOLUME_FILE);
     let name = config.name();
     let bytes = config.volume_bytes();
+    check_mounted(directory)?;
     match fs::create_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return Err(Error::NoParent(directory.clone()));
@@ -71,31 +73,7 @@ fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let file = private().create(true).open(&path).map_err(Error::file("open", &path))?;
     lock(&file, &path)?;
 
-    let metadata = file.metadata().map_err(Error::file("examine", &path))?;
-    let old_bytes = metadata.len();
-    let found = examine(&file, old_bytes).map_err(Error::file("read", &path))?;
-    let marker_path = directory.join(MARKER_FILE);
-    let marker = read_marker(&marker_path).map_err(Error::file("read", &marker_path))?;
-    let marks = |bytes: u64| marker == format!("{MARKER_TEXT}{bytes}\n").as_bytes();
-    // One that was emptied under a running node has what was written since, behind a hole.
-    let was_emptied = || {
-        let marked = str::from_utf8(&marker).ok().and_then(|it| it.strip_prefix(MARKER_TEXT));
-        let marked = marked.and_then(|bytes| bytes.trim_end().parse::<u64>().ok());
-        marked.is_some_and(|bytes| old_bytes < bytes) && seek(&file, SeekFrom::Hole(0)) == Ok(0)
-    };
-    match found {
-        Found::Newer { version } => return Err(Error::NewerFormat { name, version }),
-        Found::Nothing
-            if !metadata.is_file() || (old_bytes > 0 && !marks(old_bytes) && !was_emptied()) =>
-        {
-            return Err(Error::NotOurs(path));
-        }
-        Found::Nothing if !marker.is_empty() && !marker.starts_with(MARKER_TEXT.as_bytes()) => {
-            return Err(Error::NotOurs(marker_path));
-        }
-        _ => {}
-    }
-
+    let Contents { old_bytes, found, is_marked } = recognize(&file, config)?;
     let may_grow = |it: Geometry| it.volume_bytes <= old_bytes && it.grown(bytes).is_some();
     let grows = old_bytes < bytes && matches!(found, Found::Valid(old) if may_grow(old.geometry));
     let blank = old_bytes != bytes && !grows;
@@ -109,7 +87,8 @@ fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
         }
         file.set_len(0).map_err(Error::file("empty", &path))?;
     }
-    if !marks(bytes) {
+    if !is_marked {
+        let marker_path = directory.join(MARKER_FILE);
         write_marker(&marker_path, bytes).map_err(Error::file("write", &marker_path))?;
     }
     if old_bytes != bytes {
@@ -123,6 +102,81 @@ fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let holes = if blank { std::iter::once(0..bytes).collect() } else { holes(&file, bytes) };
     let file = Arc::new(file);
     Ok((file.clone(), Device { name, bytes, direct_io, blank, holes, file: Arc::downgrade(&file) }))
+}
+
+#[non_exhaustive]
+pub struct Inspection {
+    /// A running node holds the volume.
+    pub is_in_use: bool,
+}
+
+/// Fails if a node would refuse the directory, or leave its disk out. It changes nothing.
+pub fn inspect(config: &DiskConfig, page_bytes: usize) -> Result<Inspection, Error> {
+    let path = config.directory.join(VOLUME_FILE);
+    Volume::plan(&config.name(), config.volume_bytes(), page_bytes)?;
+    check_mounted(&config.directory)?;
+    let file = match private().open(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            check_marker(&marker_of(config)?, config)?;
+            return check_space(config).map(|()| Inspection { is_in_use: false });
+        }
+        opened => opened.map_err(Error::file("open", &path))?,
+    };
+    if recognize(&file, config)?.old_bytes != config.volume_bytes() {
+        check_space(config)?;
+    }
+    Ok(Inspection { is_in_use: matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) })
+}
+
+fn check_mounted(directory: &Path) -> Result<(), Error> {
+    match missing_mount(directory) {
+        Some(mount_point) => Err(Error::NotMounted { directory: directory.into(), mount_point }),
+        None => Ok(()),
+    }
+}
+
+struct Contents {
+    old_bytes: u64,
+    found: Found,
+    /// The marker has the length that the volume is to have.
+    is_marked: bool,
+}
+
+/// Fails unless the file is ours to write. It only reads.
+fn recognize(file: &File, config: &DiskConfig) -> Result<Contents, Error> {
+    let (path, name) = (config.directory.join(VOLUME_FILE), config.name());
+    let metadata = file.metadata().map_err(Error::file("examine", &path))?;
+    let old_bytes = metadata.len();
+    let found = examine(file, old_bytes).map_err(Error::file("read", &path))?;
+    let marker = marker_of(config)?;
+    let marks = |bytes: u64| marker == format!("{MARKER_TEXT}{bytes}\n").as_bytes();
+    // One that was emptied under a running node has what was written since, behind a hole.
+    let was_emptied = || {
+        let marked = str::from_utf8(&marker).ok().and_then(|it| it.strip_prefix(MARKER_TEXT));
+        let marked = marked.and_then(|bytes| bytes.trim_end().parse::<u64>().ok());
+        marked.is_some_and(|bytes| old_bytes < bytes) && seek(file, SeekFrom::Hole(0)) == Ok(0)
+    };
+    match found {
+        Found::Newer { version } => return Err(Error::NewerFormat { name, version }),
+        Found::Nothing
+            if !metadata.is_file() || (old_bytes > 0 && !marks(old_bytes) && !was_emptied()) =>
+        {
+            return Err(Error::NotOurs(path));
+        }
+        Found::Nothing => check_marker(&marker, config)?,
+        _ => {}
+    }
+    Ok(Contents { old_bytes, found, is_marked: marks(config.volume_bytes()) })
+}
+
+fn marker_of(config: &DiskConfig) -> Result<Vec<u8>, Error> {
+    let path = config.directory.join(MARKER_FILE);
+    read_marker(&path).map_err(Error::file("read", &path))
+}
+
+fn check_marker(marker: &[u8], config: &DiskConfig) -> Result<(), Error> {
+    let is_ours = marker.is_empty() || marker.starts_with(MARKER_TEXT.as_bytes());
+    is_ours.then_some(()).ok_or_else(|| Error::NotOurs(config.directory.join(MARKER_FILE)))
 }
 
 /// Whether the volume, with what it has already, could have its size. If that cannot be told, it could.

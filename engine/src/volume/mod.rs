@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod health;
 mod mount;
+mod mount_point;
 mod read;
 mod scheduler;
 mod write;

@@ -1,6 +1,7 @@
 use super::cluster::MemberSource;
 use super::rule_source::RulesSource;
 use super::settings::Config;
+use super::values::is_plain_name;
 use crate::Error;
 
 const MAX_ORIGINS: usize = 64;
@@ -10,7 +11,7 @@ const MAX_NODE_ID_BYTES: usize = 256;
 pub fn check(config: &Config) -> Result<(), Error> {
     check_basics(config).map_err(Error::Usage)?;
     config.engine().validate()?;
-    [check_ports, check_s3, check_tailers, check_cluster]
+    [check_ports, check_distinct_ports, check_s3, check_tailers, check_cluster]
         .into_iter()
         .try_for_each(|check| check(config))
         .map_err(Error::Usage)
@@ -36,6 +37,20 @@ fn check_ports(config: &Config) -> Result<(), String> {
             ),
         )
     })
+}
+
+fn check_distinct_ports(config: &Config) -> Result<(), String> {
+    let always = [("--listen", config.listen), ("--http", config.http)];
+    let ports = Vec::from_iter(always.into_iter().chain(config.s3.map(|at| ("--s3", at))));
+    for (number, (flag, at)) in ports.iter().enumerate().filter(|(_, (_, at))| at.port() != 0) {
+        for (other_flag, other) in &ports[..number] {
+            let is_any = at.ip().is_unspecified() || other.ip().is_unspecified();
+            let meet = at.ip() == other.ip() || (is_any && at.is_ipv4() == other.is_ipv4());
+            let message = format!("{other_flag} and {flag} both take port {}", at.port());
+            require(!meet || at.port() != other.port(), message)?;
+        }
+    }
+    Ok(())
 }
 
 fn check_s3(Config { s3, s3_user, s3_domain, access, .. }: &Config) -> Result<(), String> {
@@ -70,6 +85,9 @@ fn check_tailers(config: &Config) -> Result<(), String> {
 
 fn check_cluster(config: &Config) -> Result<(), String> {
     config.cluster.check(config.page_size)?;
+    if let (Some(id), Some(_)) = (&config.node_id, config.cluster.source()?) {
+        check_member_id(id)?;
+    }
     require(
         config.access.credentials.is_none()
             || config.own_credentials.token_file.is_some()
@@ -84,6 +102,13 @@ fn check_cluster(config: &Config) -> Result<(), String> {
         !uses_zookeeper || config.access.credentials.is_none() || has_secret,
         "with --credentials, zk:// needs --zk-secret-file: otherwise anyone who can reach \
          ZooKeeper could change the rules, or join the ring and be sent clients' tokens",
+    )
+}
+
+pub(crate) fn check_member_id(id: &str) -> Result<(), String> {
+    require(
+        is_plain_name(id),
+        format!("in a cluster, a --node-id is made of letters, digits and . _ -, unlike {id:?}"),
     )
 }
 

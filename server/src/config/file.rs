@@ -15,7 +15,7 @@ use crate::Error;
 const MAX_CONFIG_BYTES: u64 = 1 << 20;
 
 /// The keys of a file that no flag overrides, with their values as they are written.
-pub(crate) type Keys = BTreeMap<String, Vec<String>>;
+type Keys = BTreeMap<String, Vec<String>>;
 
 /// A command line that holds a [`Config`]'s flags.
 #[derive(Clone)]
@@ -25,13 +25,32 @@ pub struct ServeArgs {
     matches: ArgMatches,
 }
 
+/// Where a node's settings came from, for a reload.
+pub struct Source {
+    args: ServeArgs,
+    /// What the file said of the settings that are in force.
+    pub(crate) keys: Keys,
+}
+
+impl Source {
+    pub(crate) fn read_again(&self) -> Result<(Config, Keys), Error> {
+        self.args.load_with_keys()
+    }
+}
+
 impl ServeArgs {
     /// A flag or an environment variable wins over the file, and the file over a default.
     pub fn load(&self) -> Result<Config, Error> {
         Ok(self.load_with_keys()?.0)
     }
 
-    pub(crate) fn load_with_keys(&self) -> Result<(Config, Keys), Error> {
+    /// There is no source without a file.
+    pub fn load_with_source(&self) -> Result<(Config, Option<Source>), Error> {
+        let (config, keys) = self.load_with_keys()?;
+        Ok((config, self.flags.config.is_some().then(|| Source { args: self.clone(), keys })))
+    }
+
+    fn load_with_keys(&self) -> Result<(Config, Keys), Error> {
         let Some(path) = &self.flags.config else { return Ok((self.flags.clone(), Keys::new())) };
         let invalid = |cause| Error::Usage(format!("{path:?}: {cause}"));
         let ((mut config, mut keys), mut given) =

@@ -7,7 +7,7 @@
 //! | `check` | Refusing settings that do not go together |
 //! | `settings`, `cluster`, `kerberos` | The settings, and what follows from them |
 //! | `rule_source` | Reading a rule set from a file or from ZooKeeper |
-//! | `host` | How much memory there is |
+//! | `host`, `processors` | How much memory there is, and who else uses the processors |
 //! | `values` | Parsers of single values |
 
 mod check;
@@ -15,18 +15,19 @@ mod cluster;
 mod file;
 mod host;
 mod kerberos;
+mod processors;
 mod rule_source;
 mod settings;
 mod values;
 
 pub use self::check::check;
+pub(crate) use self::check::check_member_id;
 pub(crate) use self::cluster::{ClusterConfig, MemberSource};
-pub(crate) use self::file::Keys;
-pub use self::file::ServeArgs;
+pub use self::file::{ServeArgs, Source};
 pub use self::host::{host_memory, memory_limit};
 pub use self::kerberos::KerberosConfig;
 pub(crate) use self::rule_source::Fetched;
 pub use self::rule_source::{RulesNode, RulesSource};
+pub(crate) use self::settings::LIVE_KEYS;
 pub use self::settings::{Config, LogFormat};
-pub(crate) use self::values::is_plain_name;
 pub use self::values::parse_address;

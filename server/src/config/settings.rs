@@ -14,10 +14,24 @@ use ringcache_origin::{Options, Origin};
 use super::cluster::ClusterConfig;
 use super::host::memory_limit;
 use super::kerberos::KerberosConfig;
+use super::processors::has_own_processors;
 use super::rule_source::RulesSource;
 use super::values::{parse_address, parse_cache, parse_domain, time_within};
 
 const GIB: u64 = 1 << 30;
+const FETCHES_PER_CORE: usize = 128;
+const MIN_METADATA_BYTES: u64 = 16 << 20;
+
+/// What a reload applies. All other keys need a restart.
+pub(crate) const LIVE_KEYS: [&str; 7] = [
+    "cache",
+    "max-connections",
+    "max-fetches",
+    "max-handles",
+    "origin",
+    "origin-deadline",
+    "write-budget",
+];
 
 #[derive(Args, Clone, Debug)]
 pub struct Config {
@@ -53,9 +67,12 @@ pub struct Config {
     /// Keep --memory there too, and let clients that act for everyone map all of it
     #[arg(long)]
     pub share_arena: bool,
-    /// Threads that serve reads, pinned if there is one for each processor [default: one for each]
+    /// Threads that serve reads [default: one for each processor that the node may use]
     #[arg(long, value_name = "N")]
     pub cores: Option<usize>,
+    /// Pin each of them to a processor: auto does so in a cpuset partition, or on isolated processors
+    #[arg(long, ignore_case = true, default_value = "auto")]
+    pin: Pin,
     /// The unit of caching, 128KiB to 2MiB. Changing it empties the cache
     #[arg(long, value_name = "SIZE", default_value = "1MiB")]
     pub page_size: ByteSize,
@@ -82,6 +99,10 @@ pub struct Config {
     /// for each MiB past 1GiB]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 24))]
     max_handles: Option<u32>,
+    /// Pages arriving from each origin at once. They never take more than a quarter of --memory
+    /// [default: 128 for each core, and at least 256]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 20))]
+    max_fetches: Option<u32>,
     /// How logs are written to standard error
     #[arg(long, ignore_case = true, default_value = "text")]
     pub log_format: LogFormat,
@@ -153,6 +174,13 @@ pub enum Io {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Pin {
+    Auto,
+    Always,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
     Text,
     Json,
@@ -166,10 +194,14 @@ impl Config {
         let memory = self.memory_bytes();
         let heap =
             (memory.saturating_sub(128 << 20) / 4).min(64 << 20) + (self.further_mib() << 16);
-        engine.memory_bytes = memory - heap;
+        engine.memory_bytes = memory - heap - self.further_metadata_bytes();
         engine.page_bytes = self.page_size.0 as usize;
         engine.write_budget_bytes_per_day = self.write_budget.map(|size| size.0);
         engine.cores = self.cores.unwrap_or(engine.cores);
+        engine.pin = match self.pin {
+            Pin::Auto => has_own_processors(engine.cores),
+            chosen => chosen == Pin::Always,
+        };
         engine.disk_deadline = self.disk_deadline;
         engine.io = match self.io {
             Io::Auto => None,
@@ -188,15 +220,61 @@ impl Config {
         self.max_connections.map_or(for_memory, u64::from) as usize
     }
 
+    /// Connections that are let in with no token.
+    pub(crate) fn max_guests(&self) -> usize {
+        self.max_connections().div_ceil(2)
+    }
+
     pub(crate) fn max_handles(&self) -> usize {
         let for_memory =
             (self.memory_bytes() / (8 << 10)).clamp(20_480, 32_768) + 32 * self.further_mib();
         self.max_handles.map_or(for_memory, u64::from) as usize
     }
 
-    /// Keeps the memory that a node started with, whatever its disks are now.
-    pub(crate) fn keep_memory(&mut self, bytes: u64) {
-        self.memory = Some(ByteSize(bytes));
+    pub(crate) fn max_fetches(&self) -> usize {
+        let for_cores = || FETCHES_PER_CORE * self.engine().cores.max(2);
+        self.max_fetches.map_or_else(for_cores, |fetches| fetches as usize)
+    }
+
+    /// For what tailers vouch for.
+    pub(crate) fn metadata_bytes(&self) -> usize {
+        (MIN_METADATA_BYTES + self.further_metadata_bytes()) as usize
+    }
+
+    /// The same, with what follows from the host and the disks fixed for as long as a node runs.
+    pub(crate) fn settled(&self) -> Self {
+        let (memory, cores) = (Some(ByteSize(self.memory_bytes())), Some(self.engine().cores));
+        Self { memory, cores, ..self.clone() }
+    }
+
+    /// The same, with the other's values for [`LIVE_KEYS`].
+    pub(crate) fn with_live_keys_of(&self, other: &Self) -> Self {
+        Self {
+            cache: other.cache.clone(),
+            max_connections: other.max_connections,
+            max_fetches: other.max_fetches,
+            max_handles: other.max_handles,
+            origin: other.origin.clone(),
+            origin_deadline: other.origin_deadline,
+            write_budget: other.write_budget,
+            ..self.clone()
+        }
+    }
+
+    /// `fetches` is as many as each origin has room for.
+    pub(crate) fn log_limits(&self, fetches: usize) {
+        tracing::info!(
+            "this node takes {} of memory, {} connections, {} open files and {fetches} fetches \
+             from each origin",
+            ByteSize(self.memory_bytes()),
+            self.max_connections(),
+            self.max_handles(),
+        );
+    }
+
+    /// It comes out of the arena.
+    fn further_metadata_bytes(&self) -> u64 {
+        if self.tailer.is_empty() { 0 } else { (self.further_mib() << 20) / 64 }
     }
 
     /// Of `--memory`, past the first GiB.
@@ -240,7 +318,28 @@ fn default_memory(disks: &[DiskConfig], limit: Option<u64>) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use clap::FromArgMatches;
+
     use super::*;
+
+    fn config(flags: &str) -> Config {
+        let command = Config::augment_args(clap::Command::new("serve").no_binary_name(true));
+        Config::from_arg_matches(&command.get_matches_from(flags.split(' '))).unwrap()
+    }
+
+    #[test]
+    fn limits_grow_with_memory_and_cores_and_each_has_a_flag() {
+        let limits = |flags: &str| {
+            let it = config(flags);
+            [it.max_connections(), it.max_handles(), it.max_fetches(), it.metadata_bytes() >> 20]
+        };
+        assert_eq!(limits("--memory 1GiB --cores 1 --tailer h:1"), [4096, 32_768, 256, 16]);
+        assert_eq!(limits("--memory 32GiB --cores 64 --tailer h:1"), [35_840, 1 << 20, 8192, 512]);
+        let flags = "--memory 32GiB --max-connections 1 --max-handles 2 --max-fetches 3";
+        assert_eq!(limits(flags), [1, 2, 3, 16]);
+        let arena = |flags: &str| config(flags).engine().memory_bytes >> 20;
+        assert_eq!(arena("--memory 32GiB") - arena("--memory 32GiB --tailer h:1"), 512 - 16);
+    }
 
     #[test]
     fn memory_follows_the_disks_within_the_hosts_means() {

@@ -1,10 +1,12 @@
 //! The ring as this node sees it, and its own entry.
 
+use std::mem::replace;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::{ArcSwap, Guard};
+use parking_lot::Mutex;
 use ringcache_protocol::cluster::{Member, MemberState, Ring, View};
 use ringcache_protocol::{OriginInfo, status};
 use tokio::sync::watch;
@@ -12,7 +14,7 @@ use tokio::sync::watch;
 use super::load::Meter;
 use super::peers::Peers;
 use crate::Error;
-use crate::config::{ClusterConfig, Config, MemberSource, is_plain_name};
+use crate::config::{ClusterConfig, Config, MemberSource, check_member_id};
 
 pub(crate) struct Membership {
     /// This node, as it wants to be listed.
@@ -22,8 +24,8 @@ pub(crate) struct Membership {
     pub(super) config: ClusterConfig,
     pub(super) source: MemberSource,
     /// What it caches. Only nodes that cache the same share a ring.
-    pub(super) origins: Vec<OriginInfo>,
-    ring: RwLock<Arc<Ring>>,
+    pub(super) origins: watch::Sender<Vec<OriginInfo>>,
+    ring: ArcSwap<Ring>,
     problem: Mutex<Option<String>>,
     /// Whether the source has been tried once.
     tried: watch::Sender<bool>,
@@ -39,15 +41,11 @@ impl Membership {
     ) -> Result<Option<Self>, Error> {
         let config = node.cluster.clone();
         let Some(source) = config.source().map_err(Error::Usage)? else { return Ok(None) };
-        if !is_plain_name(id) {
-            return Err(Error::Usage(format!(
-                "in a cluster, a --node-id is made of letters, digits and . _ -, unlike {id:?}"
-            )));
-        }
+        check_member_id(id).map_err(Error::Usage)?;
         let own = Member {
             id: id.into(),
             address: config.address(listening),
-            capacity_bytes: node.cache.iter().map(|disk| disk.bytes).sum(),
+            capacity_bytes: capacity_bytes(node),
             up: true,
             state: MemberState::Serving,
             stripe_bytes: config.stripe_size.0,
@@ -57,7 +55,7 @@ impl Membership {
         Ok(Some(Self {
             config,
             source,
-            origins,
+            origins: watch::Sender::new(origins),
             ring: Arc::new(Ring::new(view_of(vec![own.clone()], root, true))).into(),
             own: watch::Sender::new(own),
             problem: Mutex::new(None),
@@ -67,8 +65,15 @@ impl Membership {
         }))
     }
 
-    pub fn ring(&self) -> Arc<Ring> {
-        self.ring.read().clone()
+    pub fn ring(&self) -> Guard<Arc<Ring>> {
+        self.ring.load()
+    }
+
+    /// After a reload it stands on the ring as it would after a restart.
+    pub fn reconfigure(&self, node: &Config, origins: Vec<OriginInfo>) {
+        let bytes = capacity_bytes(node);
+        self.own.send_if_modified(|own| replace(&mut own.capacity_bytes, bytes) != bytes);
+        self.origins.send_if_modified(|own| replace(own, origins) != *own);
     }
 
     /// Returns once this node has joined, or has failed to and serves all the same.
@@ -108,7 +113,7 @@ impl Membership {
 
     fn replace_ring(&self, members: Vec<Member>, frozen: bool, problem: Option<String>) {
         let old = self.ring();
-        let view = view_of(members, old.view().root.clone(), frozen);
+        let view = view_of(members, self.origins.borrow()[0].uri.clone(), frozen);
         let ClusterConfig { stripe_size, replicas, .. } = self.config;
         let outvoted = (view.stripe_bytes, view.replicas) != (stripe_size.0, replicas);
         let problem = problem.or(outvoted.then(|| {
@@ -121,15 +126,18 @@ impl Membership {
                 tracing::info!("nodes on the ring: {all}, of which up: {up}");
                 self.peers.keep_only(&view.members);
             }
-            let ring = Arc::new(old.with(view));
-            *self.ring.write() = ring;
+            self.ring.store(Arc::new(old.with(view)));
         }
-        let before = std::mem::replace(&mut *self.problem.lock(), problem.clone());
+        let before = replace(&mut *self.problem.lock(), problem.clone());
         if let Some(problem) = problem.filter(|it| Some(it) != before.as_ref()) {
             tracing::warn!("{problem}");
         }
         self.tried.send_replace(true);
     }
+}
+
+fn capacity_bytes(node: &Config) -> u64 {
+    node.cache.iter().map(|disk| disk.bytes).sum()
 }
 
 /// Equal on every node that has the same members, tag included.

@@ -24,7 +24,7 @@ pub(super) async fn follow(membership: &Membership, addresses: &[String]) {
             match answer {
                 Ok((answer, origins)) => {
                     *member = Member { address: member.address.clone(), ..answer };
-                    if origins.is_empty() || origins == membership.origins {
+                    if origins.is_empty() || origins == *membership.origins.borrow() {
                         foreign.remove(&member.address);
                     } else {
                         foreign.insert(member.address.clone(), describe(&origins));
@@ -36,7 +36,7 @@ pub(super) async fn follow(membership: &Membership, addresses: &[String]) {
         let (mut distinct, mut ids, mut problem) = (members.clone(), HashSet::new(), None);
         distinct.retain(|member| !foreign.contains_key(&member.address));
         if let Some((address, theirs)) = foreign.first_key_value() {
-            let ours = describe(&membership.origins);
+            let ours = describe(&membership.origins.borrow());
             problem = Some(format!(
                 "{address} is left out, as it has other origins: {theirs}, not {ours}"
             ));

@@ -35,7 +35,7 @@ async fn follow_session(
 ) -> Result<Infallible, String> {
     let credentials = &membership.peers.options.credentials;
     let session = Session::connect(&location.hosts, SESSION_TIMEOUT, credentials).await?;
-    let digest = format!("{:016x}", xxh3_64(describe(&membership.origins).as_bytes()));
+    let digest = format!("{:016x}", xxh3_64(describe(&membership.origins.borrow()).as_bytes()));
     let registry = Registry { session, path: &location.path, digest };
     loop {
         let mut states = registry.session.state_watcher();
@@ -60,7 +60,7 @@ async fn follow_connection(
     membership: &Membership,
     registry: &Registry<'_>,
 ) -> Result<Infallible, String> {
-    let ours = describe(&membership.origins);
+    let ours = describe(&membership.origins.borrow());
     let (mut states, mut own) = (registry.session.state_watcher(), membership.own.subscribe());
     let (mut absent_since, mut registered) = (HashMap::new(), false);
     timed(registry.create()).await?;

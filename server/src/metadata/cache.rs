@@ -1,35 +1,76 @@
-//! A cached value is found on the caller's own core. The origin is asked in the background.
+//! A cached version or status is found on the caller's own core. All else happens in the background.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use ringcache_origin::{Entry, FileVersion, Listing, Origin, OriginPath, with_caller_context};
 use ringcache_protocol::{Failure, MAX_CALLER_CONTEXT_BYTES, Open};
+use tokio::sync::Notify;
 
-use super::key::{Key, Kind, Value};
+use super::key::{Key, Kind, Outcome, Value};
 use super::origin_cache::OriginCache;
 use crate::background::Background;
 use crate::config::Config;
 use crate::failure::{IntoFailure, being_written};
 
 pub(crate) struct MetadataCache {
-    /// One for each HDFS origin, or none without a tailer.
-    pub origins: Vec<Arc<OriginCache>>,
+    pub origins: OriginCaches,
     background: Background,
+}
+
+/// One for each HDFS origin, or none without a tailer.
+#[derive(Default)]
+pub(crate) struct OriginCaches {
+    caches: ArcSwap<Vec<Arc<OriginCache>>>,
+    changed: Notify,
+}
+
+impl OriginCaches {
+    pub fn iter(&self) -> impl Iterator<Item = Arc<OriginCache>> + use<> {
+        Vec::clone(&self.caches.load()).into_iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.caches.load().len()
+    }
+
+    /// For one waiter, who misses no change.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// An origin that a reload has replaced has none.
+    fn with<T>(&self, origin: &dyn Origin, work: impl FnOnce(&Arc<OriginCache>) -> T) -> Option<T> {
+        let is_its = |cache: &&Arc<OriginCache>| std::ptr::addr_eq(&*cache.origin, origin);
+        self.caches.load().iter().find(is_its).map(work)
+    }
 }
 
 impl MetadataCache {
     pub fn new(config: &Config, origins: &[Arc<dyn Origin>], background: Background) -> Self {
+        let cache = Self { origins: OriginCaches::default(), background };
+        cache.set_origins(config, origins);
+        cache
+    }
+
+    /// Those that stay keep what is known of them.
+    pub fn set_origins(&self, config: &Config, origins: &[Arc<dyn Origin>]) {
         let is_tailed = |uri: &str| !config.tailer.is_empty() && uri.starts_with("hdfs://");
         let tailed = origins.iter().filter(|origin| is_tailed(origin.uri()));
         let count = tailed.clone().count();
-        let caches = tailed.map(|origin| Arc::new(OriginCache::new(origin.clone(), config, count)));
-        Self { origins: caches.collect(), background }
+        let caches = tailed.map(|origin| {
+            let kept = self.origins.with(&**origin, Arc::clone);
+            let kept = kept.inspect(|cache| cache.share_with(config, count));
+            kept.unwrap_or_else(|| Arc::new(OriginCache::new(origin.clone(), config, count)))
+        });
+        self.origins.caches.store(Arc::new(caches.collect()));
+        self.origins.changed.notify_one();
     }
 
     /// Zero without a tailer.
     pub fn max_staleness(&self) -> Duration {
-        self.origins.first().map(|cache| cache.max_staleness).unwrap_or_default()
+        self.origins.caches.load().first().map(|cache| cache.max_staleness).unwrap_or_default()
     }
 
     /// The version to open. One that is being written has all that can be read of it.
@@ -69,14 +110,28 @@ impl MetadataCache {
         user: String,
         after: String,
     ) -> Result<Listing, Failure> {
-        let value = self.lookup(origin, Key { path, user, kind: Kind::Listing { after } }).await?;
+        let key = Key { path, user, kind: Kind::Listing { after } };
+        let value = match self.origins.with(&**origin, Arc::clone) {
+            None => self.fetch(origin, key, false, None).await?,
+            // Copying a thousand entries would hold up the hits on this core.
+            Some(cache) => {
+                let lookup = async move {
+                    match cache.get(&key) {
+                        Some(outcome) => outcome,
+                        None => cache.fetch(key, false).await,
+                    }
+                };
+                self.background.run(lookup).await?
+            }
+        };
         let Value::Listing(listing) = value else { unreachable!("another key's value") };
         Ok(listing)
     }
 
     /// The next lookup of this file or tree goes to the origin.
     pub fn invalidate(&self, origin: &dyn Origin, path: &OriginPath) {
-        self.cache_of(origin).inspect(|cache| cache.invalidate(path));
+        let caches = self.origins.iter().filter(|cache| cache.origin.uri() == origin.uri());
+        caches.for_each(|cache| cache.invalidate(path));
     }
 
     async fn listed_version(
@@ -91,7 +146,7 @@ impl MetadataCache {
         let key =
             Key { path: path.clone(), user: request.target.user.clone(), kind: Kind::Version };
         let fresh = request.flags & Open::FRESH != 0;
-        let cached = self.cache_of(&**origin).filter(|_| !fresh).and_then(|cache| cache.get(&key));
+        let cached = if fresh { None } else { self.cached(&**origin, &key) };
         let value = match (cached, request.version) {
             (None, _) => self.fetch(origin, key, fresh, caller_context(request)).await,
             (Some(outcome), None) => outcome.map_err(IntoFailure::into_failure),
@@ -104,7 +159,7 @@ impl MetadataCache {
     }
 
     async fn lookup(&self, origin: &Arc<dyn Origin>, key: Key) -> Result<Value, Failure> {
-        match self.cache_of(&**origin).and_then(|cache| cache.get(&key)) {
+        match self.cached(&**origin, &key) {
             Some(outcome) => outcome.map_err(IntoFailure::into_failure),
             None => self.fetch(origin, key, false, None).await,
         }
@@ -117,7 +172,7 @@ impl MetadataCache {
         fresh: bool,
         context: Option<Arc<str>>,
     ) -> Result<Value, Failure> {
-        let (cache, origin) = (self.cache_of(&**origin).cloned(), origin.clone());
+        let (cache, origin) = (self.origins.with(&**origin, Arc::clone), origin.clone());
         let fetch = async move {
             match cache {
                 Some(cache) => cache.fetch(key, fresh).await,
@@ -127,8 +182,8 @@ impl MetadataCache {
         self.background.run(with_caller_context(context, fetch)).await
     }
 
-    fn cache_of(&self, origin: &dyn Origin) -> Option<&Arc<OriginCache>> {
-        self.origins.iter().find(|cache| cache.origin.uri() == origin.uri())
+    fn cached(&self, origin: &dyn Origin, key: &Key) -> Option<Outcome> {
+        self.origins.with(origin, |cache| cache.get(key)).flatten()
     }
 }
 

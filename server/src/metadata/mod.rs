@@ -11,7 +11,7 @@
 //! |---|---|
 //! | `cache` | The lookups, over all origins |
 //! | `origin_cache` | When one HDFS origin's values may be used |
-//! | `table`, `key` | The cached values |
+//! | `shards`, `table`, `key` | The cached values |
 //! | `watches` | The directories that are registered with the tailer |
 //! | `recent_opens` | The versions that were opened lately |
 //!
@@ -21,6 +21,7 @@ mod cache;
 mod key;
 mod origin_cache;
 mod recent_opens;
+mod shards;
 mod table;
 mod watches;
 

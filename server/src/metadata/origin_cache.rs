@@ -1,22 +1,21 @@
 //! What this node knows of one HDFS origin, and for how long it may believe that.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwapOption;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
-use parking_lot::RwLock;
 use ringcache_origin::{FileVersion, Origin, OriginPath};
 use ringcache_protocol::status::TailerLag;
 
 use super::key::{self, Key, Kind, Outcome, Value};
 use super::recent_opens::RecentOpens;
-use super::table::Table;
+use super::shards::Shards;
 use super::watches::Watches;
 use crate::config::Config;
+use crate::metrics::Counter;
 
-/// These three are shared out among the origins.
-const TABLE_BYTES: usize = 16 << 20;
+/// These two are shared out among the origins.
 const WATCHES_BYTES: usize = 2 << 20;
 const RECENT_OPENS_BYTES: usize = 1 << 20;
 /// A longer path is asked about at each open.
@@ -27,37 +26,35 @@ pub(crate) struct OriginCache {
     pub max_staleness: Duration,
     pub watches: Watches,
     pub recent_opens: RecentOpens,
-    known: RwLock<Known>,
-    hits: AtomicU64,
-}
-
-struct Known {
-    table: Table,
+    table: Shards,
     /// The table reflects every change that HDFS had acknowledged by then.
-    current_as_of: Option<Instant>,
+    current_as_of: ArcSwapOption<Instant>,
+    hits: Counter,
 }
 
 impl OriginCache {
     /// It is one of `origins`.
     pub(super) fn new(origin: Arc<dyn Origin>, config: &Config, origins: usize) -> Self {
-        let table = Table::new(TABLE_BYTES / origins, config.permission_ttl);
         Self {
             origin,
             max_staleness: config.max_staleness,
             watches: Watches::new(WATCHES_BYTES / origins),
             recent_opens: RecentOpens::new(RECENT_OPENS_BYTES / origins),
-            known: RwLock::new(Known { table, current_as_of: None }),
-            hits: AtomicU64::new(0),
+            table: Shards::new(config.metadata_bytes() / origins, config.permission_ttl),
+            current_as_of: ArcSwapOption::empty(),
+            hits: Counter::default(),
         }
+    }
+
+    pub(super) fn share_with(&self, config: &Config, origins: usize) {
+        self.table.set_budget(config.metadata_bytes() / origins);
     }
 
     /// The origin's earlier answer, if it provably still stood a short while ago.
     pub fn get(&self, key: &Key) -> Option<Outcome> {
-        let known = self.known.read();
-        let now = Instant::now();
-        let outcome = self.is_fresh(&known, now).then(|| known.table.get(key, now))??;
-        drop(known);
-        self.hits.fetch_add(1, Relaxed);
+        // In this order: what a proof covers has left the table before the proof is seen.
+        let outcome = self.is_current().then(|| self.table.get(key, Instant::now()))??;
+        self.hits.add(1);
         Some(Outcome::clone(&outcome))
     }
 
@@ -67,56 +64,45 @@ impl OriginCache {
         let key = Arc::new(key);
         let is_watched = self.is_current() && self.watch(&key).await;
         let (before, ticket) = {
-            let (table, now) = (&mut self.known.write().table, Instant::now());
+            let (mut table, now) = (self.table.of(&key.path).write(), Instant::now());
             (table.get(&key, now), is_watched.then(|| table.reserve(&key, fresh, now)))
         };
         let outcome = key.fetch_from(&*self.origin).await;
         if let Ok(Value::Version(version)) = &outcome {
             self.recent_opens.add(key.clone(), version.id);
         }
-        let table = &mut self.known.write().table;
         if before.map_or(fresh, |before| !key::agree(&before, &outcome)) {
-            table.invalidate(&key.path, ticket.filter(|_| fresh));
+            self.table.invalidate(&key.path, ticket.filter(|_| fresh));
         }
         if let Some(ticket) = ticket {
-            table.fill(&key, ticket, &outcome);
+            self.table.of(&key.path).write().fill(&key, ticket, &outcome);
         }
         outcome
     }
 
     pub fn invalidate(&self, path: &OriginPath) {
-        self.known.write().table.invalidate(path, None);
+        self.table.invalidate(path, None);
     }
 
     pub fn clear(&self) {
-        let old = self.known.write().table.clear();
-        drop(old);
+        self.table.clear();
     }
 
     /// Up to `limit` of the versions that are known at and below `path`, expired or not.
     pub fn versions_under(&self, path: &OriginPath, limit: usize) -> Vec<(Key, FileVersion)> {
-        let table = &self.known.read().table;
-        let versions = table.values_under(path).filter_map(|(key, outcome)| match outcome {
-            Ok(Value::Version(version)) => Some((key.clone(), version.clone())),
-            _ => None,
-        });
-        versions.take(limit).collect()
+        self.table.versions_under(path, limit)
     }
 
     pub fn current_as_of(&self) -> Option<Instant> {
-        self.known.read().current_as_of
+        self.current_as_of.load().as_deref().copied()
     }
 
     pub fn set_current_as_of(&self, time: Option<Instant>) {
-        self.known.write().current_as_of = time;
+        self.current_as_of.store(time.map(Arc::new));
     }
 
     pub fn is_current(&self) -> bool {
-        self.is_fresh(&self.known.read(), Instant::now())
-    }
-
-    fn is_fresh(&self, known: &Known, now: Instant) -> bool {
-        known.current_as_of.is_some_and(|as_of| now < as_of + self.max_staleness)
+        self.current_as_of().is_some_and(|as_of| as_of.elapsed() < self.max_staleness)
     }
 
     async fn watch(&self, Key { path, kind, .. }: &Key) -> bool {
@@ -135,8 +121,15 @@ impl OriginCache {
         TailerLag { origin: self.origin.uri().into(), current: self.is_current(), lag_seconds }
     }
 
+    /// Its origin has gone. A gauge cannot be taken back, and a stale one would hold an alert.
+    pub fn retire(&self) {
+        for name in ["current", "bytes", "prefixes", "lag_seconds"] {
+            gauge!(format!("ringcache_metadata_{name}"), &self.label()).set(f64::NAN);
+        }
+    }
+
     pub fn export_metrics(&self) {
-        let (label, bytes) = (self.label(), self.known.read().table.bytes);
+        let (label, bytes) = (self.label(), self.table.bytes());
         for (name, help, value) in [
             ("current", "1 while a tailer is provably current", self.is_current().into()),
             ("bytes", "Memory that holds cached metadata", bytes),
@@ -158,6 +151,6 @@ impl OriginCache {
             describe_counter!(format!("ringcache_metadata_{name}_total"), help);
             counter!(format!("ringcache_metadata_{name}_total"), &label).increment(0);
         }
-        counter!("ringcache_metadata_hits_total", &label).absolute(self.hits.load(Relaxed));
+        counter!("ringcache_metadata_hits_total", &label).absolute(self.hits.get());
     }
 }

@@ -40,6 +40,11 @@ impl Table {
         Self { bytes: 0, slots, oldest_first, tickets: 0, budget_bytes, ttl }
     }
 
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.budget_bytes = bytes;
+        self.grow_by(0);
+    }
+
     pub fn get(&self, key: &Key, now: Instant) -> Option<Arc<Outcome>> {
         self.slots.get(key).filter(|slot| now < slot.expires)?.outcome.clone()
     }
@@ -69,13 +74,20 @@ impl Table {
         }
     }
 
-    /// Drops whatever a change at `path` could alter, but for the slot with the `spared` ticket.
-    pub fn invalidate(&mut self, path: &OriginPath, spared: Option<Ticket>) {
+    /// Whatever a change at `path` could alter, but for the slot with the `spared` ticket.
+    pub fn stale(
+        &self,
+        path: &OriginPath,
+        spared: Option<Ticket>,
+    ) -> impl Iterator<Item = &Arc<Key>> + use<'_> {
         // The parent's time changes too, and the grandparent's listing shows that.
         let upwards = std::iter::successors(Some(path.clone()), OriginPath::parent).take(3);
         let stale = upwards.flat_map(|path| self.at(path)).chain(self.below(path));
-        let stale = stale.filter(|(_, slot)| Some(slot.ticket) != spared);
-        let stale: Vec<_> = stale.map(|(key, _)| key.clone()).collect();
+        stale.filter(move |(_, slot)| Some(slot.ticket) != spared).map(|(key, _)| key)
+    }
+
+    pub fn invalidate(&mut self, path: &OriginPath, spared: Option<Ticket>) {
+        let stale: Vec<_> = self.stale(path, spared).cloned().collect();
         stale.iter().for_each(|key| self.remove(key));
     }
 

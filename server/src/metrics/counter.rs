@@ -1,6 +1,6 @@
 //! Values that every core writes and few read. Each thread has its own, on its own cache line.
 
-use std::sync::atomic::{AtomicU64, Ordering, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use thread_local::ThreadLocal;
@@ -29,14 +29,6 @@ impl Counter {
 
     pub fn get(&self) -> u64 {
         self.0.iter().map(|count| count.load(Relaxed)).sum()
-    }
-
-    pub fn fetch_add(&self, count: u64, _: Ordering) {
-        self.add(count);
-    }
-
-    pub fn load(&self, _: Ordering) -> u64 {
-        self.get()
     }
 }
 

@@ -82,7 +82,12 @@ fn prefer_reno_on_loopback(socket: SockRef<'_>, address: SocketAddr) {
 pub(crate) struct SocketFile(UnixListener, PathBuf);
 
 impl SocketFile {
-    pub fn bind(path: &Path) -> io::Result<Self> {
+    pub fn bind(path: &Path) -> Result<Self, Error> {
+        let address = path.display().to_string();
+        Self::try_bind(path).map_err(|cause| Error::Listen { flag: "--socket", address, cause })
+    }
+
+    fn try_bind(path: &Path) -> io::Result<Self> {
         let is_socket = fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket());
         let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
         if is_socket && UnixStream::connect(path).is_err_and(refused) {

@@ -27,6 +27,8 @@ pub(crate) struct ActiveRules {
     /// How many rules name what does not exist, and the first of them.
     pub(super) missing: Mutex<(u64, Vec<String>)>,
     compiled: ArcSwap<CompiledRules>,
+    /// Held while a set is compiled and activated, so that `names` stay the same.
+    pub(super) compiling: Mutex<()>,
     problem: Mutex<Option<String>>,
     generation: AtomicU64,
     tag: AtomicU64,
@@ -50,6 +52,7 @@ impl ActiveRules {
             activated: Notify::new(),
             missing: Mutex::default(),
             compiled: ArcSwap::new(first.clone()),
+            compiling: Mutex::new(()),
             problem: Mutex::new(None),
             generation: AtomicU64::new(0),
             // Random, so that a client's tag from before a restart does not match.

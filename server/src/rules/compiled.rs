@@ -50,7 +50,7 @@ impl CompiledRules {
     pub fn new(document: &Document, names: &Names) -> Result<Self, InputError> {
         document.deny.iter().try_for_each(|deny| check_deny(deny, document, names))?;
         let (mut strays, mut local_spellings) = ((0, None), Vec::new());
-        let rules = RuleSet::under_root(document, names.root(), |prefix| {
+        let rules = RuleSet::under_root(document, &names.root(), |prefix| {
             let spellings = names.spellings(prefix);
             if !is_served(&spellings, names) && !is_elsewhere(prefix, document) {
                 strays = (strays.0 + 1, Some(prefix.clone()));
@@ -138,7 +138,7 @@ fn check_deny(
     } else if is_served(&names.spellings(prefix), names) || is_elsewhere(prefix, document) {
         return Ok(());
     } else {
-        let origins: Vec<_> = names.origins().iter().map(|origin| origin.uri()).collect();
+        let origins: Vec<_> = names.origins().iter().map(|it| it.uri().to_owned()).collect();
         format!(
             "it is under none of the origins {origins:?}. Write a path under the first, or a URI \
              that starts as one of them does. If it is for other nodes that share these rules, \

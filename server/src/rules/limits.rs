@@ -20,6 +20,8 @@ pub(super) struct FileNames {
     /// The `.snapshot` folder that it was asked for through.
     pub snapshots: Option<String>,
     has_unknown_names: bool,
+    /// Under another, these names mean other files.
+    epoch: u64,
 }
 
 /// The strictest that any of a file's names has.
@@ -35,13 +37,14 @@ pub(super) struct Limits {
 
 impl FileNames {
     pub fn new(names: &Names, uri: &str, version: &FileVersion) -> Self {
+        let epoch = names.epoch();
         let real = version.links.real_uri.as_ref().map(|uri| names.own_name(uri));
         let snapshots = is_in_snapshot(uri).then(|| {
             let above = uri.split('/').take_while(|name| *name != SNAPSHOTS);
             names.own_name(&above.chain([SNAPSHOTS]).collect::<Vec<_>>().join("/"))
         });
         let has_unknown_names = version.links.has_unknown_names;
-        Self { asked: names.own_name(uri), real, snapshots, has_unknown_names }
+        Self { asked: names.own_name(uri), real, snapshots, has_unknown_names, epoch }
     }
 
     pub fn real(&self) -> &str {
@@ -69,6 +72,9 @@ impl FileNames {
     }
 
     pub fn limits(&self, compiled: &CompiledRules, label: &Label, names: &Names) -> Limits {
+        if self.epoch != names.epoch() {
+            return Limits { passed: true, ..Limits::default() };
+        }
         let real = compiled.rules.rule_for(self.real());
         let filed = self.shares_pages().then(|| compiled.rule_of_label(label, names)).flatten();
         let asked = self.real.as_ref().and_then(|_| compiled.rules.rule_for(&self.asked));

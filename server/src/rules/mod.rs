@@ -9,7 +9,7 @@
 //! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
 //! | `usage`, `trace`, `misses` | The shadow cache, the trace, and the causes of misses |
 //! | `partitions` | The newest partitions of each table |
-//! | `active`, `compiled`, `names` | The rule set, in this node's names |
+//! | `active`, `compiled`, `names`, `origins` | The rule set, in this node's names |
 //! | `on_disk` | Each table's bytes on the disks |
 
 mod active;
@@ -23,6 +23,7 @@ mod misses;
 mod missing;
 mod names;
 mod on_disk;
+mod origins;
 mod partitions;
 mod pins;
 mod queries;
@@ -149,6 +150,16 @@ impl Rules {
             file,
         )
         .await
+    }
+
+    /// Checks the rules against other origins, and returns what applies them. Blocks.
+    pub fn prepare_origins(
+        &self,
+        origins: &[Arc<dyn Origin>],
+        background: &Background,
+    ) -> Result<impl FnOnce() + use<'_>, String> {
+        let last_good = self.reloader.as_ref().map(|reloader| &reloader.last_good);
+        origins::prepare(&self.active, last_good, origins, &background.0)
     }
 
     /// Blocks, to keep the last good rules there.

@@ -6,17 +6,23 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use ringcache_origin::{Origin, OriginPath};
 use ringcache_rules::rules::{Prefix, below};
 
 pub(super) const SNAPSHOTS: &str = ".snapshot";
 const LOCAL: &str = "file://";
 
+/// Its clones follow a change of the origins.
 #[derive(Clone)]
-pub(crate) struct Names {
-    origins: Arc<[Arc<dyn Origin>]>,
+pub(crate) struct Names(Arc<ArcSwap<Roots>>);
+
+#[derive(Clone)]
+struct Roots {
+    origins: Vec<Arc<dyn Origin>>,
     /// The own URI of each origin's root.
-    roots: Arc<[String]>,
+    roots: Vec<String>,
+    epoch: u64,
 }
 
 impl Names {
@@ -24,21 +30,37 @@ impl Names {
         let own = |origin: &Arc<dyn Origin>| {
             without_snapshots(&with_known_file_system(&origins, origin.uri())).into_owned()
         };
-        Self { roots: origins.iter().map(own).collect(), origins: origins.into() }
+        let roots = origins.iter().map(own).collect();
+        Self(Arc::new(ArcSwap::from_pointee(Roots { origins, roots, epoch: 0 })))
     }
 
-    pub fn origins(&self) -> &[Arc<dyn Origin>] {
-        &self.origins
+    pub(super) fn replace(&self, other: &Self) {
+        let (old, new) = (self.0.load(), other.0.load());
+        let is_respelt = |(origin, root): (&Arc<dyn Origin>, &String)| {
+            new.pairs().any(|(kept, own)| kept.uri() == origin.uri() && own != root)
+        };
+        let renames = old.origins[0].uri() != new.origins[0].uri() || old.pairs().any(is_respelt);
+        self.0
+            .store(Arc::new(Roots { epoch: old.epoch + u64::from(renames), ..Roots::clone(&new) }));
+    }
+
+    /// Changes whenever a file's name may have.
+    pub fn epoch(&self) -> u64 {
+        self.0.load().epoch
+    }
+
+    pub fn origins(&self) -> Vec<Arc<dyn Origin>> {
+        self.0.load().origins.clone()
     }
 
     /// The own URI of the path `/`.
-    pub fn root(&self) -> &str {
-        &self.roots[0]
+    pub fn root(&self) -> String {
+        self.0.load().roots[0].clone()
     }
 
     pub fn name_of<'a>(&self, uri: &'a str) -> &'a str {
-        let under = |root| rest_under(root, uri);
-        match under(self.origins[0].uri()).or_else(|| under(self.root())) {
+        let now = self.0.load();
+        match rest_under(now.origins[0].uri(), uri).or_else(|| rest_under(&now.roots[0], uri)) {
             Some("") => "/",
             Some(path) => path,
             None => uri,
@@ -47,7 +69,7 @@ impl Names {
 
     pub fn uri_of<'a>(&self, name: &'a str) -> Cow<'a, str> {
         if name.starts_with('/') {
-            format!("{}{}", self.origins[0].uri(), name.trim_end_matches('/')).into()
+            format!("{}{}", self.0.load().origins[0].uri(), name.trim_end_matches('/')).into()
         } else {
             name.into()
         }
@@ -55,7 +77,7 @@ impl Names {
 
     /// `uri` starts as one of the origins' does.
     pub fn own_uri<'a>(&self, uri: &'a str) -> Cow<'a, str> {
-        let respelt = self.origins.iter().zip(&*self.roots).find_map(|(origin, root)| {
+        let respelt = self.0.load().pairs().find_map(|(origin, root)| {
             let rest = rest_under(origin.uri(), uri).filter(|_| origin.uri() != root)?;
             Some(format!("{root}{rest}"))
         });
@@ -83,11 +105,15 @@ impl Names {
         (self.own_name(file.unwrap_or(folder)), file.is_some())
     }
 
-    pub fn locate(&self, text: &str) -> Option<(&Arc<dyn Origin>, OriginPath)> {
+    pub fn locate(&self, text: &str) -> Option<(Arc<dyn Origin>, OriginPath)> {
         if text.starts_with('/') {
-            return Some((&self.origins[0], OriginPath::parse(text).ok()?));
+            return Some((self.0.load().origins[0].clone(), OriginPath::parse(text).ok()?));
         }
-        self.origins.iter().find_map(|origin| Some((origin, origin.locate(text)?.ok()?)))
+        self.0
+            .load()
+            .origins
+            .iter()
+            .find_map(|origin| Some((origin.clone(), origin.locate(text)?.ok()?)))
     }
 
     /// The name of a path or URI however it was spelt, if it is under an origin.
@@ -101,7 +127,7 @@ impl Names {
     pub fn meanings(&self, text: &str) -> Vec<String> {
         let literal = match self.locate(text) {
             Some((origin, path)) => format!("{}{}", origin.uri(), path.as_prefix()),
-            None => with_known_file_system(&self.origins, text),
+            None => with_known_file_system(&self.0.load().origins, text),
         };
         let mut uris = vec![self.own_uri(&literal).into_owned()];
         uris.extend(self.as_file_systems_own(text));
@@ -110,7 +136,8 @@ impl Names {
         // The file system's own path may lead into a root through a link, as `--origin` may.
         let is_own_path = text.starts_with('/') && self.is_local("/");
         let linked = is_own_path.then(|| link_target(&format!("{LOCAL}{text}"))).flatten();
-        let is_within = |uri: &String| self.roots.iter().any(|root| below(root, uri).is_some());
+        let is_within =
+            |uri: &String| self.0.load().roots.iter().any(|root| below(root, uri).is_some());
         uris.extend(linked.filter(|uri| is_within(uri) && !uris.contains(uri)));
         uris
     }
@@ -122,7 +149,7 @@ impl Names {
 
     /// Whether some file of an origin is under this own URI.
     pub fn reaches(&self, uri: &str) -> bool {
-        self.roots.iter().any(|root| below(root, uri).or(below(uri, root)).is_some())
+        self.0.load().roots.iter().any(|root| below(root, uri).or(below(uri, root)).is_some())
     }
 
     /// Where each origin has the tree at this own URI, or its part of that tree.
@@ -131,7 +158,7 @@ impl Names {
             let rest = below(root, uri).or(below(uri, root).map(|_| ""))?;
             Some((origin.clone(), OriginPath::parse(&format!("/{rest}")).ok()?))
         };
-        self.origins.iter().zip(&*self.roots).filter_map(find).collect()
+        self.0.load().pairs().filter_map(find).collect()
     }
 
     /// Whether this name lies in a directory origin, or holds one.
@@ -142,14 +169,21 @@ impl Names {
     /// A plain path, read as the first origin's file system would, if that falls within a root.
     /// Above a local root it is not: `/tmp` is a folder of most origins, and holds many too.
     fn as_file_systems_own(&self, text: &str) -> Option<String> {
-        let file_system = split(self.root()).0;
+        let root = self.root();
+        let file_system = split(&root).0;
         let uri = format!("{file_system}{}", OriginPath::parse(text).ok()?.as_prefix());
         let uri = without_snapshots(&uri).into_owned();
         let meets = |root: &String| {
             let above = is_hdfs(root) && uri != file_system && below(&uri, root).is_some();
             root != file_system && (above || below(root, &uri).is_some())
         };
-        (self.root() != file_system && self.roots.iter().any(meets)).then_some(uri)
+        (root != file_system && self.0.load().roots.iter().any(meets)).then_some(uri)
+    }
+}
+
+impl Roots {
+    fn pairs(&self) -> impl Iterator<Item = (&Arc<dyn Origin>, &String)> {
+        self.origins.iter().zip(&self.roots)
     }
 }
 

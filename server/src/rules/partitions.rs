@@ -280,7 +280,7 @@ pub(super) fn list_newest(
     let (origin, root) = names.locate(table).ok_or("it is under none of the origins")?;
     let list = |folder: &str| {
         let path = OriginPath::parse(&format!("{root}/{folder}")).map_err(|error| error.message)?;
-        runtime.block_on(list_folder(&**origin, user, &path))
+        runtime.block_on(list_folder(&*origin, user, &path))
     };
     Newest::survey(keep, list).map_err(|error| error.to_string())
 }

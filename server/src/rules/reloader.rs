@@ -92,6 +92,7 @@ impl Reloader {
         let (mut swept, mut rested, mut advised, mut trimmed) = (began, began, began, began);
         let (mut last_text, mut next_link_check) = (None, began);
         while woken.recv_timeout(TICK) != Err(RecvTimeoutError::Disconnected) {
+            let _alone = self.active.compiling.lock();
             let fetched = inbox.lock().take();
             if let Some(fetched) = fetched {
                 let digest = fetched.as_deref().ok().map(xxh3_128);

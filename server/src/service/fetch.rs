@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use ringcache_engine::{Keep, Page, PageKey};
 use ringcache_protocol::{Failure, Source};
 use tokio::sync::watch;
 
 /// A shard is locked while a page is admitted.
-const SHARDS: usize = 32;
+const SHARDS: usize = 256;
 
 pub(super) struct Fetch {
     pub key: PageKey,
@@ -20,7 +21,7 @@ pub(super) struct Fetch {
     /// A second use may raise it while the page waits to be confirmed.
     pub keep: Mutex<Keep>,
     outcome: watch::Sender<Option<Outcome>>,
-    table: Option<Arc<FetchTable>>,
+    shard: Option<Arc<Shard>>,
 }
 
 #[derive(Clone)]
@@ -41,10 +42,15 @@ pub(super) struct Ticket {
 }
 
 /// The fetches that others may join: those under way, and those whose page is not kept yet.
-#[derive(Default)]
-pub(super) struct FetchTable([Mutex<Listed>; SHARDS]);
+pub(super) struct FetchTable([Arc<Shard>; SHARDS]);
 
-type Listed = HashMap<PageKey, Weak<Fetch>>;
+type Shard = CachePadded<Mutex<HashMap<PageKey, Weak<Fetch>>>>;
+
+impl Default for FetchTable {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Arc::default()))
+    }
+}
 
 pub(super) enum Claim {
     Joined(Ticket),
@@ -56,12 +62,13 @@ pub(super) enum Claim {
 impl FetchTable {
     /// Joins the page's fetch, or lists a new one unless `admit` declines.
     pub fn claim(
-        self: &Arc<Self>,
+        &self,
         key: PageKey,
         range: Range<u64>,
         admit: impl FnOnce() -> Option<Keep>,
     ) -> Claim {
-        let mut listed = self.shard(key).lock();
+        let shard = &self.0[key.digest() as usize % SHARDS];
+        let mut listed = shard.lock();
         if let Some(fetch) = listed.get(&key).and_then(Weak::upgrade) {
             return Claim::Joined(Ticket {
                 outcome: fetch.outcome.subscribe(),
@@ -70,13 +77,9 @@ impl FetchTable {
             });
         }
         let Some(keep) = admit() else { return Claim::Declined };
-        let ticket = Ticket::new(key, range, keep, Some(self.clone()));
+        let ticket = Ticket::new(key, range, keep, Some(shard.clone()));
         listed.insert(key, Arc::downgrade(&ticket.fetch));
         Claim::New(ticket)
-    }
-
-    fn shard(&self, key: PageKey) -> &Mutex<Listed> {
-        &self.0[key.digest() as usize % SHARDS]
     }
 }
 
@@ -93,9 +96,9 @@ impl Ticket {
         ticket
     }
 
-    fn new(key: PageKey, range: Range<u64>, keep: Keep, table: Option<Arc<FetchTable>>) -> Self {
+    fn new(key: PageKey, range: Range<u64>, keep: Keep, shard: Option<Arc<Shard>>) -> Self {
         let (outcome, receiver) = watch::channel(None);
-        let fetch = Arc::new(Fetch { key, range, keep: keep.into(), outcome, table });
+        let fetch = Arc::new(Fetch { key, range, keep: keep.into(), outcome, shard });
         Self { fetch, is_joined: false, outcome: receiver }
     }
 
@@ -148,8 +151,8 @@ impl Fetch {
     }
 
     pub fn unlist(&self) {
-        let Some(table) = &self.table else { return };
-        let mut listed = table.shard(self.key).lock();
+        let Some(shard) = &self.shard else { return };
+        let mut listed = shard.lock();
         if listed.get(&self.key).is_some_and(|it| std::ptr::eq(it.as_ptr(), self)) {
             listed.remove(&self.key);
         }

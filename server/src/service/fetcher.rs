@@ -2,18 +2,18 @@
 //! completes. A run takes memory for one page at a time, and only once its bytes are coming.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use ringcache_engine::{Keep, Reservation};
 use ringcache_origin::{Error, Reader, with_caller_context};
 use ringcache_protocol::{Code, Failure};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::fetch::{Fetch, FetchTable, Outcome};
 use super::keeper::Keeper;
 use super::open_file::OpenFile;
+use crate::credits::Credits;
 use crate::metrics::Metrics;
 use crate::rules::Usage;
 
@@ -25,11 +25,10 @@ const L2_READS_AT_ONCE: usize = 8;
 
 pub(crate) struct Fetcher {
     pub keeper: Arc<Keeper>,
-    pub(super) table: Arc<FetchTable>,
+    pub(super) table: FetchTable,
     pub(super) metrics: Arc<Metrics>,
     pub(super) usage: Arc<Usage>,
-    pub(super) deadline: Duration,
-    pub(super) kept_readers: Arc<Semaphore>,
+    pub(super) kept_readers: Arc<Credits>,
 }
 
 /// Ends its fetches however its task ends.
@@ -64,7 +63,7 @@ impl Fetcher {
         *kept = match reader.needs_confirmation() {
             true => Some((reader.clone(), None)),
             false => {
-                let room = self.kept_readers.clone().try_acquire_owned().ok();
+                let room = self.kept_readers.try_take(1);
                 room.map(|room| (reader.clone(), Some(room)))
             }
         };
@@ -73,7 +72,7 @@ impl Fetcher {
 
     /// For whatever waits at an origin past the deadline.
     pub(super) fn too_slow(&self, open: &OpenFile) -> Failure {
-        let message = format!("{} did not arrive within {:?}", open.uri(), self.deadline);
+        let message = format!("{} did not arrive within {:?}", open.uri(), open.upstream.deadline);
         Failure::new(Code::OriginUnavailable, message)
     }
 }
@@ -101,7 +100,8 @@ impl Run {
 
     async fn fetch_all(&mut self) -> Result<(), Failure> {
         let (fetcher, open) = (self.fetcher.clone(), self.open.clone());
-        let turn = timeout(fetcher.deadline, open.upstream.runs.acquire(open.version.id)).await;
+        let turn =
+            timeout(open.upstream.deadline, open.upstream.runs.acquire(open.version.id)).await;
         let _turn = turn.map_err(|_| fetcher.too_slow(&open))?;
         if fetcher.keeper.l2.serves(&open) {
             let reads: Vec<_> = self.fetches.iter().rev().map(|it| self.try_l2(it)).collect();
@@ -147,7 +147,7 @@ impl Run {
             let store = &fetcher.keeper.store;
             (slot, store.reserve(&open.file, fetch.key.page, fetch.bytes(), Keep::Nothing).await)
         };
-        timeout(fetcher.deadline, reserve).await.map_err(|_| fetcher.too_slow(open))
+        timeout(open.upstream.deadline, reserve).await.map_err(|_| fetcher.too_slow(open))
     }
 }
 

@@ -3,11 +3,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use ringcache_engine::{Keep, Miss, Page, Store};
+use ringcache_engine::{FileId, Keep, Miss, Page, Store};
 use ringcache_origin::{Error, ErrorKind, Reader, with_caller_context};
 use ringcache_protocol::{Failure, Source};
 use tokio::sync::Notify;
@@ -36,13 +38,29 @@ pub(crate) struct Keeper {
     pub(super) l2: L2Tier,
     pub(super) metadata: Arc<MetadataCache>,
     pub(super) background: Background,
-    /// The handles with unconfirmed pages, by address.
-    pub(super) holders: Mutex<HashMap<usize, Holder>>,
+    pub(super) holders: Holders,
     pub(super) checked: Notify,
 }
 
+/// The handles with unconfirmed pages, by file and then by address.
+#[derive(Default)]
+pub(super) struct Holders {
+    shards: [CachePadded<Mutex<HashMap<usize, Holder>>>; 32],
+    count: AtomicUsize,
+}
+
+impl Holders {
+    fn of(&self, file: FileId) -> &Mutex<HashMap<usize, Holder>> {
+        &self.shards[xxhash_rust::xxh3::xxh3_64(&file.0) as usize % self.shards.len()]
+    }
+
+    fn for_each(&self, mut visit: impl FnMut(&Holder)) {
+        self.shards.iter().for_each(|shard| shard.lock().values().for_each(&mut visit));
+    }
+}
+
 #[derive(Clone)]
-pub(super) struct Holder {
+struct Holder {
     open: Arc<OpenFile>,
     reader: Arc<dyn Reader>,
 }
@@ -50,7 +68,8 @@ pub(super) struct Holder {
 impl Keeper {
     /// Returns once every page that a reader has had so far is kept or dropped.
     pub async fn settle(self: &Arc<Self>) {
-        let holders: Vec<_> = self.holders.lock().values().cloned().collect();
+        let mut holders = Vec::new();
+        self.holders.for_each(|holder| holders.push(holder.clone()));
         let check = |holder: Holder| {
             let keeper = self.clone();
             self.background.0.spawn(async move { keeper.check(&holder).await })
@@ -85,17 +104,17 @@ impl Keeper {
                 break;
             }
             announce();
-            self.holders.lock().values().for_each(|it| it.open.update_unconfirmed(|it| it.hurry()));
+            self.holders.for_each(|it| it.open.update_unconfirmed(|it| it.hurry()));
             if timeout_at(ends, checked).await.is_err() {
                 return self.discard(fetch);
             }
         }
         let _room = open.fetching().unconfirmed_room.charge(bytes);
         let waiting = Waiting { fetch: fetch.clone(), page: page.clone(), _room };
-        let mut holders = self.holders.lock();
+        let (mut holders, count) = (self.holders.of(open.file.id).lock(), &self.holders.count);
         // The largest give way first, as a call frees the most there.
-        let is_large =
-            open.fetching().unconfirmed_room.held_bytes() * holders.len() >= pool.used_bytes();
+        let is_large = open.fetching().unconfirmed_room.held_bytes() * count.load(Relaxed)
+            >= pool.used_bytes();
         open.update_unconfirmed(|unconfirmed| {
             unconfirmed.add(waiting, open.version.length);
             if is_large && pool.used_bytes() > pool.bytes() / 4 * 3 {
@@ -103,6 +122,7 @@ impl Keeper {
             }
         });
         holders.entry(Arc::as_ptr(open).addr()).or_insert_with(|| {
+            count.fetch_add(1, Relaxed);
             let holder = Holder { open: open.clone(), reader: reader.clone() };
             self.background.0.spawn(self.clone().watch(holder.clone()));
             holder
@@ -131,7 +151,7 @@ impl Keeper {
         {
             *keep = Keep::Disk;
         }
-        let holders = self.holders.lock();
+        let holders = self.holders.of(fetch.key.file).lock();
         let of_file = holders.values().filter(|it| it.open.file.id == fetch.key.file);
         of_file.for_each(|it| it.open.update_unconfirmed(|it| it.note_reuse()));
     }
@@ -162,9 +182,10 @@ impl Keeper {
         loop {
             let (is_due, age) = {
                 let (mut holders, unconfirmed) =
-                    (self.holders.lock(), open.fetching().unconfirmed.lock());
+                    (self.holders.of(open.file.id).lock(), open.fetching().unconfirmed.lock());
                 if unconfirmed.pages.is_empty() {
                     holders.remove(&Arc::as_ptr(open).addr());
+                    self.holders.count.fetch_sub(1, Relaxed);
                     return;
                 }
                 (unconfirmed.is_due(), unconfirmed.age())

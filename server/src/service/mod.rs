@@ -38,7 +38,6 @@ use ringcache_auth::{Authenticator, Caller};
 use ringcache_engine::{Engine, IoMode, Store};
 use ringcache_origin::{EntryKind, ErrorKind, FileVersion, Listing, OriginPath, Versions};
 use ringcache_protocol::{Code, Entry, Failure, List, Open, ServerInfo, Target, VersionId};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use self::authorizer::{Authorized, Authorizer, not_granted};
@@ -56,6 +55,7 @@ pub(crate) use self::warmer::WarmUp;
 use self::warmer::Warmer;
 use crate::background::Background;
 use crate::config::Config;
+use crate::credits::Credits;
 use crate::failure::IntoFailure;
 use crate::membership::Membership;
 use crate::metadata::{MetadataCache, caller_context};
@@ -84,7 +84,7 @@ pub(crate) struct Service {
     pub shared_memory: SharedMemory,
     pub node_id: String,
     /// One for each connection that is let in with no token, where there are credentials.
-    pub guests: Arc<Semaphore>,
+    pub guests: Arc<Credits>,
     io: IoMode,
     cores: usize,
     started: Instant,
@@ -125,8 +125,7 @@ impl Service {
             table: Default::default(),
             metrics: metrics.clone(),
             usage: rules.usage.clone(),
-            deadline: config.origin_deadline,
-            kept_readers: Arc::new(Semaphore::new(MAX_KEPT_READERS)),
+            kept_readers: Credits::new(MAX_KEPT_READERS),
         });
         Self {
             authorizer: Authorizer::new(authenticator.clone(), origins.clone(), store.clone()),
@@ -152,7 +151,7 @@ impl Service {
             background,
             node_id,
             shared_memory: on.shared_memory,
-            guests: Arc::new(Semaphore::new(config.max_connections().div_ceil(2))),
+            guests: Credits::new(config.max_guests()),
             io: engine.io(),
             cores: engine.cores(),
             started: Instant::now(),
@@ -327,7 +326,7 @@ impl Service {
         upstream: &Upstream,
         list: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let (deadline, began) = (self.fetcher.deadline, Instant::now());
+        let (deadline, began) = (upstream.deadline, Instant::now());
         let late = |_| {
             let uri = upstream.origin.uri();
             let message = format!("{uri} has too many listings to answer within {deadline:?}");

@@ -6,17 +6,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use ringcache_origin::{FileVersion, OriginPath, Reader};
 use ringcache_protocol::{ByteRange, Source};
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::unconfirmed::Unconfirmed;
 use super::users::User;
 use crate::budget::Budget;
+use crate::credits::Credit;
 use crate::rules::FilePolicy;
 use crate::upstream::Upstream;
 
 /// With its place among the readers that may be kept, if it needs one.
-type KeptReader = (Arc<dyn Reader>, Option<OwnedSemaphorePermit>);
+type KeptReader = (Arc<dyn Reader>, Option<Credit>);
 
 /// One user's binding to one version. Its fetches may outlive the handle's close.
 pub(crate) struct OpenFile {

@@ -44,7 +44,7 @@ impl Purger {
     ) -> Result<Purged, Failure> {
         self.authenticator.require_admin_for(caller, "purge", Some(&target))?;
         let (upstream, path) = self.origins.resolve(&target.path)?;
-        let Fetcher { keeper, deadline, .. } = &*self.fetcher;
+        let (keeper, deadline) = (&self.fetcher.keeper, &upstream.deadline);
         let Keeper { metadata, background, l2, .. } = &**keeper;
         metadata.invalidate(&*upstream.origin, &path);
         // Only so that what has just been read is counted: it could not be kept afterwards.

@@ -136,7 +136,7 @@ impl PageReader {
             }
             Err(Failure::new(Code::Internal, "a fetch ended abruptly"))
         };
-        let outcome = timeout_at(since + self.fetcher.deadline + GRACE, fetch).await;
+        let outcome = timeout_at(since + stream.upstream.deadline + GRACE, fetch).await;
         stream.note_miss();
         if stream.keeps_all {
             // Another reader's fetch may have left it in memory only.

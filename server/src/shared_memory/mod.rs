@@ -9,11 +9,11 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use ringcache_protocol::sharing::{NONCE_BYTES, Offer, WINDOW_BYTES};
 use ringcache_protocol::{Code, Failure, status};
+use thread_local::ThreadLocal;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use self::directory::check_shared_memory;
@@ -23,6 +23,7 @@ use self::window::Window;
 use crate::Error;
 use crate::budget::Pool;
 use crate::config::Config;
+use crate::metrics::Counter;
 
 /// Windows may take this fraction of `--memory` on top of it, and so may pins in the arena.
 const MEMORY_DIVISOR: usize = 8;
@@ -36,8 +37,10 @@ pub(crate) struct SharedMemory {
     directory: Result<Directory, String>,
     max_windows: usize,
     windows: Arc<Semaphore>,
-    pins: Arc<Pool>,
-    placed_bytes: Arc<AtomicU64>,
+    /// Each core has a pool of this size.
+    pinned_bytes: usize,
+    pins: ThreadLocal<Arc<Pool>>,
+    placed_bytes: Arc<Counter>,
     last_refusal: Mutex<Option<String>>,
 }
 
@@ -74,7 +77,8 @@ impl SharedMemory {
             directory,
             max_windows,
             windows: Arc::new(Semaphore::new(max_windows)),
-            pins: Pool::new(share),
+            pinned_bytes: share / config.engine().cores,
+            pins: ThreadLocal::new(),
             placed_bytes: Arc::default(),
             last_refusal: Mutex::default(),
         })
@@ -118,9 +122,10 @@ impl SharedMemory {
             *self.last_refusal.lock() = Some(format!("the client says: {problem}"));
             return Ok(None);
         }
+        let pins = self.pins.get_or(|| Pool::new(self.pinned_bytes));
         Ok(Some(Placer {
             window: Window::map(&file).map_err(|error| self.no_window(&error))?,
-            pin_room: has_arena.then(|| self.pins.budget(PINNED_BYTES_PER_CONNECTION)),
+            pin_room: has_arena.then(|| pins.budget(PINNED_BYTES_PER_CONNECTION)),
             parts: Default::default(),
             pins: Default::default(),
             placed_bytes: 0,
@@ -135,7 +140,7 @@ impl SharedMemory {
             shares_arena: self.arena.is_some(),
             windows: (self.max_windows - self.windows.available_permits()) as u64,
             max_windows: self.max_windows as u64,
-            sent_bytes: self.placed_bytes.load(Relaxed),
+            sent_bytes: self.placed_bytes.get(),
             last_refusal: self.last_refusal.lock().clone(),
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ringcache_engine::Slice;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::window::Window;
 use crate::budget::{Budget, Permit};
+use crate::metrics::Counter;
 
 /// Small enough that the client copies one part while the server copies the next.
 const PART_BYTES: usize = 256 << 10;
@@ -30,7 +30,7 @@ pub(crate) struct Placer {
     pub(super) parts: VecDeque<(u64, usize)>,
     pub(super) pins: VecDeque<(u64, Slice, Permit)>,
     pub(super) placed_bytes: u64,
-    pub(super) all_placed_bytes: Arc<AtomicU64>,
+    pub(super) all_placed_bytes: Arc<Counter>,
     pub(super) _room: OwnedSemaphorePermit,
 }
 
@@ -56,7 +56,7 @@ impl Placer {
             Place { in_arena: false, position: at as u64, bytes }
         };
         self.placed_bytes += place.bytes as u64;
-        self.all_placed_bytes.fetch_add(place.bytes as u64, Relaxed);
+        self.all_placed_bytes.add(place.bytes as u64);
         Some(place)
     }
 

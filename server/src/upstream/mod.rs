@@ -2,8 +2,9 @@
 //! in `ringcache_origin`.
 
 pub(crate) mod l2;
+mod limits;
 mod origins;
 mod walk;
 
-pub(crate) use self::origins::{Origins, Upstream, auth_of};
+pub(crate) use self::origins::{Edition, Origins, Upstream, auth_of, describe, is_uri};
 pub(crate) use self::walk::{Found, Walk};

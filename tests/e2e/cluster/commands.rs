@@ -65,3 +65,21 @@ fn a_drained_node_leaves_nothing_cold_behind() {
     fleet.settle(3);
     fleet.nodes[&1].run(&["drain"]).assert_fails(1, &["no other node"]);
 }
+
+#[test]
+fn a_drained_node_is_shown_as_drained_also_once_it_has_stopped() {
+    let site = Site::new();
+    let mut fleet = Fleet::listed(&site, site.serve(), 2);
+    let wait_to_show = |fleet: &Fleet, answering: &str| {
+        ringcache_testkit::wait_for("the status", || {
+            let shown = fleet.nodes[&0].run(&["status"]).text();
+            let is_drained = shown.lines().any(|it| it.starts_with("n1") && it.contains("drained"));
+            (is_drained && shown.contains(answering)).then_some(())
+        })
+    };
+    fleet.nodes[&0].run(&["drain", "n1"]).text();
+    wait_to_show(&fleet, "2 of 2");
+    fleet.take(1).stop();
+    wait_to_show(&fleet, "1 of 2");
+    assert_eq!(fleet.nodes[&0].status()["unreachable"], json!([]));
+}

@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
 use std::process::Command;
 
 use ringcache_testkit::faults::{Mount, without_io_uring};
@@ -124,4 +127,85 @@ fn the_keytab_and_the_l2_bucket_are_tried() {
         "L2",
         "s3://absent",
     );
+}
+
+#[test]
+fn it_passes_just_what_serve_starts_with() {
+    let site = Site::new();
+    let path = |name: &str| site.path(name).display().to_string();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    fs::write(path("text"), "somebody's notes").unwrap();
+    fs::write(path("rules.json"), r#"{"deny": ["s3://elsewhere/secret"]}"#).unwrap();
+    for (directory, file) in [("volume", "ringcache.volume"), ("marker", "ringcache.marker")] {
+        fs::create_dir(path(directory)).unwrap();
+        fs::write(site.path(directory).join(file), "somebody's notes").unwrap();
+    }
+    let files = || entries(&site.path("")).len();
+    let both = |changes: &[(&str, String)]| {
+        let (origin, cache) = (uri(&site), site.cache("cache", "32MiB"));
+        let mut flags = BTreeMap::from([("--origin", origin), ("--cache", cache)]);
+        flags.extend(["--listen", "--http"].map(|flag| (flag, "127.0.0.1:0".into())));
+        flags.extend(changes.iter().cloned().chain([("--memory", "64MiB".into())]));
+        let (before, words) = (files(), flags.iter().flat_map(|(flag, value)| [*flag, value]));
+        let report = Report::of(&mut command(PROGRAM), &words.collect::<Vec<_>>());
+        assert_eq!(files(), before, "{changes:?}");
+        let serve = flags.iter().fold(site.serve(), |serve, (flag, value)| serve.set(flag, value));
+        (report, serve.try_start())
+    };
+    for (changes, cause) in [
+        (vec![("--audit-log", path("gone/audit"))], "--audit-log"),
+        (vec![("--audit-log", path("volume"))], "--audit-log"),
+        (vec![("--record-trace", path("text"))], "something other than a trace"),
+        (vec![("--socket", path("gone/socket"))], "--socket"),
+        (vec![("--socket", path("text"))], "--socket"),
+        (vec![("--rules", path("rules.json"))], "none of the origins"),
+        (vec![("--cache", site.cache("volume", "32MiB"))], "not created by ringcache"),
+        (vec![("--cache", site.cache("marker", "32MiB"))], "not created by ringcache"),
+        (vec![("--listen", taken.clone())], "in use"),
+        (vec![("--http", taken.clone()), ("--s3", taken.clone())], "both take port"),
+        (vec![("--cluster", "127.0.0.1:1".into()), ("--node-id", "a b".into())], "--node-id"),
+    ] {
+        let (report, refusal) = both(&changes);
+        let mut findings = report.0["findings"].as_array().unwrap().iter();
+        let is_it = |it: &Value| it["verdict"] == "failed" && it.to_string().contains(cause);
+        assert!(findings.any(is_it), "{changes:?}: {:#}", report.0);
+        assert!(refusal.err().is_some_and(|it| it.stderr.contains(cause)), "{changes:?}");
+    }
+
+    let outputs =
+        ["--audit-log", "--record-trace", "--socket"].map(|flag| (flag, path(&flag[2..])));
+    let (report, server) = both(&outputs);
+    report.has("ok", "start", "");
+    let server = server.ok().expect("a running node");
+    // Beside the node that it would replace, whose trace ends in half a row.
+    let mut trace = fs::File::options().append(true).open(path("record-trace")).unwrap();
+    trace.write_all(b"half a row").unwrap();
+    let own = [
+        ("--listen", server.address.clone()),
+        ("--http", server.http_address.clone()),
+        ("--origin", uri(&site)),
+        ("--cache", site.cache("cache", "32MiB")),
+    ];
+    let words = own.iter().chain(&outputs).flat_map(|(flag, value)| [*flag, value]);
+    Report::of(&mut command(PROGRAM), &Vec::from_iter(words)).has("ok", "start", "");
+    assert!(fs::read_to_string(path("record-trace")).unwrap().contains("half a row"));
+    assert!(site.path("socket").exists());
+}
+
+fn uri(site: &Site) -> String {
+    site.origin().display().to_string()
+}
+
+#[test]
+fn a_node_that_would_not_get_onto_its_ring_fails() {
+    let site = Site::new();
+    let node = ["--origin", &uri(&site), "--cache", &site.cache("cache", "32MiB"), "--cluster"];
+    let with = |cluster| doctor(&[&node[..], &[cluster]].concat());
+    with("127.0.0.1:1,127.0.0.1:2").has("failed", "cluster", "no address in --cluster leads");
+    let zookeeper = ringcache_testkit::ZooKeeper::start();
+    let cluster = format!("zk://{}/ring", zookeeper.address());
+    assert_eq!(with(&cluster).0["ok"], true);
+    zookeeper.kill();
+    with(&cluster).has("failed", "cluster", "cannot join");
 }

@@ -4,9 +4,9 @@ use crate::exit::usage;
 use crate::output::start_logging;
 
 pub fn run(args: ServeArgs) -> anyhow::Result<()> {
-    let config = args.load();
-    start_logging(Some(config.as_ref().unwrap_or(&args.flags).log_format));
-    config
-        .and_then(|_| ringcache_server::run(args))
+    let loaded = args.load_with_source();
+    start_logging(Some(loaded.as_ref().map_or(&args.flags, |(config, _)| config).log_format));
+    loaded
+        .and_then(|(config, source)| ringcache_server::run(&config, source))
         .map_err(|error| if error.is_usage() { usage(error) } else { error.into() })
 }

@@ -11,7 +11,8 @@ use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::sharing::FEATURE_SHARED_MEMORY;
 use ringcache_protocol::{
     Code, DecodeError, FEATURE_CANCEL, FEATURE_RELAY, FEATURE_RULES, Failure, HEADER_BYTES, Header,
-    Hello, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Reply, Request, RequestId, Welcome,
+    Hello, List, MAGIC, MAX_REQUEST_BYTES, MAX_VERSION, MIN_VERSION, Open, Reply, Request,
+    RequestId, Welcome,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
@@ -21,6 +22,7 @@ use super::session::{Call, Session, Shared};
 use super::splice::{Output, Plain};
 use crate::metrics::count_cut_off;
 use crate::net::ConnectionPermit;
+use crate::upstream::{Edition, is_uri};
 
 const FEATURES: u64 = FEATURE_RULES | FEATURE_RELAY | FEATURE_CANCEL | FEATURE_SHARED_MEMORY;
 const INPUT_BYTES: usize = 4 << 10;
@@ -83,6 +85,7 @@ async fn receive(
     handshake: HandshakePermit,
     input: &mut (impl AsyncRead + Unpin),
 ) -> Result<std::convert::Infallible, End> {
+    let told = session.service().origins.edition();
     handshake.within(Box::pin(shake_hands(session, peer, input))).await.ok_or(End::Silent)??;
     drop(handshake);
     // A task of its own, so that no read pays for the watching.
@@ -92,6 +95,15 @@ async fn receive(
     }
     loop {
         match next_call(session, input, MAX_REQUEST_BYTES).await? {
+            (call, Ok(request)) if is_outdated(session, told, &request) => {
+                // The client asks again on a new connection, whose Welcome has the new origins.
+                if !session.has_handles() {
+                    return Err(End::Gone);
+                }
+                let message =
+                    "the server's origins have changed: close your files or connect again";
+                session.finish(call, Err(Failure::new(Code::UnknownOrigin, message)));
+            }
             (call, Ok(request)) => session.dispatch(call, request),
             (call, Err(unknown @ DecodeError::UnknownKind(_))) => {
                 session.finish(call, Err(Failure::new(Code::Unsupported, unknown.to_string())));
@@ -99,6 +111,22 @@ async fn receive(
             (call, Err(error)) => return Err(malformed(call.id, error)),
         }
     }
+}
+
+/// Whether the client would take the answer to be about the origins that it was `told` of.
+fn is_outdated(session: &Session, told: Edition, request: &Request) -> bool {
+    let now = || session.service().origins.edition();
+    let target = match request {
+        Request::Open(Open { target, .. })
+        | Request::List(List { target, .. })
+        | Request::ListVersions(List { target, .. })
+        | Request::Stat(target)
+        | Request::Why(target)
+        | Request::Purge(target) => target,
+        Request::GetMember => return now().all != told.all,
+        _ => return false,
+    };
+    now().first != told.first && !is_uri(&target.path)
 }
 
 async fn shake_hands(

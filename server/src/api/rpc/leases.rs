@@ -12,27 +12,28 @@ use std::time::{Duration, Instant};
 
 use ringcache_engine::Slice;
 use ringcache_protocol::MIN_LEASE_BYTES;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::credits::{Credit, Credits};
 
 struct Lease {
     data: Slice,
     /// The count of bytes whose acknowledgement ends it.
     ends_at: u64,
     made: Instant,
-    _room: OwnedSemaphorePermit,
+    _room: Credit,
 }
 
 /// One connection's, oldest first.
 #[derive(Default)]
 pub(super) struct Leases {
     /// In bytes, for the whole server. `None` for a client that gets no leases.
-    room: Option<Arc<Semaphore>>,
+    room: Option<Arc<Credits>>,
     open: VecDeque<Lease>,
     sent_bytes: u64,
 }
 
 impl Leases {
-    pub fn allow(&mut self, room: Arc<Semaphore>) {
+    pub fn allow(&mut self, room: Arc<Credits>) {
         self.room = Some(room);
     }
 
@@ -46,7 +47,7 @@ impl Leases {
         if data.position_in_file().is_some() {
             return false;
         }
-        let Ok(_room) = room.clone().try_acquire_many_owned(data.pinned_bytes() as u32) else {
+        let Some(_room) = room.try_take(data.pinned_bytes()) else {
             return false;
         };
         let (ends_at, made) = (self.sent_bytes, Instant::now());

@@ -24,7 +24,6 @@ use crate::service::Service;
 pub(crate) struct RpcPort {
     tcp: TcpListener,
     unix: Option<SocketFile>,
-    max_handles: usize,
 }
 
 /// Outside any runtime, on its way from one to another.
@@ -36,15 +35,7 @@ enum Accepted {
 impl RpcPort {
     pub fn listen(port: TcpPort, config: &Config) -> Result<Self, Error> {
         let tcp = port.listen()?;
-        let unix = config.socket.as_deref().map(|path| {
-            let address = path.display().to_string();
-            SocketFile::bind(path).map_err(|cause| Error::Listen {
-                flag: "--socket",
-                address,
-                cause,
-            })
-        });
-        Ok(Self { tcp, unix: unix.transpose()?, max_handles: config.max_handles() })
+        Ok(Self { tcp, unix: config.socket.as_deref().map(SocketFile::bind).transpose()? })
     }
 
     /// Never returns.
@@ -56,7 +47,7 @@ impl RpcPort {
         reconfigurer: Arc<Reconfigurer>,
     ) {
         let authenticator = service.authenticator().clone();
-        let shared = Arc::new(Shared::new(service, drainer, reconfigurer, self.max_handles));
+        let shared = Arc::new(Shared::new(service, drainer, reconfigurer));
         loop {
             let accepted = match self.accept(&authenticator).await {
                 Ok(accepted) => accepted,

@@ -14,12 +14,13 @@ use ringcache_protocol::{
     Code, FEATURE_LEASES, FEATURE_PRESIGNED, FEATURE_RELAY, Failure, Handle, HdfsVersion, Header,
     Hello, MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::outbox::Outbox;
 use super::reads::{OpenHandle, Reading, Reads};
 use super::{control, why};
 use crate::budget::{Budget, Permit};
+use crate::credits::{Credit, Credits};
 use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::Reconfigurer;
 use crate::metrics::count_failure;
@@ -52,8 +53,8 @@ pub(super) struct Shared {
     pub service: Arc<Service>,
     drainer: Option<Arc<Drainer>>,
     reconfigurer: Arc<Reconfigurer>,
-    handles: Arc<Semaphore>,
-    leases: Arc<Semaphore>,
+    handles: Arc<Credits>,
+    leases: Arc<Credits>,
     statuses: Semaphore,
     /// Some of these wait for an origin.
     rule_queries: Semaphore,
@@ -66,11 +67,10 @@ impl Shared {
         service: Arc<Service>,
         drainer: Option<Arc<Drainer>>,
         reconfigurer: Arc<Reconfigurer>,
-        max_handles: usize,
     ) -> Self {
         let arena_bytes = service.store.stats().arena_bytes as usize;
-        let leases = Arc::new(Semaphore::new(arena_bytes / LEASE_DIVISOR));
-        let handles = Arc::new(Semaphore::new(max_handles));
+        let leases = Credits::new(arena_bytes / LEASE_DIVISOR);
+        let handles = reconfigurer.handles.clone();
         let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
         let (inquiries, reports) = (Semaphore::new(INQUIRIES_AT_ONCE), Semaphore::new(1));
         Self {
@@ -101,8 +101,8 @@ pub(super) struct Session {
     /// Set by the Hello.
     identity: OnceCell<Caller>,
     /// Held if it was let in with no token.
-    guest: OnceCell<OwnedSemaphorePermit>,
-    handles: RefCell<HashMap<Handle, (Rc<OpenHandle>, OwnedSemaphorePermit)>>,
+    guest: OnceCell<Credit>,
+    handles: RefCell<HashMap<Handle, (Rc<OpenHandle>, Credit)>>,
     /// Closed, with reads in progress.
     draining: RefCell<Vec<Weak<OpenHandle>>>,
     last_handle: Cell<u64>,
@@ -156,7 +156,7 @@ impl Session {
             && hello.credentials.is_empty()
             && authenticator.demands_token(peer);
         let caller = if is_guest {
-            let place = service.guests.clone().try_acquire_owned().map_err(|_| {
+            let place = service.guests.try_take(1).ok_or_else(|| {
                 let message = "callers with no token have half of --max-connections already";
                 Failure::new(Code::LimitExceeded, message)
             })?;
@@ -216,6 +216,10 @@ impl Session {
             header.body_bytes as usize > SMALL_BODY_BYTES && self.requests.pool().is_overdrawn();
         let message = "the server is busy with too many requests: try again, or send fewer ranges";
         is_refused.then(|| Failure::new(Code::LimitExceeded, message))
+    }
+
+    pub fn has_handles(&self) -> bool {
+        !self.handles.borrow().is_empty()
     }
 
     /// Returns once every request so far has been answered.
@@ -406,7 +410,7 @@ impl Session {
         let blocks = blocks.unwrap_or_default();
         let weight = 1 + path_bytes / PATH_BYTES_PER_HANDLE + blocks.len() / BLOCK_BYTES_PER_HANDLE;
         let mut handles = self.handles.borrow_mut();
-        let permit = self.shared.handles.clone().try_acquire_many_owned(weight as u32).ok();
+        let permit = self.shared.handles.try_take(weight);
         let Some(permit) = permit.filter(|_| handles.len() < MAX_HANDLES) else {
             let message = "too many open handles on this connection or server: close some";
             return Err(Failure::new(Code::LimitExceeded, message));

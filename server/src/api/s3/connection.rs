@@ -97,7 +97,7 @@ impl S3Port {
         let auth = S3Authenticator {
             authenticator: service.authenticator().clone(),
             unsigned_user: unsigned_user.into(),
-            origin: auth_of(service.origins.first()),
+            origin: auth_of(&*service.origins.first()),
         };
         let mut s3 = S3ServiceBuilder::new(Buckets::new(service.clone()));
         s3.set_route(Objects::new(service.clone()));

@@ -18,7 +18,7 @@ pub struct Load {
     #[arg(long, value_name = "SIZE", default_value = "4KiB", value_parser = parse_block)]
     pub block: u64,
     /// Operations in flight, in all
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = count())]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = large_count())]
     pub depth: usize,
     /// How long to measure
     #[arg(long = "seconds", value_name = "N", default_value = "5", value_parser = parse_seconds)]
@@ -103,7 +103,12 @@ pub fn spread(total: usize, parts: usize) -> impl Iterator<Item = usize> {
     (0..parts.min(total)).map(move |part| (total - part).div_ceil(parts))
 }
 
-/// Parses a depth, or a number of threads or connections.
+/// Parses a depth, or a number of connections.
+pub fn large_count() -> clap::builder::RangedU64ValueParser<usize> {
+    (1..=1 << 16).into()
+}
+
+/// Parses a number of threads.
 pub fn count() -> clap::builder::RangedU64ValueParser<usize> {
     (1..=4096).into()
 }

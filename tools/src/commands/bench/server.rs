@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use ringcache_client::{Buffer, ByteRange, Client, File, Source, Sources};
+use ringcache_server::daemon::raise_file_limit;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
-use super::load::{Load, Samples, count, spread};
+use super::load::{Load, Samples, count, large_count, spread};
 use super::report::Report;
 use crate::connect::{ClientArgs, about};
 use crate::exit::usage;
@@ -29,8 +30,8 @@ pub struct Args {
     path: String,
     #[command(flatten)]
     load: Load,
-    /// Connections, in all [default: one for each thread]
-    #[arg(long, value_name = "N", value_parser = count())]
+    /// Connections, in all. More than --depth take turns [default: one for each thread]
+    #[arg(long, value_name = "N", value_parser = large_count())]
     connections: Option<usize>,
     /// Client threads
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = count())]
@@ -44,7 +45,7 @@ pub struct Args {
 }
 
 struct Worker {
-    /// The open files of each connection, and how many reads to keep in flight there.
+    /// Sets of open files, and how many reads to keep in flight in each.
     open_files: Vec<(Arc<[File]>, usize)>,
     runtime: Runtime,
     core: Option<u16>,
@@ -53,9 +54,10 @@ struct Worker {
 pub fn run(args: Args) -> Result<()> {
     let load = &args.load;
     let connections = args.connections.unwrap_or(args.threads);
-    if args.threads > connections || connections > load.depth {
-        return Err(usage("--threads may not exceed --connections, nor --connections --depth"));
+    if args.threads > connections.min(load.depth) {
+        return Err(usage("--threads may not exceed --connections or --depth"));
     }
+    raise_file_limit();
     let control = Builder::new_current_thread().enable_all().build()?;
     let observer = control.block_on(args.client.connect())?;
     let paths = control.block_on(find_files(&observer, &args))?;
@@ -101,26 +103,34 @@ async fn find_files(client: &Client, args: &Args) -> Result<Vec<String>> {
     Ok(paths)
 }
 
-async fn open_all(args: &Args, paths: impl Iterator<Item = &String>) -> Result<Arc<[File]>> {
+async fn open_all(args: &Args, paths: impl Iterator<Item = &String>) -> Result<Vec<File>> {
     let client = args.client.connect().await?;
     let opens = stream::iter(paths).map(async |path| client.open(path).await.map_err(about(path)));
-    Ok(opens.buffer_unordered(OPENS_AT_ONCE).try_collect::<Vec<_>>().await?.into())
+    opens.buffer_unordered(OPENS_AT_ONCE).try_collect().await
 }
 
 /// Deals the files out among the connections, which share them only if there are too few.
 fn connect(args: &Args, connections: usize, paths: &[String]) -> Result<Vec<Worker>> {
-    let mut depths = spread(args.load.depth, connections).enumerate();
-    let mut cores = args.pin.iter().copied().cycle();
-    let worker = |its_connections| {
+    let (mut numbers, mut cores) = (0..connections, args.pin.iter().copied().cycle());
+    let worker = |(its_connections, depth)| {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let mut open_files = Vec::new();
-        for (number, depth) in depths.by_ref().take(its_connections) {
+        let open = |number: usize| {
             let share = paths.iter().skip(number % paths.len()).step_by(connections);
-            open_files.push((runtime.block_on(open_all(args, share))?, depth));
+            runtime.block_on(open_all(args, share))
+        };
+        let mut sets: Vec<_> =
+            numbers.by_ref().take(its_connections).map(open).collect::<Result<_>>()?;
+        if sets.len() > depth {
+            sets = vec![sets.into_iter().flatten().collect()];
         }
+        let depths = spread(depth, sets.len());
+        let open_files = sets.into_iter().map(Arc::from).zip(depths).collect();
         Ok(Worker { open_files, runtime, core: cores.next() })
     };
-    spread(connections, args.threads).map(worker).collect()
+    spread(connections, args.threads)
+        .zip(spread(args.load.depth, args.threads))
+        .map(worker)
+        .collect()
 }
 
 impl Worker {

@@ -66,7 +66,27 @@ fn examine(args: ServeArgs) -> Result<Vec<Finding>> {
     findings.extend(host::ports(&config));
     findings.extend(disks::examine(&config.cache));
     findings.extend(services::examine(&config)?);
+    findings.extend(start(&config, &findings));
     Ok(findings)
+}
+
+/// The checks above explain and give fixes. This one decides, as it runs what `serve` does.
+fn start(config: &Config, so_far: &[Finding]) -> Vec<Finding> {
+    let check = Check("start");
+    if config.origin.is_empty() || config.cache.is_empty() {
+        return vec![check.skip("not a whole node's settings")];
+    }
+    if so_far.iter().any(|finding| finding.verdict == Verdict::Failed) {
+        return vec![check.skip("not tried until the failures are mended")];
+    }
+    let obstacles = match ringcache_server::rehearse(config) {
+        Ok(obstacles) => obstacles,
+        Err(error) => return vec![check.fail(error, "Mend that, which `serve` would meet too.")],
+    };
+    let fix =
+        "Check --cluster, --advertise and --listen. The node would serve only those who name it.";
+    let obstacles = obstacles.into_iter().map(|obstacle| Check("cluster").fail(obstacle, fix));
+    obstacles.chain([check.ok("`serve` accepts these settings, files and volumes")]).collect()
 }
 
 /// Without a file, this does without an origin or a disk: stand-ins let the rest be validated.
