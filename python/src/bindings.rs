@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
-use ringcache_client::{ByteRange, Credentials, MAX_READ_BYTES, Options};
+use ringcache_client::{Buffer, ByteRange, Credentials, MAX_READ_BYTES, Options};
 use ringcache_origin::FileVersion;
 
+use crate::block::Block;
 use crate::error::{Error, Result};
 use crate::file::File;
 use crate::lake::{Entry, Lake, Settings, Statistics, Target, User};
@@ -19,6 +20,8 @@ use crate::process::{PerProcess, Runtime};
 use crate::transfer::{self, Room};
 
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
+/// A larger `bytes` is always fresh memory, whose faults would hold up the I/O thread.
+const MAX_RECEIVED_BYTES: u64 = 32 << 20;
 
 /// This process's lake with these settings.
 fn lake(py: Python<'_>, settings: &Settings) -> PyResult<Arc<Lake>> {
@@ -146,7 +149,11 @@ impl Stream {
     }
 
     fn read<'py>(&self, py: Python<'py>, start: u64, end: u64) -> PyResult<Bound<'py, PyAny>> {
-        Ok(self.read_ranges(py, vec![(start, end)])?.remove(0))
+        let range = ByteRange { offset: start, length: self.length_of(start, end) };
+        if !(1..=MAX_RECEIVED_BYTES).contains(&range.length) {
+            return Ok(self.read_ranges(py, vec![(start, end)])?.remove(0));
+        }
+        memory::receive_bytes(py, range.length, |buffer| self.block(py, range, Some(buffer)))
     }
 
     fn read_ranges<'py>(
@@ -178,10 +185,7 @@ impl Stream {
         if !(1..=MAX_READ_BYTES).contains(&range.length) {
             return PyMemoryView::from(&self.read(py, start, end)?);
         }
-        let file = self.file(py)?;
-        let read = file.clone().read(vec![range]);
-        let block = detached(py, &file.lake, &self.path, |runtime| runtime.start(read).wait()?)?;
-        PyMemoryView::from(Bound::new(py, Lent(block))?.as_any())
+        PyMemoryView::from(Bound::new(py, Lent(self.block(py, range, None)?))?.as_any())
     }
 }
 
@@ -195,6 +199,12 @@ impl Stream {
             let lake = lake(py, &self.settings)?;
             Ok(File::of_version(lake, self.target.clone(), self.version.clone()))
         })
+    }
+
+    fn block(&self, py: Python<'_>, range: ByteRange, buffer: Option<Buffer>) -> PyResult<Block> {
+        let file = self.file(py)?;
+        let read = file.clone().read(vec![range], buffer);
+        detached(py, &file.lake, &self.path, |runtime| runtime.start(read).wait()?)
     }
 
     fn fill(&self, py: Python<'_>, parts: Vec<(u64, Room<'_>)>) -> PyResult<()> {

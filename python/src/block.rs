@@ -16,7 +16,8 @@ const MAX_POOL_BYTES: usize = 256 << 20;
 const MAX_IDLE: Duration = Duration::from_secs(2);
 
 pub enum Block {
-    Node(Buffer, Arc<Pool>),
+    /// With the pool that it goes back to.
+    Node(Buffer, Option<Arc<Pool>>),
     Hdfs(Vec<u8>),
 }
 
@@ -33,7 +34,7 @@ impl Deref for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Self::Node(buffer, pool) = self {
+        if let Self::Node(buffer, Some(pool)) = self {
             pool.put(mem::take(buffer));
         }
     }

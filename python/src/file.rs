@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use ringcache_client::blocks::Blocks;
-use ringcache_client::{ByteRange, Client, Code, Failure};
+use ringcache_client::{Buffer, ByteRange, Client, Code, Failure};
 use ringcache_origin::{ErrorKind, FileVersion, HdfsVersion, LocatedBlocks, Origin, Reader};
 use ringcache_protocol::Opened;
 use tokio::sync::OnceCell;
@@ -48,10 +49,18 @@ impl File {
         Self { lake, target, version, on_node, is_lost, on_hdfs }
     }
 
-    /// The ranges, back to back. They must lie in the file, and fit one request.
-    pub async fn read(self: Arc<Self>, ranges: Vec<ByteRange>) -> Result<Block> {
-        let (file, ranges) = (&*self, &ranges[..]);
-        let on_node = |node: Client, uri: String| file.read_node(node, uri, ranges);
+    /// The ranges, back to back. They must lie in the file, and fit one request. The first attempt
+    /// on a node receives into `buffer`.
+    pub async fn read(
+        self: Arc<Self>,
+        ranges: Vec<ByteRange>,
+        buffer: Option<Buffer>,
+    ) -> Result<Block> {
+        let (file, ranges, buffer) = (&*self, &ranges[..], Mutex::new(buffer));
+        let on_node = |node: Client, uri: String| {
+            let buffer = buffer.lock().take();
+            file.read_node(node, uri, ranges, buffer)
+        };
         let on_hdfs = |hdfs: Arc<dyn Origin>, user: String| file.read_hdfs(hdfs, user, ranges);
         self.lake.serve(&self.target, on_node, on_hdfs).await
     }
@@ -61,8 +70,10 @@ impl File {
         node: Client,
         uri: String,
         ranges: &[ByteRange],
+        buffer: Option<Buffer>,
     ) -> NodeResult<Block> {
         let Lake { pool, statistics, .. } = &*self.lake;
+        let home = buffer.is_none().then(|| pool.clone());
         let lost = || {
             self.is_lost.store(true, Relaxed);
             Failure::new(Code::FileChanged, format!("{uri} changed after it was opened")).into()
@@ -77,7 +88,7 @@ impl File {
             };
             let file = self.on_node.get_or_try_init(open).await?;
             let bytes = ranges.iter().map(|range| range.length as usize).sum();
-            file.read_ranges(ranges, pool.take(bytes)).await
+            file.read_ranges(ranges, buffer.unwrap_or_else(|| pool.take(bytes))).await
         };
         let buffer = read.await.map_err(|error: ringcache_client::Error| match error.code() {
             Some(
@@ -94,7 +105,7 @@ impl File {
         counts.disk_bytes += sources.disk;
         counts.l2_bytes += sources.l2;
         counts.origin_bytes += sources.origin;
-        Ok(Block::Node(buffer, pool.clone()))
+        Ok(Block::Node(buffer, home))
     }
 
     async fn read_hdfs(

@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::ops::{Deref, DerefMut};
 use std::{ptr, slice};
 
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use ringcache_client::Buffer;
 
 use crate::block::Block;
 use crate::transfer::Room;
@@ -20,21 +23,71 @@ pub fn new_bytes<'py>(
     lengths: impl Iterator<Item = u64>,
     fill: impl FnOnce(Vec<Room<'_>>) -> PyResult<()>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let (mut objects, mut rooms) = (Vec::new(), Vec::new());
-    for length in lengths {
-        let length = isize::try_from(length)?;
-        // SAFETY: the object is new and of this length, and nobody else sees it until it is filled.
-        // `objects` keeps it alive while `fill` runs.
-        let room = unsafe {
-            let object = ffi::PyBytes_FromStringAndSize(ptr::null(), length);
-            objects.push(Bound::from_owned_ptr_or_err(py, object)?);
-            slice::from_raw_parts_mut(ffi::PyBytes_AsString(object).cast(), length as usize)
+    let blanks = lengths.map(|length| Blank::new(py, length));
+    let mut blanks = blanks.collect::<PyResult<Vec<_>>>()?;
+    fill(blanks.iter_mut().map(Blank::room).collect())?;
+    Ok(blanks.into_iter().map(|blank| blank.object.into_bound(py)).collect())
+}
+
+/// A `bytes` object that `read` receives straight into. If the bytes arrive elsewhere, a failed
+/// attempt may still be writing to that object, so another is returned.
+pub fn receive_bytes<'py>(
+    py: Python<'py>,
+    length: u64,
+    read: impl FnOnce(Buffer) -> PyResult<Block>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let blank = Blank::new(py, length)?;
+    let (object, memory) = (blank.object.bind(py).clone(), blank.memory);
+    let block = read(Buffer::over(blank))?;
+    let is_in_place = ptr::eq(&block[..], memory);
+    Ok(if is_in_place { object } else { PyBytes::new(py, &block).into_any() })
+}
+
+/// A `bytes` object that Python has not seen yet, and so may be written.
+struct Blank {
+    object: Py<PyAny>,
+    memory: *mut [u8],
+}
+
+// SAFETY: the object keeps the memory alive, and only this value reaches it.
+unsafe impl Send for Blank {}
+// SAFETY: a shared reference writes nothing.
+unsafe impl Sync for Blank {}
+
+impl Blank {
+    fn new(py: Python<'_>, length: u64) -> PyResult<Self> {
+        let size = isize::try_from(length)?;
+        // SAFETY: without a source, Python makes a new object and leaves its bytes to the caller.
+        let (object, start) = unsafe {
+            let object = ffi::PyBytes_FromStringAndSize(ptr::null(), size);
+            (Bound::from_owned_ptr_or_err(py, object)?.unbind(), ffi::PyBytes_AsString(object))
         };
-        prefer_huge_pages(room);
-        rooms.push(room);
+        let memory = ptr::slice_from_raw_parts_mut(start.cast(), length as usize);
+        let mut blank = Self { object, memory };
+        prefer_huge_pages(blank.room());
+        Ok(blank)
     }
-    fill(rooms)?;
-    Ok(objects)
+
+    fn room(&mut self) -> Room<'_> {
+        // SAFETY: as for `Send`.
+        unsafe { slice::from_raw_parts_mut(self.memory.cast(), self.memory.len()) }
+    }
+}
+
+impl Deref for Blank {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: as for `Send`. A `Buffer` reads only the bytes that it has written.
+        unsafe { &*self.memory }
+    }
+}
+
+impl DerefMut for Blank {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`.
+        unsafe { &mut *self.memory }
+    }
 }
 
 /// A large object is fresh memory, whose faults would cost more than the read.

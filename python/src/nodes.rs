@@ -11,6 +11,7 @@ use crate::warnings::Warnings;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(250);
 /// A node that stalls reads may still answer probes, and each try costs its callers a timeout.
+/// One that refuses the token would fill its audit log with probes.
 const TIMEOUTS_TO_SHUN: u32 = 4;
 
 pub struct Nodes {
@@ -39,7 +40,9 @@ impl Nodes {
                 Err(error) => self.report_outage(&error),
             }
             let pause = match changes.wait_for(|it| matches!(it, Some(Err(_)))).await.as_deref() {
-                Ok(Some(Err(Error::TimedOut { after, .. }))) => *after * TIMEOUTS_TO_SHUN,
+                Ok(Some(Err(Error::TimedOut { .. } | Error::Untrusted { .. }))) => {
+                    self.options.progress_timeout * TIMEOUTS_TO_SHUN
+                }
                 _ => PROBE_PAUSE,
             };
             tokio::time::sleep(pause).await;

@@ -1,5 +1,5 @@
 //! Reads of any size into a caller's memory. The caller copies one request's bytes while the next
-//! ones arrive. It never lends its memory to the I/O thread, which could write there after a
+//! ones arrive. The I/O thread never gets that memory, since it could write there after a
 //! failure or an interrupt has ended the call.
 
 use std::collections::VecDeque;
@@ -39,7 +39,7 @@ pub fn fill(runtime: &Runtime, file: &Arc<File>, parts: Vec<(u64, Room<'_>)>) ->
         if pending.len() == at_once {
             pending.pop_front().map_or(Ok(()), receive)?;
         }
-        pending.push_back((runtime.start(file.clone().read(ranges)), rooms));
+        pending.push_back((runtime.start(file.clone().read(ranges, None)), rooms));
     }
     pending.into_iter().try_for_each(receive)
 }

@@ -2,7 +2,6 @@
 
 import errno
 import io
-import itertools
 import pickle
 import re
 import sys
@@ -132,14 +131,16 @@ def test_through_the_package_while_the_node_is_killed(
     whole = sum(first.values())
     assert whole > 500_000 and first["fallback_bytes"] == 0
 
-    killers = itertools.count()
+    asked = []
 
     def killing(read: Any) -> Any:
-        def wrapper(file: Any, *arguments: Any) -> Any:
-            is_midway = sum(fs.statistics().values()) > whole * 1.2
-            if is_midway and next(killers) == 0:
+        """Once a fifth of the bytes have been asked for, and while other reads run."""
+
+        def wrapper(file: Any, length: int = -1) -> Any:
+            if sum(asked) > whole / 5:
                 node.kill()
-            return read(file, *arguments)
+            asked.append(length if length >= 0 else file.size)
+            return read(file, length)
 
         return wrapper
 
@@ -149,7 +150,8 @@ def test_through_the_package_while_the_node_is_killed(
         )
     run_manual("Through the package", library, node)
     assert node.process.returncode == -9
-    assert fs.statistics()["fallback_bytes"] > 0
+    counts = fs.statistics()
+    assert 0 < counts["fallback_bytes"] < sum(counts.values()) - whole
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -1,7 +1,7 @@
 //! Where a read lands, and the proof that the server's frames covered it exactly.
 
 use std::fmt;
-use std::ops::{AddAssign, Deref, Range};
+use std::ops::{AddAssign, Deref, DerefMut, Range};
 
 use bytes::BytesMut;
 use ringcache_protocol::{ByteRange, DataHead, MAX_RANGES, Source};
@@ -54,12 +54,44 @@ impl AddAssign for Sources {
 /// allocates nor clears memory, unless the read is larger than any before.
 #[derive(Default)]
 pub struct Buffer {
-    /// Never shrinks, so it stays initialised. Only the first `length` bytes belong to this read.
-    storage: BytesMut,
+    /// Only the first `length` bytes belong to this read.
+    storage: Storage,
     length: usize,
     parts: Vec<Part>,
     frames: Vec<Range<usize>>,
     sources: Sources,
+}
+
+enum Storage {
+    /// Never shrinks, so it stays initialised.
+    Own(BytesMut),
+    Given(Box<dyn DerefMut<Target = [u8]> + Send + Sync>),
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self::Own(BytesMut::new())
+    }
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Given(bytes) => bytes,
+        }
+    }
+}
+
+impl DerefMut for Storage {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Own(bytes) => bytes,
+            Self::Given(bytes) => bytes,
+        }
+    }
 }
 
 /// One requested range, cut at the end of the file.
@@ -73,13 +105,19 @@ impl Buffer {
         Self::default()
     }
 
+    /// Receives into this memory. A read that is too large for it, or is tried again, returns other
+    /// memory, and a failed attempt may write here until `memory` is dropped.
+    pub fn over(memory: impl DerefMut<Target = [u8]> + Send + Sync + 'static) -> Self {
+        Self { storage: Storage::Given(Box::new(memory)), ..Self::default() }
+    }
+
     /// `count` buffers that will be used many times, for reads of up to `bytes`. They lie on huge
     /// pages, which makes large reads faster. Their memory is freed with the last of them.
     pub fn batch(count: usize, bytes: usize) -> Vec<Self> {
         let mut room = huge_pages::reserve(count.saturating_mul(bytes).min(MAX_BATCH_BYTES));
         let next = || {
             let rest = room.split_off(bytes.min(room.capacity()));
-            Self { storage: std::mem::replace(&mut room, rest), ..Self::default() }
+            Self { storage: Storage::Own(std::mem::replace(&mut room, rest)), ..Self::default() }
         };
         std::iter::repeat_with(next).take(count).collect()
     }
@@ -95,7 +133,10 @@ impl Buffer {
 
     /// The largest read that it takes without allocating.
     pub fn capacity(&self) -> usize {
-        self.storage.capacity()
+        match &self.storage {
+            Storage::Own(bytes) => bytes.capacity(),
+            Storage::Given(bytes) => bytes.len(),
+        }
     }
 
     /// Makes room for a read, and returns its ranges cut at the end of the file.
@@ -118,10 +159,12 @@ impl Buffer {
             self.length = span.end;
             self.parts.push(Part { file_offset: range.offset, span });
         }
-        if self.storage.capacity() < self.length {
-            self.storage = BytesMut::zeroed(self.length);
-        } else if self.storage.len() < self.length {
-            self.storage.resize(self.length, 0);
+        if self.capacity() < self.length {
+            self.storage = Storage::Own(BytesMut::zeroed(self.length));
+        } else if let Storage::Own(bytes) = &mut self.storage
+            && bytes.len() < self.length
+        {
+            bytes.resize(self.length, 0);
         }
         Ok(ranges)
     }

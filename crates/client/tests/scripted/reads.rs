@@ -55,6 +55,24 @@ async fn frames_may_come_in_any_order_and_be_split_anywhere() {
 }
 
 #[tokio::test]
+async fn a_read_lands_in_the_callers_memory_if_it_fits() {
+    let Scene { mut peer, file, content, .. } = Scene::new(1 << 20).await;
+    for (length, fits) in [(99_999, true), (100_000, true), (100_001, false)] {
+        let memory = vec![0; 100_000];
+        let (start, ranges) = (memory.as_ptr(), [ByteRange { offset: 7, length }]);
+        let serve = async {
+            let (id, read) = peer.read_request().await;
+            peer.send(&data_frames(id, &read, &content).concat()).await;
+            peer.send(&frame(id, Reply::Done)).await;
+        };
+        let (buffer, ()) = tokio::join!(file.read_ranges(&ranges, Buffer::over(memory)), serve);
+        let buffer = buffer.unwrap();
+        assert!(buffer[..] == content[7..][..length as usize]);
+        assert_eq!(buffer.as_ptr() == start, fits);
+    }
+}
+
+#[tokio::test]
 async fn a_reply_is_understood_a_byte_at_a_time_and_tells_its_sources() {
     let Scene { mut peer, file, content, .. } = Scene::new(2 << 20).await;
     let serve = async {
