@@ -6,16 +6,16 @@
   <allow pkg="java"/>
   <allow pkg="javax"/>
   <allow pkg="org.apache.hadoop"/>
-  <file name="CachingFileSystem|Check" regex="true">
+  <file name="Caching.*|Check" regex="true">
     <allow pkg="io.ringcache.hadoop.internal"/>
   </file>
-  <!-- One Hadoop file system: opens through the cache or in HDFS, and ViewFs. -->
+  <!-- One Hadoop file system: opens through the cache or around it, and ViewFs. -->
   <subpackage name="internal.fs">
-    <allow pkg=".*\.internal\.(stream|client|hdfs|transport|protocol|config|common)" regex="true"/>
+    <allow pkg=".*\.internal\.(stream|client|hdfs|s3|transport|protocol|config|common)" regex="true"/>
   </subpackage>
-  <!-- Input streams: buffering, read-ahead, and the fallback to HDFS. -->
+  <!-- Input streams: buffering, read-ahead, and the fallback to the origin. -->
   <subpackage name="internal.stream">
-    <allow pkg=".*\.internal\.(client|hdfs|transport|protocol|config|common)" regex="true"/>
+    <allow pkg=".*\.internal\.(client|hdfs|s3|transport|protocol|config|common)" regex="true"/>
   </subpackage>
   <!-- Servers: routing, failover, rules and circuit breakers. -->
   <subpackage name="internal.client">
@@ -24,6 +24,10 @@
   <!-- The job's own HDFS client: its user, its cluster and its writes. -->
   <subpackage name="internal.hdfs">
     <allow pkg=".*\.internal\.(transport|protocol|config|common)" regex="true"/>
+  </subpackage>
+  <!-- The job's own S3A: its store, its keys and their signatures. -->
+  <subpackage name="internal.s3">
+    <allow pkg=".*\.internal\.(protocol|config|common)" regex="true"/>
   </subpackage>
   <!-- Sockets, TLS and the connection pool. -->
   <subpackage name="internal.transport">

@@ -4,13 +4,15 @@
   <groupId>io.ringcache</groupId>
   <artifactId>ringcache-hadoop</artifactId>
   <version>0.1.0</version>
-  <description>An HDFS FileSystem that reads through ringcache</description>
+  <description>HDFS and S3A file systems that read through ringcache</description>
 
   <properties>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <!-- The last line of Hadoop whose classes a Java 8 target can be compiled against. -->
     <hadoop.version>3.4.2</hadoop.version>
+    <!-- The one that this hadoop-aws was built with. -->
+    <aws.version>2.29.52</aws.version>
     <!-- The server that `mvn verify` runs. -->
     <ringcache.binary>${project.basedir}/../target/debug/ringcache</ringcache.binary>
     <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx1g</argLine>
@@ -27,6 +29,37 @@
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-hdfs-client</artifactId>
       <version>${hadoop.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-aws</artifactId>
+      <version>${hadoop.version}</version>
+      <scope>provided</scope>
+      <exclusions>
+        <!-- 600 MB. The three modules below are all that S3A needs. -->
+        <exclusion>
+          <groupId>software.amazon.awssdk</groupId>
+          <artifactId>bundle</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId>
+      <artifactId>s3-transfer-manager</artifactId>
+      <version>${aws.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId>
+      <artifactId>sts</artifactId>
+      <version>${aws.version}</version>
+      <scope>provided</scope>
+    </dependency>
+    <dependency>
+      <groupId>software.amazon.awssdk</groupId>
+      <artifactId>apache-client</artifactId>
+      <version>${aws.version}</version>
       <scope>provided</scope>
     </dependency>
     <dependency>
@@ -71,6 +104,25 @@
             <arg>-Werror</arg>
           </compilerArgs>
         </configuration>
+        <executions>
+          <!-- What overrides a method whose signature was different in Hadoop 2.7. -->
+          <execution>
+            <id>hadoop2</id>
+            <phase>process-classes</phase>
+            <goals>
+              <goal>compile</goal>
+            </goals>
+            <configuration>
+              <compileSourceRoots>
+                <root>${project.basedir}/src/main/hadoop2</root>
+              </compileSourceRoots>
+              <compilerArgs combine.children="append">
+                <arg>-classpath</arg>
+                <arg>${project.build.outputDirectory}${path.separator}${project.build.directory}/hadoop-2.7/hadoop-apache2-2.7.4-9.jar</arg>
+              </compilerArgs>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
@@ -119,6 +171,10 @@
         </executions>
         <configuration>
           <configLocation>checkstyle.xml</configLocation>
+          <sourceDirectories>
+            <directory>src/main/java</directory>
+            <directory>src/main/hadoop2</directory>
+          </sourceDirectories>
           <includeTestSourceDirectory>true</includeTestSourceDirectory>
         </configuration>
       </plugin>
@@ -126,9 +182,10 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.6.1</version>
         <executions>
-          <!-- The oldest and newest clients that the jar supports, as Presto and Spark ship them. -->
+          <!-- The oldest client that the jar supports, as Presto ships it. -->
           <execution>
-            <phase>pre-integration-test</phase>
+            <id>oldest</id>
+            <phase>generate-sources</phase>
             <goals>
               <goal>copy</goal>
             </goals>
@@ -139,6 +196,71 @@
                   <artifactId>hadoop-apache2</artifactId>
                   <version>2.7.4-9</version>
                   <outputDirectory>${project.build.directory}/hadoop-2.7</outputDirectory>
+                </artifactItem>
+              </artifactItems>
+            </configuration>
+          </execution>
+          <!-- Spark 3.5's, whose S3A has version 1 of the AWS SDK, and the newest. -->
+          <execution>
+            <phase>pre-integration-test</phase>
+            <goals>
+              <goal>copy</goal>
+            </goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.hadoop</groupId>
+                  <artifactId>hadoop-client-api</artifactId>
+                  <version>3.3.4</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.hadoop</groupId>
+                  <artifactId>hadoop-client-runtime</artifactId>
+                  <version>3.3.4</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.hadoop</groupId>
+                  <artifactId>hadoop-aws</artifactId>
+                  <version>3.3.4</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>commons-logging</groupId>
+                  <artifactId>commons-logging</artifactId>
+                  <version>1.1.3</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.slf4j</groupId>
+                  <artifactId>slf4j-api</artifactId>
+                  <version>1.7.36</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>com.amazonaws</groupId>
+                  <artifactId>aws-java-sdk-core</artifactId>
+                  <version>1.12.262</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>com.amazonaws</groupId>
+                  <artifactId>aws-java-sdk-s3</artifactId>
+                  <version>1.12.262</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>com.amazonaws</groupId>
+                  <artifactId>aws-java-sdk-dynamodb</artifactId>
+                  <version>1.12.262</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>joda-time</groupId>
+                  <artifactId>joda-time</artifactId>
+                  <version>2.8.1</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.3</outputDirectory>
                 </artifactItem>
                 <artifactItem>
                   <groupId>org.apache.hadoop</groupId>

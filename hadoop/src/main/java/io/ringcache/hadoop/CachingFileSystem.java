@@ -1,8 +1,13 @@
 package io.ringcache.hadoop;
 
-import io.ringcache.hadoop.internal.common.Log;
+import io.ringcache.hadoop.internal.common.CacheException;
+import io.ringcache.hadoop.internal.common.HadoopVersion;
 import io.ringcache.hadoop.internal.fs.CacheAdapter;
+import io.ringcache.hadoop.internal.fs.HdfsAdapter;
 import io.ringcache.hadoop.internal.fs.MountTable;
+import io.ringcache.hadoop.internal.fs.ReadsThroughCache;
+import io.ringcache.hadoop.internal.hdfs.HandleClient;
+import io.ringcache.hadoop.internal.stream.CachedInputStream;
 import java.io.IOException;
 import java.net.URI;
 import org.apache.hadoop.conf.Configuration;
@@ -20,9 +25,11 @@ import org.apache.hadoop.hdfs.DistributedFileSystem;
  * <p>Whatever the cache does not serve, for whatever reason, is opened in HDFS itself. So a denial
  * or a missing file gives HDFS's own exception, and a broken cache costs only speed.
  */
-public class CachingFileSystem extends DistributedFileSystem {
+public class CachingFileSystem extends DistributedFileSystem implements ReadsThroughCache {
+  private static final int BUFFER_BYTES = 4096;
+
   /** Null while the cache cannot be used, and once closed. */
-  private volatile CacheAdapter cache;
+  private volatile HdfsAdapter cache;
 
   /** Hadoop makes instances by reflection, and then calls {@link #initialize}. */
   public CachingFileSystem() {
@@ -35,33 +42,36 @@ public class CachingFileSystem extends DistributedFileSystem {
     }
     super.initialize(uri, conf);
     try {
-      cache = new CacheAdapter(getUri(), conf, getClient(), statistics);
-    } catch (IllegalArgumentException e) {
-      Log.LOG.severe("Reading " + getUri() + " without ringcache. " + e.getMessage());
-    } catch (ReflectiveOperationException e) {
-      Log.LOG.severe("Reading " + getUri() + " without ringcache: it does not support this version"
-          + " of Hadoop or Java. " + e);
+      if (HadoopVersion.HAS_PATH_HANDLES) {
+        HandleClient.install(this, statistics, () -> cache);
+      }
+      cache = new HdfsAdapter(getUri(), conf, getClient(), statistics);
+    } catch (RuntimeException | ReflectiveOperationException | LinkageError e) {
+      CacheAdapter.logUnusable(getUri(), e);
     }
   }
 
   @Override
   public FSDataInputStream open(Path path, int bufferSize) throws IOException {
-    CacheAdapter adapter = cache;
+    HdfsAdapter adapter = cache;
     if (adapter == null) {
-      return openInHdfs(path, bufferSize);
+      return super.open(path, bufferSize);
     }
     Path absolute = fixRelativePart(path);
     checkPath(absolute);
-    return adapter.open(absolute.toUri().getPath(), () -> openInHdfs(absolute, bufferSize));
+    return adapter.open(absolute.toUri().getPath(), () -> super.open(absolute, bufferSize));
   }
 
-  /** Null if the cache cannot be used. */
-  CacheAdapter cache() {
-    return cache;
+  @Override
+  public CachedInputStream openCached(Path path) throws CacheException, IOException {
+    HdfsAdapter adapter = cache;
+    return adapter == null ? null
+        : adapter.openCached(fixRelativePart(path).toUri().getPath(), null, () -> openDirect(path));
   }
 
-  FSDataInputStream openInHdfs(Path path, int bufferSize) throws IOException {
-    return super.open(path, bufferSize);
+  @Override
+  public FSDataInputStream openDirect(Path path) throws IOException {
+    return super.open(path, BUFFER_BYTES);
   }
 
   @Override
@@ -103,8 +113,7 @@ public class CachingFileSystem extends DistributedFileSystem {
     } finally {
       cache = null;
       if (last != null) {
-        // A shell command ends before the background report is due.
-        last.reportFallbacks();
+        last.close();
       }
     }
   }

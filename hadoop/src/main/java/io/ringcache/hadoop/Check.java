@@ -4,6 +4,7 @@ import io.ringcache.hadoop.internal.common.CacheException;
 import io.ringcache.hadoop.internal.config.Endpoint;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.fs.MountTable;
+import io.ringcache.hadoop.internal.fs.ReadsThroughCache;
 import io.ringcache.hadoop.internal.stream.CachedInputStream;
 import io.ringcache.hadoop.internal.transport.Connection;
 import java.io.File;
@@ -114,15 +115,17 @@ public final class Check {
           + System.getProperty("java.version"));
       Path start = new Path(path);
       try (FileSystem fs = start.getFileSystem(conf)) {
-        if (!"hdfs".equals(fs.getUri().getScheme())) {
-          return fs.makeQualified(start) + " is not in HDFS. Give an hdfs:// URI.";
+        String scheme = fs.getUri().getScheme();
+        if (!"hdfs".equals(scheme) && !"s3a".equals(scheme)) {
+          return fs.makeQualified(start) + " is not in HDFS or S3. Give an hdfs:// or s3a:// URI.";
         }
         // Under ViewFs, the jar is the file system that a path is mounted from.
         FileSystem[] mounted = fs.getChildFileSystems();
-        if (!(fs instanceof CachingFileSystem) && mounted == null) {
-          return notInUse(fs, "fs.hdfs.impl");
+        if (!(fs instanceof ReadsThroughCache) && mounted == null) {
+          return notInUse(fs, "fs." + scheme + ".impl");
         }
-        if (!anyServerAnswers(new Settings(conf, UserGroupInformation.isSecurityEnabled()))) {
+        if (!anyServerAnswers("s3a".equals(scheme) ? Settings.forS3(fs.getConf())
+            : new Settings(conf, UserGroupInformation.isSecurityEnabled()))) {
           return "no server answers, or none accepts this client. Start `ringcache serve`,"
               + " or correct " + Settings.SERVERS + " or the setting named above.";
         }
@@ -130,7 +133,7 @@ public final class Check {
         if (file == null) {
           return "found no file with any bytes under " + start + ". Name one.";
         }
-        return mounted == null ? read((CachingFileSystem) fs, file) : readMounted(fs, file);
+        return mounted == null ? read(fs, file) : readMounted(fs, file);
       }
     }
 
@@ -138,16 +141,19 @@ public final class Check {
       Path target = view.resolvePath(file);
       for (FileSystem fs : view.getChildFileSystems()) {
         if (fs.getUri().resolve("/").equals(target.toUri().resolve("/"))) {
-          return fs instanceof CachingFileSystem
-              ? read((CachingFileSystem) fs, target) : notInUse(fs, MountTable.TARGET_IMPL);
+          return fs instanceof ReadsThroughCache
+              ? read(fs, target) : notInUse(fs, MountTable.TARGET_IMPL);
         }
       }
       return file + " is mounted from " + target + ". Check that path.";
     }
 
     private static String notInUse(FileSystem fs, String setting) {
-      return "HDFS is read by " + fs.getClass().getName() + ". Set " + setting + " to "
-          + CachingFileSystem.class.getName() + ".";
+      // By name, since each class loads only where its superclass is.
+      String jarClass = "io.ringcache.hadoop.Caching"
+          + ("s3a".equals(fs.getUri().getScheme()) ? "S3AFileSystem" : "FileSystem");
+      return fs.getUri() + " is read by " + fs.getClass().getName() + ". Set " + setting + " to "
+          + jarClass + ".";
     }
 
     private boolean anyServerAnswers(Settings settings) throws IOException {
@@ -177,13 +183,13 @@ public final class Check {
       return null;
     }
 
-    private String read(CachingFileSystem fs, Path file) throws IOException {
-      if (fs.cache() == null) {
-        return "the jar cannot be used with this Hadoop or Java. See the log.";
-      }
-      try (CachedInputStream cached = fs.cache().openCached(
-              file.toUri().getPath(), () -> fs.openInHdfs(file, SAMPLE_BYTES));
-          FSDataInputStream direct = fs.openInHdfs(file, SAMPLE_BYTES)) {
+    private String read(FileSystem fs, Path file) throws IOException {
+      String origin = "s3a".equals(fs.getUri().getScheme()) ? "S3" : "HDFS";
+      try (CachedInputStream cached = ((ReadsThroughCache) fs).openCached(file);
+          FSDataInputStream direct = ((ReadsThroughCache) fs).openDirect(file)) {
+        if (cached == null) {
+          return "the jar cannot be used with this Hadoop or Java. See the log.";
+        }
         byte[] sample = new byte[Math.min(SAMPLE_BYTES, cached.available())];
         if (!cached.file.read(0, ByteBuffer.wrap(sample))) {
           return "the server opened " + file + " but could not read it. See the server's log.";
@@ -191,10 +197,11 @@ public final class Check {
         byte[] truth = new byte[sample.length];
         direct.readFully(0, truth);
         if (!Arrays.equals(sample, truth)) {
-          return "the server and HDFS disagree about " + file + ". Compare the server's --origin.";
+          return "the server and " + origin + " disagree about " + file
+              + ". Compare the server's --origin.";
         }
         out.println("Read " + sample.length + " bytes of " + file + " as user "
-            + cached.file.target.user + "; they match HDFS.");
+            + cached.file.target.user + "; they match " + origin + ".");
         return null;
       } catch (CacheException e) {
         return file + ": " + e.getMessage() + " (" + e.reason().label() + ")." + advice(e, fs);

@@ -3,12 +3,15 @@ package io.ringcache.hadoop;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.ringcache.hadoop.internal.config.KeepSetting;
 import io.ringcache.hadoop.internal.hdfs.NameNodes;
+import io.ringcache.hadoop.internal.protocol.Wire;
 import io.ringcache.hadoop.testkit.FakeServer;
 import io.ringcache.hadoop.testkit.Hdfs;
 import io.ringcache.hadoop.testkit.TestSupport;
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.util.List;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
@@ -44,6 +47,20 @@ public class CachingFileSystemIT {
     assertThat(server.opens).extracting(open -> open.user() + " " + open.uri())
         .containsExactly("ana " + Hdfs.URI_OF_ROOT + "/user/ana/a b/ü+%20#?.orc");
     TestSupport.eventually("the handle is closed", () -> server.handles.get() == 0);
+  }
+
+  @Test
+  public void opensAskToBeKeptOnlyWhereTheSettingSays() throws Exception {
+    for (String value : List.of("false", " TRUE ", "'true'", "yes")) {
+      Configuration conf = new Configuration(fs.getConf());
+      conf.set(KeepSetting.KEY, value);
+      try (FileSystem keeping = Hdfs.as("ana", conf)) {
+        assertThatThrownBy(() -> keeping.open(new Path("/absent")))
+            .isInstanceOf(FileNotFoundException.class);
+      }
+    }
+    assertThat(server.opens).extracting(open -> (open.flags() & Wire.OPEN_KEEP) != 0)
+        .containsExactly(false, true, true, false);
   }
 
   @Test

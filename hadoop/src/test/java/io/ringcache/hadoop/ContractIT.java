@@ -45,7 +45,8 @@ public final class ContractIT {
   @AfterClass
   public static void theContractsThatReadUsedTheServer() {
     assertThat(READ_FROM_SERVER).contains(
-        Open.class, Seek.class, Unbuffer.class, VectoredRead.class, Append.class, Rename.class);
+        Open.class, Seek.class, Unbuffer.class, VectoredRead.class, Append.class, Rename.class,
+        PathHandle.class);
   }
 
   private static final class Contract extends AbstractFSContract {
@@ -150,7 +151,7 @@ public final class ContractIT {
     }
   }
 
-  /** Handles, which HDFS itself resolves and reads. */
+  /** Handles, which HDFS itself resolves. */
   public static class PathHandle extends AbstractContractPathHandleTest {
     public PathHandle(String name, Options.HandleOpt[] options, boolean serialized) {
       super(name, options, serialized);

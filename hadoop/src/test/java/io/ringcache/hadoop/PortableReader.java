@@ -4,14 +4,17 @@ import io.ringcache.hadoop.internal.client.CachedFile;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.stream.CachedInputStream;
 import java.io.IOException;
+import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
 import java.util.Random;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
+import org.apache.hadoop.fs.FileContext;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hdfs.client.HdfsDataInputStream;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /** Run by {@link CheckIT} under other versions of Hadoop, so it uses only what 2.7 has. */
@@ -20,11 +23,13 @@ public final class PortableReader {
   }
 
   /** Arguments: the server, and a path to write and read back. */
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws Exception {
     Configuration conf = new Configuration();
     conf.set("fs.hdfs.impl", CachingFileSystem.class.getName());
     conf.set(Settings.SERVERS, args[0]);
     conf.set(Settings.TIMEOUT, "120s");
+    // As in Presto. Hadoop 2.7's old reader cannot read into a ByteBuffer.
+    conf.setBoolean("dfs.client.use.legacy.blockreader", true);
     byte[] content = new byte[3 << 20];
     new Random(7).nextBytes(content);
     Path path = new Path(args[1]);
@@ -37,14 +42,33 @@ public final class PortableReader {
     try (FSDataOutputStream out = fs.create(path)) {
       out.write(content);
     }
-    try (FSDataInputStream in = fs.open(path)) {
+    conf.set("fs.AbstractFileSystem.hdfs.impl", CachingHdfs.class.getName());
+    try (FSDataInputStream in = FileContext.getFileContext(conf).open(path)) {
+      readEveryWay(in, content);
+      require(((CachedInputStream) in.getWrappedStream()).file.isServed());
+    }
+    try (HdfsDataInputStream in = (HdfsDataInputStream) fs.open(path)) {
       CachedFile file = ((CachedInputStream) in.getWrappedStream()).file;
       readEveryWay(in, content);
-      require(file.counters.hdfsBytes.get() == 0);
+      require(file.counters.fallbackBytes.get() == 0);
+      require(in.getVisibleLength() == content.length);
+      require(in.getAllBlocks().get(0).getBlock().equals(in.getCurrentBlock()));
+      // By reflection, since the return type differs.
+      Method getStatistics = HdfsDataInputStream.class.getMethod("getReadStatistics");
+      require(getStatistics.getReturnType().getMethod("getTotalBytesRead")
+          .invoke(getStatistics.invoke(in)).equals(file.counters.bytesRead.get()));
+      require(in.getClass().getMethods().length > 0);
       file.close();
       require(fs.rename(path, path.suffix(".moved")));
       readEveryWay(in, content);
-      require(file.counters.hdfsBytes.get() > content.length);
+      require(file.counters.fallbackBytes.get() > content.length);
+    }
+    try (FSDataOutputStream writing = fs.create(path)) {
+      writing.write(content);
+      writing.hflush();
+      try (HdfsDataInputStream in = (HdfsDataInputStream) fs.open(path)) {
+        require(Arrays.equals(content, in.readAllBytes()));
+      }
     }
     System.out.println("cached, then from HDFS");
   }

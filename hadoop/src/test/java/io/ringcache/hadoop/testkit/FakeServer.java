@@ -13,6 +13,7 @@ import io.ringcache.hadoop.internal.protocol.Target;
 import io.ringcache.hadoop.internal.protocol.Welcome;
 import io.ringcache.hadoop.internal.protocol.Wire;
 import io.ringcache.hadoop.internal.stream.Hadoop3InputStream;
+import io.ringcache.hadoop.internal.stream.HdfsFallback;
 import java.io.EOFException;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -37,8 +38,14 @@ import org.apache.hadoop.fs.FileSystem;
 public final class FakeServer implements AutoCloseable {
   private static final int PAGE_BYTES = 128 << 10;
   private static final long UNSUPPORTED_FEATURES =
-      ClusterWire.FEATURE | SharingWire.FEATURE | Wire.FEATURE_LEASES | Wire.FEATURE_RULES;
+      ClusterWire.FEATURE | SharingWire.FEATURE | Wire.FEATURE_LEASES | Wire.FEATURE_RULES
+          | Wire.FEATURE_MISSED;
   private static final OpenChecks UNCHECKED = new OpenChecks() {
+    @Override
+    public boolean keeps() {
+      return false;
+    }
+
     @Override
     public boolean mayHaveChanged(long withinMs) {
       return false;
@@ -119,9 +126,9 @@ public final class FakeServer implements AutoCloseable {
 
   public static FSDataInputStream open(CacheClient client, String path) throws Exception {
     CachedFile file = new CachedFile(client, new Target("ana", "hdfs://lake", path), UNCHECKED);
-    return new FSDataInputStream(Hadoop3InputStream.of(file, blocks -> {
+    return new FSDataInputStream(Hadoop3InputStream.of(file, new HdfsFallback(blocks -> {
       throw new IOException("fell back to HDFS");
-    }, new FileSystem.Statistics("hdfs")));
+    }, file.target, file.opened, file::countFallback), new FileSystem.Statistics("hdfs")));
   }
 
   public void hangUpOnAll() throws IOException {
@@ -171,7 +178,7 @@ public final class FakeServer implements AutoCloseable {
   }
 
   private void answer(SocketChannel socket, int kind, long id, ByteBuffer body) throws IOException {
-    ByteBuffer reply = buffer(64);
+    ByteBuffer reply = buffer(128);
     if (kind == Wire.HELLO) {
       // Unknown features and trailing fields, as a later server would send.
       reply.putShort((short) 1).putLong(~UNSUPPORTED_FEATURES);
@@ -184,7 +191,8 @@ public final class FakeServer implements AutoCloseable {
         return;
       }
       reply.putLong(handles.incrementAndGet()).put(new byte[16]).putLong(content.length);
-      reply.put((byte) 1).put((byte) 1).putInt(0).putLong(1).putLong(1).putInt(0).putInt(42);
+      reply.put((byte) 1).put((byte) 1).putInt(0).putLong(1).putLong(1).putInt(0).putInt(0);
+      reply.putInt(42);
       send(socket, Wire.OPENED, id, reply);
     } else {
       if (kind == Wire.CLOSE) {

@@ -3,6 +3,8 @@ package io.ringcache.hadoop.testkit;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
 import io.ringcache.hadoop.CachingFileSystem;
 import io.ringcache.hadoop.internal.client.CacheClient;
 import io.ringcache.hadoop.internal.client.FallbackCounts;
@@ -15,6 +17,7 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
@@ -22,7 +25,7 @@ import org.apache.hadoop.fs.Path;
 import org.junit.rules.ExternalResource;
 import org.junit.rules.TemporaryFolder;
 
-/** A real {@code ringcache serve} process in front of {@link Hdfs}. */
+/** A real {@code ringcache serve} process in front of {@link Hdfs} or another origin. */
 public final class Server extends ExternalResource {
   private static final AtomicInteger STARTED = new AtomicInteger();
 
@@ -31,8 +34,9 @@ public final class Server extends ExternalResource {
   private final int stallTimeoutMs = 120_000 + STARTED.incrementAndGet();
   private final String rules;
   private final List<String> flags;
-  private String origin = Hdfs.URI_OF_ROOT.toString();
-  private File confDir = Hdfs.CONF_DIR;
+  /** Null for the shared HDFS, which starts only if it is needed. */
+  private String origin;
+  private Map<String, String> environment;
   /** Null without a tailer. */
   private String maxStaleness;
   private Process tailer;
@@ -57,8 +61,12 @@ public final class Server extends ExternalResource {
   }
 
   public Server inFrontOf(String uri, File hadoopConfDir) {
+    return inFrontOf(uri, Map.of("HADOOP_CONF_DIR", hadoopConfDir.toString()));
+  }
+
+  public Server inFrontOf(String uri, Map<String, String> variables) {
     origin = uri;
-    confDir = hadoopConfDir;
+    environment = variables;
     return this;
   }
 
@@ -71,6 +79,9 @@ public final class Server extends ExternalResource {
   @Override
   public void before() throws Exception {
     folder.create();
+    if (origin == null) {
+      inFrontOf(Hdfs.URI_OF_ROOT.toString(), Hdfs.CONF_DIR);
+    }
     if (maxStaleness != null) {
       tailer = launch("tail", List.of("--listen", "127.0.0.1:0",
           "--user", Hdfs.direct().getFileStatus(new Path("/")).getOwner()));
@@ -112,7 +123,7 @@ public final class Server extends ExternalResource {
     ProcessBuilder command =
         new ProcessBuilder(System.getProperty("ringcache.binary"), subcommand, "--origin", origin);
     command.command().addAll(args);
-    command.environment().put("HADOOP_CONF_DIR", confDir.toString());
+    command.environment().putAll(environment);
     return command.redirectError(new File(folder.getRoot(), subcommand + ".log")).start();
   }
 
@@ -149,9 +160,20 @@ public final class Server extends ExternalResource {
     return address;
   }
 
-  /** With timeouts that a loaded machine will not reach. */
+  /** What a command prints with {@code --json}. */
+  public JsonNode json(String... words) throws IOException {
+    List<String> command = new ArrayList<>(List.of(System.getProperty("ringcache.binary")));
+    command.addAll(List.of(words));
+    command.addAll(List.of("--json", "--server", address));
+    return new ObjectMapper().readTree(Programs.run(Map.of(), command).text());
+  }
+
   public Configuration conf() {
-    Configuration conf = Hdfs.conf();
+    return configure(Hdfs.conf());
+  }
+
+  /** With timeouts that a loaded machine will not reach. */
+  public Configuration configure(Configuration conf) {
     conf.set("fs.hdfs.impl", CachingFileSystem.class.getName());
     conf.set(Settings.SERVERS, address);
     conf.set(Settings.TIMEOUT, "120s");

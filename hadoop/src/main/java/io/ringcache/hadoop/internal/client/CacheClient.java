@@ -7,6 +7,7 @@ import io.ringcache.hadoop.internal.common.Log;
 import io.ringcache.hadoop.internal.config.Endpoint;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.protocol.BypassReport;
+import io.ringcache.hadoop.internal.protocol.Miss;
 import io.ringcache.hadoop.internal.protocol.Ring;
 import io.ringcache.hadoop.internal.protocol.Target;
 import java.io.InterruptedIOException;
@@ -27,6 +28,7 @@ public final class CacheClient {
   public final Cluster cluster;
   public final Settings settings;
   private final List<CacheServer> servers = new ArrayList<>();
+  private final UnreportedMisses misses = new UnreportedMisses();
 
   private CacheClient(Settings settings) {
     for (Endpoint endpoint : settings.servers) {
@@ -45,9 +47,14 @@ public final class CacheClient {
     });
   }
 
+  /** Null unless reads are spread over a cluster. */
+  Ring ring() {
+    return settings.followsRing ? cluster.ring() : null;
+  }
+
   /** The servers to ask about one byte of a file, best first. */
   List<CacheServer> candidates(Target target, long offset) {
-    Ring ring = cluster.ring();
+    Ring ring = ring();
     return ring == null ? servers : cluster.candidates(ring, target.path, offset);
   }
 
@@ -59,7 +66,7 @@ public final class CacheClient {
       try {
         RemoteFile file = new RemoteFile(
             server, target, checks, server.open(target, checks, requiredVersion, true));
-        if (cluster.ring() == null && file.isInCluster()) {
+        if (settings.followsRing && cluster.ring() == null && file.isInCluster()) {
           learnRing(file);
         }
         return file;
@@ -92,23 +99,45 @@ public final class CacheClient {
     return null;
   }
 
+  /** Counts the bytes that one stream reads around the cache. */
+  public MissCounter missCounter(Target target, Cause cause) {
+    return new MissCounter(misses, target, cause);
+  }
+
+  public static void reportAllFallbacks() {
+    SHARED.values().forEach(CacheClient::reportFallbacks);
+  }
+
   /** Tells the first server that answers. Until one does, the counts wait. */
   public synchronized void reportFallbacks() {
-    List<CacheServer> known = new ArrayList<>(cluster.serversInUse());
-    known.addAll(servers);
+    List<CacheServer> known = new ArrayList<>(servers);
+    known.addAll(cluster.serversInUse());
     known.forEach(CacheServer::reportBypassed);
-    Map<Cause, Long> counts = fallbacks.unreported();
-    if (counts.isEmpty()) {
-      return;
-    }
     for (CacheServer server : known) {
       try {
-        server.report(counts);
-        fallbacks.markReported(counts);
+        reportTo(server);
         return;
       } catch (CacheException | InterruptedIOException e) {
         Log.LOG.finest(() -> "Fallbacks not reported yet: " + e.getMessage());
       }
+    }
+  }
+
+  private void reportTo(CacheServer server) throws CacheException, InterruptedIOException {
+    Map<Cause, Long> counts = fallbacks.unreported();
+    if (!counts.isEmpty()) {
+      server.report(counts);
+      fallbacks.markReported(counts);
+    }
+    for (int left = misses.size(); left > 0;) {
+      List<Miss> batch = misses.takeBatch();
+      try {
+        server.report(batch);
+      } catch (CacheException | InterruptedIOException e) {
+        batch.forEach(misses::add);
+        throw e;
+      }
+      left -= batch.size();
     }
   }
 }

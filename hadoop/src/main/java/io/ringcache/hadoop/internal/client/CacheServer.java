@@ -8,6 +8,7 @@ import io.ringcache.hadoop.internal.config.Endpoint;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.protocol.BypassReport;
 import io.ringcache.hadoop.internal.protocol.Load;
+import io.ringcache.hadoop.internal.protocol.Miss;
 import io.ringcache.hadoop.internal.protocol.Opened;
 import io.ringcache.hadoop.internal.protocol.Prefixes;
 import io.ringcache.hadoop.internal.protocol.Ring;
@@ -153,8 +154,9 @@ final class CacheServer {
       byte[] requiredVersion) throws CacheException, InterruptedIOException {
     boolean fresh =
         requiredVersion == null && checks.mayHaveChanged(connection.welcome.maxStalenessMs);
-    int flags = Wire.OPEN_ONLY_IF_CACHED | Wire.OPEN_LOCATIONS | (fresh ? Wire.OPEN_FRESH : 0);
-    Opened opened = connection.open(target, flags, requiredVersion);
+    int flags = Wire.OPEN_ONLY_IF_CACHED | Wire.OPEN_LOCATIONS | (fresh ? Wire.OPEN_FRESH : 0)
+        | (checks.keeps() ? Wire.OPEN_KEEP : 0);
+    Opened opened = connection.open(target, flags, requiredVersion, checks.presign());
     boolean verified = false;
     try {
       checks.verify(connection.welcome, opened);
@@ -175,6 +177,13 @@ final class CacheServer {
   void report(Map<Cause, Long> counts) throws CacheException, InterruptedIOException {
     run(connection -> {
       connection.report(counts);
+      return null;
+    });
+  }
+
+  void report(List<Miss> misses) throws CacheException, InterruptedIOException {
+    run(connection -> {
+      connection.missed(misses);
       return null;
     });
   }

@@ -36,6 +36,8 @@ public final class CachedFile {
   private volatile RemoteFile latest;
   /** False once given up or closed. */
   private volatile boolean served = true;
+  /** Null until it is given up. */
+  private volatile MissCounter missed;
   /** The failure that the next open recovers from, if any. */
   private CacheException lastFailure;
 
@@ -72,7 +74,7 @@ public final class CachedFile {
 
   /** The most that one prefetch from this offset may ask for. */
   public long restOfStripe(long offset) {
-    Ring ring = client.cluster.ring();
+    Ring ring = client.ring();
     long restOfFile = opened.length - offset;
     return ring == null ? restOfFile : Math.min(restOfFile, ring.restOfStripe(offset));
   }
@@ -83,7 +85,7 @@ public final class CachedFile {
 
   /** Fills the buffers, with a request a stripe, without moving their positions. Thread-safe. */
   public boolean read(long[] offsets, ByteBuffer[] buffers) throws InterruptedIOException {
-    Ring ring = client.cluster.ring();
+    Ring ring = client.ring();
     if (ring == null) {
       return readStripe(offsets, buffers, 1);
     }
@@ -163,7 +165,7 @@ public final class CachedFile {
   /** Null once given up. Without a ring, a file stays with the server that it has. */
   private RemoteFile remoteFor(long offset) throws InterruptedIOException {
     RemoteFile kept = latest;
-    if (!served || kept != null && client.cluster.ring() == null) {
+    if (!served || kept != null && client.ring() == null) {
       return kept;
     }
     List<CacheServer> candidates = new ArrayList<>(client.candidates(target, offset));
@@ -212,7 +214,7 @@ public final class CachedFile {
     latest = latest == failed ? null : latest;
     failed.close();
     boolean lost = why.reason() == Cause.DISCONNECTED;
-    boolean hasReplicas = client.cluster.ring() != null && !why.reason().isAboutFile();
+    boolean hasReplicas = client.ring() != null && !why.reason().isAboutFile();
     // One lost connection is no fault: servers cut off idle readers, and interrupts close sockets.
     if (!lost || !isFirst) {
       failed.server.failed(why);
@@ -230,11 +232,24 @@ public final class CachedFile {
   private void giveUp(CacheException why) {
     counters.fallbacks.incrementAndGet();
     client.fallbacks.count(why.reason());
-    Log.LOG.info("Reading the rest of " + target.uri() + " from HDFS: " + why.getMessage());
+    missed = client.missCounter(target, why.reason());
+    Log.LOG.info("Reading the rest of " + target.uri() + " without ringcache: " + why.getMessage());
     close();
   }
 
+  /** For bytes that the job's own client has read in its place. */
+  public void countFallback(int bytes) {
+    counters.bytesRead.addAndGet(bytes);
+    counters.fallbackBytes.addAndGet(bytes);
+    if (missed != null) {
+      missed.add(bytes);
+    }
+  }
+
   public synchronized void close() {
+    if (missed != null) {
+      missed.flush();
+    }
     latest = null;
     served = false;
     remotes.values().forEach(RemoteFile::close);

@@ -4,6 +4,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
+import io.ringcache.hadoop.internal.common.BackgroundTasks;
 import io.ringcache.hadoop.internal.common.CacheException;
 import io.ringcache.hadoop.internal.common.Log;
 import io.ringcache.hadoop.internal.config.Affinity;
@@ -30,15 +31,19 @@ import java.util.concurrent.ThreadLocalRandom;
  */
 final class Cluster {
   private static final long REFRESH_NS = SECONDS.toNanos(1);
+  private static final int OTHERS_ASKED = 3;
 
   private final Settings settings;
   private final List<CacheServer> seeds;
   /** By id and address. Made on first use, since a JVM may never need most of them. */
   private final Map<String, CacheServer> servers = new ConcurrentHashMap<>();
   private final Map<String, Boolean> localHosts = new ConcurrentHashMap<>();
+  private final Set<CacheServer> beingAsked = ConcurrentHashMap.newKeySet();
   private volatile Ring ring;
   /** Who is asked for the ring. */
   private volatile CacheServer source;
+  /** When a server last gave a ring that is kept current. */
+  private volatile long answeredAtNs = System.nanoTime();
   private long refreshedAtNs = System.nanoTime();
 
   Cluster(Settings settings, List<CacheServer> seeds) {
@@ -88,6 +93,9 @@ final class Cluster {
     if (received != known && (received != null || seeds.contains(server))) {
       adopt(received);
     }
+    if (received != null && !received.frozen) {
+      answeredAtNs = System.nanoTime();
+    }
     return received == null || !received.frozen;
   }
 
@@ -109,24 +117,38 @@ final class Cluster {
       return;
     }
     refreshedAtNs = System.nanoTime();
-    try {
-      if (!learnFrom(source)) {
-        source = anyServer(known);
+    askInBackground(source);
+    // Several, and none is waited for: with a rack lost, any of them may be silent too.
+    if (refreshedAtNs - answeredAtNs > 2 * REFRESH_NS) {
+      for (int other = 0; other < OTHERS_ASKED; other++) {
+        askInBackground(anyServer(known));
       }
-    } catch (InterruptedIOException e) {
-      Log.LOG.fine("Interrupted while asking for the ring");
     }
+  }
+
+  private void askInBackground(CacheServer server) {
+    BackgroundTasks.start(() -> {
+      if (beingAsked.add(server)) {
+        try {
+          learnFrom(server);
+        } catch (InterruptedIOException e) {
+          Log.LOG.fine("Interrupted while asking for the ring");
+        } finally {
+          beingAsked.remove(server);
+        }
+      }
+    });
   }
 
   /** Now and then a configured one, in case every member has moved. */
   private CacheServer anyServer(Ring known) {
     ThreadLocalRandom random = ThreadLocalRandom.current();
-    List<Member> up = known.members.stream().filter(member -> member.up).collect(toList());
+    List<Member> up = known.members.stream().filter(this::isUsable).collect(toList());
     return up.isEmpty() || random.nextInt(4) == 0
         ? seeds.get(random.nextInt(seeds.size())) : serverOf(up.get(random.nextInt(up.size())));
   }
 
-  /** The members to ask for one stripe, best first. After the last of them comes HDFS. */
+  /** The members to ask for one stripe, best first. After the last of them comes the origin. */
   List<CacheServer> candidates(Ring by, String path, long offset) {
     long position = by.position(path, offset);
     List<CacheServer> near = new ArrayList<>();

@@ -73,6 +73,11 @@ public final class BackgroundTasks {
     }, PERIOD_MS, PERIOD_MS, MILLISECONDS);
   }
 
+  /** Starts a task that may wait long. */
+  public static void start(Runnable task) {
+    WORKERS.execute(task);
+  }
+
   /** Runs {@code action}, which must not refer to {@code owner}, once the owner is garbage. */
   public static Cleanup whenUnreachable(Object owner, Runnable action) {
     Cleanup cleanup = new Cleanup(owner, action);

@@ -2,7 +2,7 @@ package io.ringcache.hadoop.internal.common;
 
 import java.util.Locale;
 
-/** Why a read went to HDFS instead of the cache. The labels appear in the server's metrics. */
+/** Why a read went around the cache. The labels appear in the server's metrics, and in `why`. */
 public enum Cause {
   UNREACHABLE(0),
   TIMEOUT(0),

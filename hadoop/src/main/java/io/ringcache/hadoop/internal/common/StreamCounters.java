@@ -10,7 +10,7 @@ public final class StreamCounters {
   private static final String[] SOURCES = {"memory", "disk", "l2", "origin"};
 
   public final AtomicLong bytesRead = new AtomicLong();
-  public final AtomicLong hdfsBytes = new AtomicLong();
+  public final AtomicLong fallbackBytes = new AtomicLong();
   public final AtomicLong requests = new AtomicLong();
   public final AtomicLong reconnects = new AtomicLong();
   public final AtomicLong fallbacks = new AtomicLong();
@@ -30,7 +30,7 @@ public final class StreamCounters {
     for (int source = 0; source < SOURCES.length; source++) {
       named.put("ringcache_" + SOURCES[source] + "_bytes", receivedBytes[source]);
     }
-    named.put("ringcache_fallback_bytes", hdfsBytes);
+    named.put("ringcache_fallback_bytes", fallbackBytes);
     named.put("ringcache_requests", requests);
     named.put("ringcache_reconnects", reconnects);
     named.put("ringcache_fallbacks", fallbacks);

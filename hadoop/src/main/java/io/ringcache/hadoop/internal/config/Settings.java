@@ -31,11 +31,22 @@ public final class Settings {
   public final Credentials credentials;
   /** Whether a server must be proved, by TLS or by the user that it runs as. */
   public final boolean verifiesServer;
+  /** Whether opens prove themselves with a presigned request. */
+  public final boolean presigns;
+  /**
+   * Whether to read from a cluster's other members. Not where they could not tell who this JVM
+   * is, which the host's own node knows by its uid, or could not prove who they are.
+   */
+  public final boolean followsRing;
   /** Names or uids, besides root and this JVM's own. */
   public final List<String> serverUsers;
 
   /** Throws an IllegalArgumentException that names the setting at fault. */
   public Settings(Configuration conf, boolean hdfsAuthenticates) {
+    this(conf, hdfsAuthenticates, false);
+  }
+
+  private Settings(Configuration conf, boolean originAuthenticates, boolean presigns) {
     if (conf.getTrimmed(SERVERS, "").startsWith("zk://")) {
       throw new IllegalArgumentException(SERVERS + ": the jar does not speak to ZooKeeper."
           + " List a few of the cluster's servers, and it learns the rest from them");
@@ -53,7 +64,10 @@ public final class Settings {
       throw new IllegalArgumentException(SERVERS + " must list 1 to " + MAX_SERVERS + " servers");
     }
     credentials = new Credentials(conf);
-    verifiesServer = hdfsAuthenticates || credentials.hasToken();
+    verifiesServer = originAuthenticates || credentials.hasToken();
+    this.presigns = presigns;
+    followsRing =
+        presigns ? credentials.requiresTls() : !originAuthenticates || credentials.hasToken();
     serverUsers = Arrays.asList(conf.getTrimmedStrings(SERVER_USER, "ringcache"));
     timeoutMs = duration(conf, TIMEOUT, 3_000);
     stallTimeoutMs = duration(conf, STALL_TIMEOUT, 20_000);
@@ -63,6 +77,11 @@ public final class Settings {
     affinity = Arrays.stream(Affinity.values()).filter(it -> it.name().equalsIgnoreCase(named))
         .findAny().orElseThrow(() -> new IllegalArgumentException(
             AFFINITY + ": '" + named + "' is not soft, local or none"));
+  }
+
+  /** A presigned request opens its object to whoever holds it, so the server must be proved. */
+  public static Settings forS3(Configuration conf) {
+    return new Settings(conf, true, true);
   }
 
   private static long duration(Configuration conf, String key, long defaultMs) {
@@ -89,6 +108,6 @@ public final class Settings {
   @Override
   public String toString() {
     return affinity + " " + servers + " " + timeoutMs + " " + stallTimeoutMs + " " + maxConnections
-        + " " + credentials + " " + verifiesServer + " " + serverUsers;
+        + " " + credentials + " " + verifiesServer + " " + presigns + " " + serverUsers;
   }
 }

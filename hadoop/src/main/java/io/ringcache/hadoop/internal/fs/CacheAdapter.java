@@ -1,128 +1,111 @@
 package io.ringcache.hadoop.internal.fs;
 
 import io.ringcache.hadoop.internal.client.CacheClient;
-import io.ringcache.hadoop.internal.client.CachedFile;
-import io.ringcache.hadoop.internal.client.OpenChecks;
 import io.ringcache.hadoop.internal.client.RingLocations;
 import io.ringcache.hadoop.internal.common.CacheException;
 import io.ringcache.hadoop.internal.common.Cause;
-import io.ringcache.hadoop.internal.common.HadoopVersion;
+import io.ringcache.hadoop.internal.common.DirectOpen;
 import io.ringcache.hadoop.internal.common.Log;
 import io.ringcache.hadoop.internal.config.Affinity;
-import io.ringcache.hadoop.internal.config.Settings;
-import io.ringcache.hadoop.internal.hdfs.Caller;
-import io.ringcache.hadoop.internal.hdfs.NameNodeInterceptor;
-import io.ringcache.hadoop.internal.hdfs.NameNodes;
-import io.ringcache.hadoop.internal.hdfs.OriginVerifier;
-import io.ringcache.hadoop.internal.hdfs.OwnWrites;
-import io.ringcache.hadoop.internal.protocol.Opened;
+import io.ringcache.hadoop.internal.config.KeepSetting;
+import io.ringcache.hadoop.internal.protocol.BypassReport;
 import io.ringcache.hadoop.internal.protocol.Target;
-import io.ringcache.hadoop.internal.protocol.Welcome;
-import io.ringcache.hadoop.internal.stream.BypassStream;
-import io.ringcache.hadoop.internal.stream.CachedInputStream;
-import io.ringcache.hadoop.internal.stream.Hadoop3InputStream;
-import io.ringcache.hadoop.internal.stream.HdfsFallback;
+import io.ringcache.hadoop.internal.stream.RangeLog;
 import java.io.IOException;
-import java.io.InterruptedIOException;
 import java.net.URI;
+import java.util.function.Consumer;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileSystem;
-import org.apache.hadoop.hdfs.DFSClient;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /** One file system's use of the cache: who it reads as, and through which servers. */
-public final class CacheAdapter {
+public abstract class CacheAdapter {
   /** HDFS's own limit, which keeps an Open well within a frame. */
   private static final int MAX_PATH_CHARS = 8000;
 
-  private final String origin;
-  private final FileSystem.Statistics statistics;
-  private final UserGroupInformation ugi;
-  private final NameNodes nameNodes;
-  private final String tokenService;
-  private final OriginVerifier verifier;
-  private final Settings authenticatedSettings;
-  /** Replaced by one that verifies its servers, for good, once HDFS authenticates the caller. */
-  private volatile CacheClient client;
+  final String origin;
+  final FileSystem.Statistics statistics;
+  /** A file system acts for whoever made it, whichever thread uses it later. */
+  final UserGroupInformation ugi = UserGroupInformation.getCurrentUser();
+  final KeepSetting keep;
+  volatile CacheClient client;
 
-  /** Throws an IllegalArgumentException for unusable settings. */
-  public CacheAdapter(URI uri, Configuration conf, DFSClient hdfs, FileSystem.Statistics statistics)
-      throws IOException, ReflectiveOperationException {
-    this.origin = "hdfs://" + uri.getAuthority();
+  CacheAdapter(String origin, Configuration conf, FileSystem.Statistics statistics)
+      throws IOException {
+    this.origin = origin;
     this.statistics = statistics;
-    // HDFS acts for whoever made the file system, whichever thread uses it later.
-    ugi = UserGroupInformation.getCurrentUser();
-    nameNodes = new NameNodes(uri, conf);
-    tokenService = hdfs.getCanonicalServiceName();
-    verifier =
-        new OriginVerifier(nameNodes, path -> hdfs.getLocatedBlocks(path, 0), System::nanoTime);
-    authenticatedSettings = new Settings(conf, true);
-    client = CacheClient.of(new Settings(conf, UserGroupInformation.isSecurityEnabled()));
-    NameNodeInterceptor.install(hdfs);
+    keep = new KeepSetting(conf);
   }
 
-  /** Through the cache if it serves the file, and otherwise by {@code inHdfs}. */
-  public FSDataInputStream open(String path, NameNodeInterceptor.Open inHdfs) throws IOException {
-    Target target = null;
-    try {
-      Caller caller = caller();
-      target = new Target(caller.user, origin, path, caller.context);
-      return new FSDataInputStream(openCached(caller, target, inHdfs));
-    } catch (CacheException e) {
-      client.fallbacks.count(e.reason());
-      if (e.reason() == Cause.WRONG_CLUSTER || e.reason() == Cause.UNKNOWN_USER) {
-        Log.warnOnce(origin + e.reason(), "Reading " + path + " from HDFS: " + e.getMessage());
-      }
-      Log.LOG.fine(() -> "Reading " + path + " from HDFS: " + e.getMessage());
-      return BypassStream.of(inHdfs.run(), target,
-          e.reason() == Cause.NOT_CACHED ? client.bypassReporter(target) : null);
-    }
+  /** For when none can be made: the settings are wrong, or this Hadoop or Java is unknown. */
+  public static void logUnusable(URI uri, Throwable why) {
+    Log.LOG.severe("Reading " + uri + " without ringcache"
+        + (why instanceof IllegalArgumentException ? ". " + why.getMessage()
+            : ": it does not support this version of Hadoop or Java. " + why));
   }
 
-  public CachedInputStream openCached(String path, NameNodeInterceptor.Open inHdfs)
-      throws CacheException, IOException {
-    Caller caller = caller();
-    return openCached(caller, new Target(caller.user, origin, path, caller.context), inHdfs);
-  }
+  /** Has the job's own stream tell {@code log} what is read. */
+  abstract FSDataInputStream logging(FSDataInputStream direct, RangeLog log) throws IOException;
 
-  private CachedInputStream openCached(Caller caller, Target target,
-      NameNodeInterceptor.Open inHdfs) throws CacheException, IOException {
-    if (target.path.length() > MAX_PATH_CHARS || !target.path.startsWith("/")) {
+  /** Zero if it is not known. */
+  abstract long lengthOf(FSDataInputStream direct) throws IOException;
+
+  static void checkPath(String path) throws CacheException {
+    if (!isValid(path)) {
       throw new CacheException(Cause.INVALID_PATH, "the path is too long, or empty");
     }
-    CachedFile file = new CachedFile(client, target, new OpenChecks() {
-      @Override
-      public boolean mayHaveChanged(long withinMs) {
-        return OwnWrites.mayHaveChanged(target.path, withinMs);
-      }
-
-      @Override
-      public void verify(Welcome server, Opened opened)
-          throws CacheException, InterruptedIOException {
-        verifier.verify(caller, target.path, server, opened);
-      }
-    });
-    statistics.incrementReadOps(1);
-    HdfsFallback.Opener opener = blocks -> NameNodeInterceptor.withBlocks(blocks, inHdfs);
-    return HadoopVersion.HAS_IO_STATISTICS
-        ? Hadoop3InputStream.of(file, opener, statistics)
-        : new CachedInputStream(file, opener, statistics);
   }
 
-  private Caller caller() throws CacheException {
-    Caller caller = Caller.of(ugi, nameNodes, tokenService);
-    if (caller.isAuthenticated && !client.settings.verifiesServer) {
-      client = CacheClient.of(authenticatedSettings);
+  private static boolean isValid(String path) {
+    return path.length() <= MAX_PATH_CHARS && path.startsWith("/");
+  }
+
+  /** Opens a file that the cache has not served, and sees that the servers hear of it. */
+  final FSDataInputStream bypass(Target target, CacheException why, DirectOpen direct)
+      throws IOException {
+    client.fallbacks.count(why.reason());
+    Log.LOG.fine(() -> "Reading " + target.uri() + " without ringcache: " + why.getMessage());
+    FSDataInputStream opened = direct.run();
+    if (!isValid(target.path)) {
+      return opened;
     }
-    return caller;
+    warnIfLasting(target, why);
+    Consumer<BypassReport> shadow =
+        why.reason() == Cause.NOT_CACHED ? client.bypassReporter(target) : null;
+    long length = shadow == null ? 0 : lengthOf(opened);
+    return logging(opened, new RangeLog(client.missCounter(target, why.reason()), ranges -> {
+      if (length > 0) {
+        shadow.accept(new BypassReport(target, length, ranges));
+      }
+    }));
+  }
+
+  /** Of a file that the job can read, for causes that will stay until someone acts. */
+  private void warnIfLasting(Target target, CacheException why) {
+    String problem;
+    switch (why.reason()) {
+      case UNKNOWN_ORIGIN:
+        problem = "it is outside every --origin of the server (" + why.getMessage() + ")";
+        break;
+      case PERMISSION_DENIED:
+      case UNKNOWN_USER:
+      case UNSUPPORTED:
+      case WRONG_CLUSTER:
+        problem = why.getMessage();
+        break;
+      default:
+        return;
+    }
+    Log.warnOnce(origin + why.reason(), "Reading " + target.uri() + " without ringcache: " + problem
+        + ". This is said once for " + origin + "; `ringcache why PATH` has the rest.");
   }
 
   /** Where a scheduler should place the readers of these blocks. */
-  public BlockLocation[] locate(String path, BlockLocation[] blocks) throws IOException {
+  public final BlockLocation[] locate(String path, BlockLocation[] blocks) throws IOException {
     try {
-      Target target = new Target(caller().user, origin, path);
+      Target target = target(path);
       return client.settings.affinity == Affinity.SOFT
           ? RingLocations.of(client.cluster, target, blocks) : blocks;
     } catch (CacheException e) {
@@ -130,7 +113,11 @@ public final class CacheAdapter {
     }
   }
 
-  public void reportFallbacks() {
+  /** Throws if the cache is of no use to this caller. */
+  abstract Target target(String path) throws CacheException;
+
+  /** Reports now, since a shell command ends before the background report is due. */
+  public void close() {
     client.reportFallbacks();
   }
 }

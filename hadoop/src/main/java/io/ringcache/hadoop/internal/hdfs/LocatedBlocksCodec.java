@@ -16,6 +16,8 @@ import org.apache.hadoop.hdfs.protocol.LocatedBlocks;
 /** Reads a NameNode's located blocks with Hadoop's own decoder. */
 public final class LocatedBlocksCodec {
   private static final String HDFS = "org.apache.hadoop.hdfs.";
+  /** Length 0, not under construction, last block complete. */
+  private static final byte[] EMPTY_FILE = {8, 0, 24, 0, 40, 1};
 
   private LocatedBlocksCodec() {
   }
@@ -25,13 +27,8 @@ public final class LocatedBlocksCodec {
     if (opened.locatedBlocks.length == 0) {
       return null;
     }
-    // By reflection, since engines relocate protobuf and Hadoop 2.8 moved the converter.
     try {
-      Class<?> message = load("protocol.proto.HdfsProtos$LocatedBlocksProto");
-      Object parsed = message.getMethod("parseFrom", byte[].class)
-          .invoke(null, (Object) opened.locatedBlocks);
-      LocatedBlocks blocks =
-          (LocatedBlocks) converter().getMethod("convert", message).invoke(null, parsed);
+      LocatedBlocks blocks = decode(opened.locatedBlocks);
       return length(blocks) == opened.length ? blocks : null;
     } catch (ReflectiveOperationException | LinkageError e) {
       Log.warnOnce("blocks", "Cannot decode the server's located blocks: " + e);
@@ -39,10 +36,28 @@ public final class LocatedBlocksCodec {
     }
   }
 
+  /** Those of an empty file. The constructors differ between Hadoop's versions. */
+  public static LocatedBlocks none() throws ReflectiveOperationException {
+    return decode(EMPTY_FILE);
+  }
+
+  /** By reflection, since engines relocate protobuf and Hadoop 2.8 moved the converter. */
+  private static LocatedBlocks decode(byte[] encoded) throws ReflectiveOperationException {
+    Class<?> message = load("protocol.proto.HdfsProtos$LocatedBlocksProto");
+    Object parsed = message.getMethod("parseFrom", byte[].class).invoke(null, (Object) encoded);
+    return (LocatedBlocks) converter().getMethod("convert", message).invoke(null, parsed);
+  }
+
   /** Of a closed file. The NameNode's own figure leaves out a last block that is only committed. */
   static long length(LocatedBlocks blocks) {
     LocatedBlock last = blocks.getLastLocatedBlock();
     return blocks.isLastBlockComplete() || last == null ? blocks.getFileLength() : end(last);
+  }
+
+  /** Whether these are the blocks of the version that the server has opened. */
+  public static boolean describe(LocatedBlocks blocks, Opened opened) {
+    return !blocks.isUnderConstruction() && length(blocks) == opened.length
+        && (opened.length == 0 || lastBlock(blocks.getLastLocatedBlock()).equals(opened.lastBlock));
   }
 
   public static long end(LocatedBlock block) {

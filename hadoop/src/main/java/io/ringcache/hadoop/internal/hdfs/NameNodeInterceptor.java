@@ -1,5 +1,6 @@
 package io.ringcache.hadoop.internal.hdfs;
 
+import io.ringcache.hadoop.internal.common.DirectOpen;
 import java.io.IOException;
 import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
@@ -27,11 +28,6 @@ public final class NameNodeInterceptor implements RpcInvocationHandler {
 
   private final ClientProtocol nameNode;
 
-  /** An open through an intercepted client. */
-  public interface Open {
-    FSDataInputStream run() throws IOException;
-  }
-
   private NameNodeInterceptor(ClientProtocol nameNode) {
     this.nameNode = nameNode;
   }
@@ -45,7 +41,8 @@ public final class NameNodeInterceptor implements RpcInvocationHandler {
   }
 
   /** Has the open find {@code blocks}, unless they are null, whatever its path names by now. */
-  public static FSDataInputStream withBlocks(LocatedBlocks blocks, Open open) throws IOException {
+  public static FSDataInputStream withBlocks(LocatedBlocks blocks, DirectOpen open)
+      throws IOException {
     PRESET_BLOCKS.set(blocks);
     try {
       return open.run();

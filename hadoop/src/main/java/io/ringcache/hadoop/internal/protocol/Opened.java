@@ -1,6 +1,6 @@
 package io.ringcache.hadoop.internal.protocol;
 
-/** A server's handle on one version of a file, and how to recognise that version in HDFS. */
+/** A server's handle on one version of a file, and how to recognise it in its origin. */
 public final class Opened {
   public final long handle;
   public final byte[] version;
@@ -9,9 +9,12 @@ public final class Opened {
   public final LastBlock lastBlock;
   /** The NameNode's LocatedBlocksProto, which few streams need. Empty from an older server. */
   public final byte[] locatedBlocks;
+  /** Without quotes. Empty unless the open was presigned. */
+  public final String etag;
 
-  public Opened(
-      long handle, byte[] version, long length, LastBlock lastBlock, byte[] locatedBlocks) {
+  public Opened(long handle, byte[] version, long length, LastBlock lastBlock,
+      byte[] locatedBlocks, String etag) {
+    this.etag = etag;
     this.handle = handle;
     this.version = version;
     this.length = length;

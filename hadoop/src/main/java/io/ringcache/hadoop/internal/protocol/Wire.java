@@ -31,6 +31,7 @@ public final class Wire {
   static final int GET_PREFIXES = 11;
   static final int BYPASSED = 12;
   public static final int CANCEL = 18;
+  static final int MISSED = 22;
   static final int RECEIVED = 64;
   public static final int WELCOME = 129;
   public static final int FAILURE = 130;
@@ -42,11 +43,14 @@ public final class Wire {
   public static final long FEATURE_RULES = 1;
   public static final long FEATURE_LEASES = 16;
   public static final long FEATURE_CANCEL = 32;
+  public static final long FEATURE_MISSED = 512;
+  public static final long FEATURE_PRESIGNED = 1024;
   public static final int MIN_LEASE_BYTES = 64 << 10;
 
   public static final int OPEN_FRESH = 1;
   public static final int OPEN_ONLY_IF_CACHED = 2;
   public static final int OPEN_LOCATIONS = 4;
+  public static final int OPEN_KEEP = 8;
 
   private static final int VERSION_BYTES = 16;
   /** The most that a server which does not say can be set to. */
@@ -63,19 +67,26 @@ public final class Wire {
     return finish(frame.putInt(name.length).put(name).putInt(token.length).put(token));
   }
 
-  /** {@code requiredVersion} is null where any version will do. */
-  public static ByteBuffer open(long id, Target target, int flags, byte[] requiredVersion) {
+  /** {@code requiredVersion} is null where any version will do; {@code presigned} may be empty. */
+  public static ByteBuffer open(
+      long id, Target target, int flags, byte[] requiredVersion, String presigned) {
     byte[] user = target.user.getBytes(UTF_8);
     byte[] uri = target.uri().getBytes(UTF_8);
-    int bodyBytes = 13 + user.length + uri.length + (requiredVersion == null ? 0 : VERSION_BYTES);
     byte[] context = target.callerContext.getBytes(UTF_8);
-    ByteBuffer frame = frame(OPEN, id, bodyBytes + (context.length == 0 ? 0 : 4 + context.length));
+    byte[] url = presigned.getBytes(UTF_8);
+    int appendedBytes = url.length > 0 ? 8 + context.length + url.length
+        : context.length > 0 ? 4 + context.length : 0;
+    ByteBuffer frame = frame(OPEN, id, 13 + user.length + uri.length
+        + (requiredVersion == null ? 0 : VERSION_BYTES) + appendedBytes);
     frame.putInt(user.length).put(user).putInt(uri.length).put(uri).putInt(flags);
     frame.put((byte) (requiredVersion == null ? 0 : 1));
     if (requiredVersion != null) {
       frame.put(requiredVersion);
     }
-    return finish(context.length == 0 ? frame : frame.putInt(context.length).put(context));
+    if (frame.hasRemaining()) {
+      frame.putInt(context.length).put(context);
+    }
+    return finish(frame.hasRemaining() ? frame.putInt(url.length).put(url) : frame);
   }
 
   public static ByteBuffer read(long id, long handle, Transfer transfer) {
@@ -107,6 +118,19 @@ public final class Wire {
     ByteBuffer frame = frame(REPORT, id, bodyBytes).putInt(counts.size());
     counts.forEach((cause, count) ->
         frame.putInt(cause.label().length()).put(cause.label().getBytes(US_ASCII)).putLong(count));
+    return finish(frame);
+  }
+
+  public static ByteBuffer missed(long id, List<Miss> misses) {
+    int bodyBytes = 4 + misses.stream().mapToInt(Miss::wireBytes).sum();
+    ByteBuffer frame = frame(MISSED, id, bodyBytes).putInt(misses.size());
+    for (Miss miss : misses) {
+      for (String text : new String[] {miss.target.user, miss.target.uri(), miss.cause.label()}) {
+        byte[] encoded = text.getBytes(UTF_8);
+        frame.putInt(encoded.length).put(encoded);
+      }
+      frame.putLong(miss.bytes);
+    }
     return finish(frame);
   }
 
@@ -179,7 +203,8 @@ public final class Wire {
       LastBlock lastBlock =
           body.get() == 0 ? null : new LastBlock(string(body), body.getLong(), body.getLong());
       byte[] locatedBlocks = body.hasRemaining() ? bytes(body) : new byte[0];
-      return new Opened(handle, version, length, lastBlock, locatedBlocks);
+      String etag = body.hasRemaining() ? string(body) : "";
+      return new Opened(handle, version, length, lastBlock, locatedBlocks, etag);
     } catch (BufferUnderflowException e) {
       throw cutShort("Opened");
     }

@@ -14,8 +14,8 @@ import org.apache.hadoop.fs.FSInputStream;
 import org.apache.hadoop.fs.FileSystem;
 
 /**
- * One version of a file, read through the cache for as long as that works and from HDFS after.
- * Uses only what Hadoop 2.7 has. Positioned reads take no lock; the rest lock the stream.
+ * One version of a file, read through the cache for as long as that works and from its origin
+ * after. Uses only what Hadoop 2.7 has. Positioned reads take no lock; the rest lock the stream.
  */
 public class CachedInputStream extends FSInputStream
     implements ByteBufferReadable, CanUnbuffer, CanSetReadahead, CanSetDropBehind {
@@ -23,8 +23,8 @@ public class CachedInputStream extends FSInputStream
   private static final int SKIP_BYTES = 16 << 10;
 
   public final CachedFile file;
+  final Fallback fallback;
   private final long length;
-  private final HdfsFallback hdfs;
   private final FileSystem.Statistics statistics;
   private final SmallReadBuffer smallReads;
   private final ReadAhead readAhead;
@@ -32,24 +32,26 @@ public class CachedInputStream extends FSInputStream
   private volatile boolean closed;
   private long position;
   private long runStart;
+  /** Where the last seek led, and the last byte that had been read in order by then. */
+  private long soughtPosition;
+  private long lastOffsetBeforeSeek = -1;
   private Segment current = Segment.NONE;
 
-  public CachedInputStream(
-      CachedFile file, HdfsFallback.Opener opener, FileSystem.Statistics statistics) {
+  public CachedInputStream(CachedFile file, Fallback fallback, FileSystem.Statistics statistics) {
     this.file = file;
+    this.fallback = fallback;
     this.length = file.opened.length;
     this.statistics = statistics;
-    hdfs = new HdfsFallback(opener, file.target, file.opened, file.counters);
     smallReads = new SmallReadBuffer(file);
     readAhead = new ReadAhead(file);
-    cleanup = BackgroundTasks.whenUnreachable(this, closing(file, readAhead, hdfs));
+    cleanup = BackgroundTasks.whenUnreachable(this, closing(file, readAhead, fallback));
   }
 
-  private static Runnable closing(CachedFile file, ReadAhead readAhead, HdfsFallback hdfs) {
+  private static Runnable closing(CachedFile file, ReadAhead readAhead, Fallback fallback) {
     return () -> {
       file.close();
       readAhead.clear();
-      hdfs.close();
+      fallback.close();
     };
   }
 
@@ -176,7 +178,7 @@ public class CachedInputStream extends FSInputStream
       count(into.remaining());
       return into.remaining();
     }
-    return inOrder ? hdfs.readInOrder(offset, into) : hdfs.read(offset, into);
+    return inOrder ? fallback.readInOrder(offset, into) : fallback.read(offset, into);
   }
 
   /** Fills the buffers from ranges within the file, in one request. Their positions stay. */
@@ -185,14 +187,14 @@ public class CachedInputStream extends FSInputStream
     for (int range = 0; range < offsets.length; range++) {
       if (cached) {
         count(buffers[range].remaining());
-      } else if (hdfs.read(offsets[range], buffers[range]) < buffers[range].remaining()) {
+      } else if (fallback.read(offsets[range], buffers[range]) < buffers[range].remaining()) {
         throw new EOFException(file.target.uri() + " was truncated while it was being read");
       }
     }
     checkOpen();
   }
 
-  /** For bytes from the cache. HDFS adds its own to the file system's statistics. */
+  /** For bytes from the cache. The origin's client adds its own to the file system's statistics. */
   private void count(int bytes) {
     file.counters.bytesRead.addAndGet(bytes);
     statistics.incrementBytesRead(bytes);
@@ -200,7 +202,7 @@ public class CachedInputStream extends FSInputStream
 
   @Override
   public synchronized void seek(long target) throws IOException {
-    if (target > length) {
+    if (target > length && !fallback.allowsSeekPastEnd()) {
       throw new EOFException("Cannot seek after EOF");
     }
     if (target < 0) {
@@ -210,7 +212,14 @@ public class CachedInputStream extends FSInputStream
     if (target < position || target - position > SKIP_BYTES) {
       runStart = target;
     }
+    lastOffsetBeforeSeek = lastOffsetRead();
+    soughtPosition = target;
     position = target;
+  }
+
+  /** Of the last byte that was read in order, or -1. */
+  synchronized long lastOffsetRead() {
+    return position > soughtPosition ? position - 1 : lastOffsetBeforeSeek;
   }
 
   @Override
@@ -218,7 +227,7 @@ public class CachedInputStream extends FSInputStream
     if (bytes <= 0) {
       return bytes < 0 ? -1 : 0;
     }
-    long skipped = Math.min(bytes, length - position);
+    long skipped = Math.min(bytes, remaining());
     seek(position + skipped);
     return skipped;
   }
@@ -231,7 +240,11 @@ public class CachedInputStream extends FSInputStream
   @Override
   public synchronized int available() throws IOException {
     checkOpen();
-    return (int) Math.min(length - position, Integer.MAX_VALUE);
+    return (int) Math.min(remaining(), Integer.MAX_VALUE);
+  }
+
+  private long remaining() {
+    return Math.max(length - position, 0);
   }
 
   @Override
@@ -256,7 +269,7 @@ public class CachedInputStream extends FSInputStream
     runStart = position;
     smallReads.clear();
     readAhead.clear();
-    hdfs.unbuffer();
+    fallback.unbuffer();
   }
 
   @Override

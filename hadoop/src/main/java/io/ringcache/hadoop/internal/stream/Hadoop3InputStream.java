@@ -22,15 +22,14 @@ import org.apache.hadoop.fs.statistics.impl.IOStatisticsBinding;
 public final class Hadoop3InputStream extends CachedInputStream
     implements ByteBufferPositionedReadable, StreamCapabilities, IOStatisticsSource {
 
-  private Hadoop3InputStream(
-      CachedFile file, HdfsFallback.Opener opener, FileSystem.Statistics statistics) {
-    super(file, opener, statistics);
+  private Hadoop3InputStream(CachedFile file, Fallback fallback, FileSystem.Statistics statistics) {
+    super(file, fallback, statistics);
   }
 
   /** Returns the base type, so that verifying the caller does not load this class. */
   public static CachedInputStream of(
-      CachedFile file, HdfsFallback.Opener opener, FileSystem.Statistics statistics) {
-    return new Hadoop3InputStream(file, opener, statistics);
+      CachedFile file, Fallback fallback, FileSystem.Statistics statistics) {
+    return new Hadoop3InputStream(file, fallback, statistics);
   }
 
   @Override
@@ -56,6 +55,8 @@ public final class Hadoop3InputStream extends CachedInputStream
   @Override
   public boolean hasCapability(String capability) {
     switch (capability.toLowerCase(Locale.ROOT)) {
+      case StreamCapabilities.READAHEAD:
+      case StreamCapabilities.DROPBEHIND:
       case StreamCapabilities.UNBUFFER:
       case StreamCapabilities.READBYTEBUFFER:
       case StreamCapabilities.PREADBYTEBUFFER:

@@ -3,39 +3,29 @@ package io.ringcache.hadoop.internal.stream;
 import static java.util.Collections.emptyList;
 
 import io.ringcache.hadoop.internal.common.Interrupts;
-import io.ringcache.hadoop.internal.common.StreamCounters;
 import io.ringcache.hadoop.internal.hdfs.LocatedBlocksCodec;
 import io.ringcache.hadoop.internal.protocol.Opened;
 import io.ringcache.hadoop.internal.protocol.Target;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.nio.ByteBuffer;
-import java.util.EnumMap;
 import java.util.List;
-import java.util.Map;
+import java.util.function.IntConsumer;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.hdfs.client.HdfsDataInputStream;
+import org.apache.hadoop.hdfs.protocol.DatanodeInfo;
+import org.apache.hadoop.hdfs.protocol.ExtendedBlock;
 import org.apache.hadoop.hdfs.protocol.LocatedBlock;
 import org.apache.hadoop.hdfs.protocol.LocatedBlocks;
 import org.apache.hadoop.io.IOUtils;
 
 /** HDFS's own stream on the blocks that the file had when it was opened through the cache. */
-public final class HdfsFallback {
-  private static final int COPY_BYTES = 1 << 20;
-
+public final class HdfsFallback extends Fallback {
   private final Opener opener;
-  private final Target target;
-  private final Opened expected;
-  private final StreamCounters counters;
-  /** Opened at the first need. Two, so that one's list of failed DataNodes is not the other's. */
-  private final Map<Use, FSDataInputStream> streams = new EnumMap<>(Use.class);
-  private boolean closed;
   private boolean streamingFailed;
   /** Past this offset a stream would ask for blocks by a path that names another file by now. */
   private long readableBytes = Long.MAX_VALUE;
   private IOException pathFailure;
-
-  private enum Use { POSITIONED, SEQUENTIAL }
 
   /** Opens the file in HDFS. */
   public interface Opener {
@@ -43,39 +33,17 @@ public final class HdfsFallback {
     FSDataInputStream open(LocatedBlocks blocks) throws IOException;
   }
 
-  HdfsFallback(Opener opener, Target target, Opened expected, StreamCounters counters) {
+  public HdfsFallback(Opener opener, Target target, Opened expected, IntConsumer bytesRead) {
+    super(target, expected, bytesRead);
     this.opener = opener;
-    this.target = target;
-    this.expected = expected;
-    this.counters = counters;
   }
 
-  /**
-   * Fills the buffer's remaining space without moving its position, and returns how much it filled:
-   * less only if HDFS has found the file truncated. Thread-safe.
-   */
-  int read(long offset, ByteBuffer into) throws IOException {
-    FSDataInputStream in = stream(Use.POSITIONED, offset + into.remaining());
-    ByteBuffer rest = into.duplicate();
-    // Hadoop 2 has no positioned read into a ByteBuffer.
-    byte[] copy = rest.hasArray() ? null : new byte[Math.min(rest.remaining(), COPY_BYTES)];
-    while (rest.hasRemaining()) {
-      long at = offset + rest.position() - into.position();
-      int bytes = copy == null
-          ? in.read(at, rest.array(), rest.arrayOffset() + rest.position(), rest.remaining())
-          : in.read(at, copy, 0, Math.min(copy.length, rest.remaining()));
-      if (bytes < 0) {
-        break;
-      } else if (copy == null) {
-        rest.position(rest.position() + bytes);
-      } else {
-        rest.put(copy, 0, bytes);
-      }
-    }
-    return count(rest.position() - into.position());
+  @Override
+  boolean allowsSeekPastEnd() {
+    return false;
   }
 
-  /** As {@link #read}, but keeps streaming from one DataNode. One thread at a time. */
+  @Override
   int readInOrder(long offset, ByteBuffer into) throws IOException {
     if (!streamingFailed) {
       FSDataInputStream in = stream(Use.SEQUENTIAL, offset + into.remaining());
@@ -95,34 +63,37 @@ public final class HdfsFallback {
     if (in.getPos() != offset) {
       in.seek(offset);
     }
-    ByteBuffer rest = into.duplicate();
-    for (int bytes = 0; bytes >= 0 && rest.hasRemaining();) {
-      bytes = in.read(rest);
-    }
-    return count(rest.position() - into.position());
+    return fill(offset, into, (position, array, start, length) -> in.read(array, start, length));
   }
 
-  private int count(int bytes) {
-    counters.bytesRead.addAndGet(bytes);
-    counters.hdfsBytes.addAndGet(bytes);
-    return bytes;
-  }
-
-  private synchronized FSDataInputStream stream(Use use, long end) throws IOException {
-    if (closed) {
-      throw new IOException("Stream closed");
-    }
-    if (!streams.containsKey(use)) {
-      streams.put(use, open());
-    }
+  @Override
+  synchronized FSDataInputStream stream(Use use, long end) throws IOException {
+    FSDataInputStream stream = super.stream(use, end);
     if (end > readableBytes) {
       throw new IOException(pathFailure.getMessage(), pathFailure);
     }
-    return streams.get(use);
+    return stream;
+  }
+
+  /** Asks the NameNode only where HDFS's own stream would. */
+  List<LocatedBlock> allBlocks() throws IOException {
+    return ((HdfsDataInputStream) stream(Use.POSITIONED, expected.length)).getAllBlocks();
+  }
+
+  ExtendedBlock blockAt(long offset) throws IOException {
+    return allBlocks().stream().filter(block -> offset < LocatedBlocksCodec.end(block))
+        .findFirst().map(LocatedBlock::getBlock).orElse(null);
+  }
+
+  /** Null unless a DataNode is being read in order. */
+  DatanodeInfo currentDataNode() {
+    FSDataInputStream in = streamInUse(Use.SEQUENTIAL);
+    return in == null ? null : ((HdfsDataInputStream) in).getCurrentDatanode();
   }
 
   /** An open locates only the first blocks of a large file. The rest must be found by its path. */
-  private FSDataInputStream open() throws IOException {
+  @Override
+  FSDataInputStream open() throws IOException {
     LocatedBlocks located = LocatedBlocksCodec.decode(expected);
     if (located == null) {
       return openByPath(null);
@@ -170,20 +141,5 @@ public final class HdfsFallback {
     LocatedBlock last = blocks.get(blocks.size() - 1);
     return LocatedBlocksCodec.end(last) == expected.length
         && LocatedBlocksCodec.lastBlock(last).equals(expected.lastBlock);
-  }
-
-  private IOException changed(String how, Exception cause) {
-    return new IOException(
-        target.uri() + " changed while it was being read (" + how + "); open it again", cause);
-  }
-
-  synchronized void unbuffer() {
-    streams.values().forEach(FSDataInputStream::unbuffer);
-  }
-
-  synchronized void close() {
-    closed = true;
-    streams.values().forEach(IOUtils::closeStream);
-    streams.clear();
   }
 }

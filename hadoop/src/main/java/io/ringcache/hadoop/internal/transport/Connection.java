@@ -11,6 +11,7 @@ import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.internal.protocol.BypassReport;
 import io.ringcache.hadoop.internal.protocol.ClusterWire;
 import io.ringcache.hadoop.internal.protocol.Load;
+import io.ringcache.hadoop.internal.protocol.Miss;
 import io.ringcache.hadoop.internal.protocol.Opened;
 import io.ringcache.hadoop.internal.protocol.Prefixes;
 import io.ringcache.hadoop.internal.protocol.Ring;
@@ -42,7 +43,7 @@ public final class Connection {
       "ringcache-hadoop/" + Connection.class.getPackage().getImplementationVersion();
   private static final long FEATURES =
       Wire.FEATURE_RULES | Wire.FEATURE_LEASES | Wire.FEATURE_CANCEL | SharingWire.FEATURE
-          | ClusterWire.FEATURE;
+          | ClusterWire.FEATURE | Wire.FEATURE_MISSED;
 
   public final Welcome welcome;
   private final ReentrantLock lock = new ReentrantLock();
@@ -63,11 +64,12 @@ public final class Connection {
     socket = new TimedSocket(endpoint, settings);
     shared = new SharedMemory(socket);
     stallTimeoutMs = settings.stallTimeoutMs;
+    long features = FEATURES | (settings.presigns ? Wire.FEATURE_PRESIGNED : 0);
     boolean connected = false;
     try {
       input = new ReceiveBuffer(socket);
       welcome = Wire.welcome(
-          finish(start(id -> Wire.hello(id, CLIENT, FEATURES, token), Wire.WELCOME, null)));
+          finish(start(id -> Wire.hello(id, CLIENT, features, token), Wire.WELCOME, null)));
       if ((welcome.features & SharingWire.FEATURE) != 0) {
         shared.allow();
       }
@@ -79,10 +81,21 @@ public final class Connection {
     }
   }
 
-  public Opened open(Target target, int flags, byte[] requiredVersion)
+  public Opened open(Target target, int flags, byte[] requiredVersion, String presigned)
       throws CacheException, InterruptedIOException {
-    Call call = start(id -> Wire.open(id, target, flags, requiredVersion), Wire.OPENED, null);
-    return Wire.opened(finish(call));
+    // A server that ignored the request would judge the open by its own rights.
+    if (!presigned.isEmpty() && (welcome.features & Wire.FEATURE_PRESIGNED) == 0) {
+      throw new CacheException(Cause.UNKNOWN_ORIGIN, "it has no s3:// origin, or is too old");
+    }
+    return Wire.opened(finish(
+        start(id -> Wire.open(id, target, flags, requiredVersion, presigned), Wire.OPENED, null)));
+  }
+
+  /** Does nothing with a server that is too old to want them. */
+  public void missed(List<Miss> misses) throws CacheException, InterruptedIOException {
+    if ((welcome.features & Wire.FEATURE_MISSED) != 0) {
+      finish(start(id -> Wire.missed(id, misses), Wire.DONE, null));
+    }
   }
 
   public void report(Map<Cause, Long> counts) throws CacheException, InterruptedIOException {

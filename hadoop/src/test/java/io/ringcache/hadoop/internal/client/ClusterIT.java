@@ -21,6 +21,7 @@ import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.junit.After;
 import org.junit.Before;
 import org.junit.Test;
@@ -101,6 +102,21 @@ public class ClusterIT {
     try (FileSystem fs = FileSystem.newInstance(Hdfs.URI_OF_ROOT, apart)) {
       assertThat(Arrays.toString(fs.getFileBlockLocations(path, 0, 1))).doesNotContain("127.8.");
     }
+  }
+
+  /** Only the host's own node can tell who such a caller is. */
+  @Test
+  public void aCallerWithOnlyHdfsCredentialsStaysWithItsOwnNode() throws Exception {
+    UserGroupInformation job = UserGroupInformation.createRemoteUser("ana");
+    try (FileSystem direct = Hdfs.as("ana", Hdfs.conf())) {
+      job.addToken(direct.getDelegationToken("yarn"));
+    }
+    try (FileSystem fs = Hdfs.as(job, servers.get(1).conf())) {
+      assertThat(Arrays.toString(fs.getFileBlockLocations(path, 0, 1))).contains("127.8.");
+      assertArrayEquals(CONTENT, TestSupport.readAll(fs, path, true));
+    }
+    assertThat(List.of(fetched(0), fetched(1), fetched(2)))
+        .containsExactly(0L, (long) CONTENT.length, 0L);
   }
 
   @Test

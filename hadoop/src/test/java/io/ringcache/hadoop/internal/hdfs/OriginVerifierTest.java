@@ -65,7 +65,7 @@ public class OriginVerifierTest {
     Welcome server = new Welcome(0, "n1", "", Map.of("hdfs://lake/", List.of(nameNode)), 0);
     verifier.verify(caller, path, server, new Opened(1, new byte[16], served.getFileLength(),
         LocatedBlocksCodec.lastBlock(served.getLastLocatedBlock()),
-        PBHelperClient.convert(served).toByteArray()));
+        PBHelperClient.convert(served).toByteArray(), ""));
   }
 
   private void assertWrongCluster(String path, String nameNode, LocatedBlocks served) {

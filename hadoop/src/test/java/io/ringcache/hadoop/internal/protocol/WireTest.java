@@ -62,12 +62,13 @@ public class WireTest {
   @Test
   public void requestsMatchTheGoldenFrames() throws IOException, CacheException {
     assertThat(Wire.hello(ID, "test", 0, new byte[0])).isEqualTo(golden("hello"));
-    assertThat(Wire.open(ID, TARGET, Wire.OPEN_ONLY_IF_CACHED, null)).isEqualTo(golden("open"));
-    assertThat(Wire.open(ID, TARGET, Wire.OPEN_FRESH, VERSION)).isEqualTo(golden("open-version"));
+    assertThat(Wire.open(ID, TARGET, Wire.OPEN_ONLY_IF_CACHED, null, "")).isEqualTo(golden("open"));
+    assertThat(Wire.open(ID, TARGET, Wire.OPEN_FRESH, VERSION, ""))
+        .isEqualTo(golden("open-version"));
     Transfer transfer = new Transfer(new long[] {0, 5_000_000_000L},
         new ByteBuffer[] {ByteBuffer.allocate(4096), ByteBuffer.allocate(16)}, null);
     assertThat(Wire.read(ID, 7, transfer)).isEqualTo(golden("read"));
-    assertThat(Wire.open(ID, new Target("ana", TARGET.origin, TARGET.path, "q1"), 2, null))
+    assertThat(Wire.open(ID, new Target("ana", TARGET.origin, TARGET.path, "q1"), 2, null, ""))
         .isEqualTo(golden("open-context"));
     assertThat(Wire.cancel(ID, 7)).isEqualTo(golden("cancel"));
     assertThat(Wire.close(ID, 7)).isEqualTo(golden("close"));
@@ -77,6 +78,10 @@ public class WireTest {
     assertThat(SharingWire.copied(ID, 5_000_000_000L)).isEqualTo(golden("copied"));
     assertThat(Wire.received(ID, 5_000_000_000L)).isEqualTo(golden("received"));
     assertThat(Wire.report(ID, Map.of(Cause.TIMEOUT, 3L))).isEqualTo(golden("report"));
+    assertThat(Wire.open(ID, TARGET, Wire.OPEN_KEEP, null, "u"))
+        .isEqualTo(golden("open-presigned"));
+    assertThat(Wire.missed(ID, List.of(new Miss(TARGET, Cause.TIMEOUT, 3))))
+        .isEqualTo(golden("missed"));
   }
 
   @Test
@@ -99,6 +104,7 @@ public class WireTest {
     assertThat(opened.locatedBlocks).isEmpty();
     assertThat(Wire.opened(body("opened-locations", Wire.OPENED)).locatedBlocks)
         .containsExactly(8, 1);
+    assertThat(Wire.opened(body("opened-etag", Wire.OPENED)).etag).isEqualTo("e");
   }
 
   @Test

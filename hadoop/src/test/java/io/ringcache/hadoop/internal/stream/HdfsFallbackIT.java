@@ -3,7 +3,6 @@ package io.ringcache.hadoop.internal.stream;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
-import io.ringcache.hadoop.internal.common.StreamCounters;
 import io.ringcache.hadoop.internal.hdfs.LocatedBlocksCodec;
 import io.ringcache.hadoop.internal.hdfs.NameNodeInterceptor;
 import io.ringcache.hadoop.internal.protocol.LastBlock;
@@ -49,7 +48,7 @@ public class HdfsFallbackIT {
     LastBlock last = LocatedBlocksCodec.lastBlock(file.getLastLocatedBlock());
     return new HdfsFallback(blocks -> NameNodeInterceptor.withBlocks(blocks, () -> fs.open(PATH)),
         new Target("ana", "hdfs://lake", PATH.toString()),
-        new Opened(1, new byte[16], CONTENT.length, last, sent), new StreamCounters());
+        new Opened(1, new byte[16], CONTENT.length, last, sent, ""), bytes -> { });
   }
 
   @After
