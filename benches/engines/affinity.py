@@ -16,8 +16,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import install
+import recipes
 import services
-from query_engines import IMPLEMENTATION, JAR
 
 DRIVER = "10.77.0.1"
 HOSTS = ("10.77.0.2", "10.77.0.3")
@@ -42,7 +42,8 @@ def shell(script: str, through: tuple[str, ...] = ()) -> None:
 class Testbed:
     def __init__(self, args: argparse.Namespace, running: ExitStack) -> None:
         self.binary, self.running = args.binary, running
-        self.venv, self.state = args.work / "venv", args.work / "run-affinity"
+        self.venv = install.spark_venv(args.work, install.NEWEST_SPARK)
+        self.state = args.work / "run-affinity"
         shutil.rmtree(self.state, ignore_errors=True)
         self.state.mkdir()
         self.hdfs = services.Hdfs(self.state / "hdfs")
@@ -161,9 +162,7 @@ class Testbed:
             "spark.locality.wait": wait,
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.files.maxPartitionBytes": str(STRIPE_BYTES),
-            "spark.driver.extraClassPath": str(JAR),
-            "spark.executor.extraClassPath": str(JAR),
-            "spark.hadoop.fs.hdfs.impl": IMPLEMENTATION,
+            **recipes.settings("Spark"),
             "spark.hadoop.fs.ringcache.servers": SERVERS,
             "spark.hadoop.fs.ringcache.affinity": affinity,
         }
@@ -182,6 +181,7 @@ class Testbed:
                 text=True,
             )
         rows = json.loads(answer)
+        assert isinstance(rows, list), rows
         assert sum(row[3] for row in rows) == 4095 * len(rows) * STRIPE_BYTES // 4096
         assert len(rows) == FILES * STRIPES_PER_FILE
         return [(path, start, host) for path, start, host, _ in rows]
@@ -196,7 +196,7 @@ def main() -> int:
     args = parser.parse_args()
     args.work = args.work.resolve()
     if not args.in_namespace:
-        install.python_tools(args.work, install.SPARK_PACKAGE)
+        install.spark(args.work, install.NEWEST_SPARK)
         subprocess.check_output([services.HDFS_SCRIPT, "classpath"])
         services.run_again_in_new_namespaces()
     services.enter_loopback_only_namespace()

@@ -3,17 +3,19 @@
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import product
 
 from query_engines import Engine, Rows
-from services import Hdfs, Server, wait_for
-from workload import FORMATS, QUERIES, SCANS, sql
+from services import FALLBACKS, SERVED, Hdfs, Server, limited_link, wait_for
+from workload import FORMATS, QUERIES, sql
 
 MIN_BYTES_SAVED = 0.95
 MAX_SCAN_TIME_RATIO = 1 / 3
-SERVED = "ringcache_read_bytes_total"
+MIN_WAITING = 0.75
+# Just above that, since a slower link would make any cache look good.
+AIMED_WAITING = 0.8
+WARM_UP_PAIRS = 4
 
 
 @dataclass
@@ -76,44 +78,48 @@ class Comparison:
         fetched = self.hdfs.bytes_served() - fetched
         self.expect(fetched > 0, f"the {file_format} scan ended before the kill")
         self.server.start()
-        counter = "ringcache_client_fallbacks_total"
-        wait_for(
-            "the jar's report", lambda: not fetched or self.server.metric(counter) > 0
-        )
+        if fetched:
+            self.server.wait_for_fallbacks()
         print(
             f"\n{self.name}, {file_format}: after kill -9 in mid-scan, {fetched / 1e6:.1f} MB"
-            f" came from HDFS and {self.server.metric(counter)} fallbacks were reported."
+            f" came from HDFS and {self.server.metric(FALLBACKS)} fallbacks were reported."
         )
 
     def warm_up(self) -> None:
-        """Refills what a kill lost, and gives both JVMs' compilers a further turn."""
-        for engine in (self.plain, self.plain, self.cached):
-            for query, file_format in product(SCANS, FORMATS):
-                self.run(engine, query, file_format)
+        """Fills the cache, and gives both JVMs' compilers their turn."""
+        for _, file_format in product(range(WARM_UP_PAIRS), FORMATS):
+            self.median_pair(file_format, 1)
 
-    def median_pair(self, query: str, file_format: str, pairs: int) -> list[float]:
+    def median_pair(self, file_format: str, pairs: int) -> list[float]:
         times = [
-            [
-                self.run(engine, query, file_format)
-                for engine in (self.plain, self.cached)
-            ]
+            [self.run(engine, "scan", file_format) for engine in (self.plain, self.cached)]
             for _ in range(pairs)
         ]
         return [statistics.median(side) for side in zip(*times, strict=True)]
 
-    def compare_times(self, pairs: int) -> None:
-        print(f"\n| {self.name}: seconds | Link | No cache | Warm | Ratio |")
-        print("|---|---|---|---|---|")
-        for limited in (True, False):
-            link = "100 Mbit/s" if limited else "unlimited"
-            with self.hdfs.limited_link() if limited else nullcontext():
-                for file_format, query in product(FORMATS, SCANS):
-                    plain, warm = self.median_pair(query, file_format, pairs)
-                    ratio = warm / plain
-                    row = f"{plain:.2f} | {warm:.2f} | {ratio:.2f}"
-                    print(f"| {file_format} {query} | {link} | {row} |")
-                    if limited and query == "scan":
-                        miss = (
-                            f"the warm {file_format} scan took {ratio:.2f} of the time"
-                        )
-                        self.expect(ratio <= MAX_SCAN_TIME_RATIO, miss)
+    def compare_times(self, pairs: int, link_mbit: int | None) -> None:
+        """A scan waits for the link as long as it takes less time without the limit."""
+        unlimited, rates = {}, []
+        for file_format in FORMATS:
+            before = self.hdfs.bytes_served()
+            unlimited[file_format] = self.median_pair(file_format, pairs)
+            mbit = (self.hdfs.bytes_served() - before) / pairs * 8e-6
+            rates.append(mbit * (1 - AIMED_WAITING) / unlimited[file_format][0])
+        rate = link_mbit or max(1, int(min(rates)))
+        print(
+            f"\n| {self.name}: seconds for a scan | Link | No cache | Waiting | Warm | Ratio"
+            " | Unlimited: no cache | Warm |"
+        )
+        print("|---" * 8 + "|")
+        with limited_link(self.hdfs.data_ports, rate):
+            for file_format, (free, free_warm) in unlimited.items():
+                plain, warm = self.median_pair(file_format, pairs)
+                waiting, ratio = 1 - free / plain, warm / plain
+                print(
+                    f"| {file_format} | {rate} Mbit/s | {plain:.2f} | {waiting:.0%}"
+                    f" | {warm:.2f} | {ratio:.2f} | {free:.2f} | {free_warm:.2f} |"
+                )
+                miss = f"{file_format} waited only {waiting:.0%}: lower --link"
+                self.expect(waiting >= MIN_WAITING, miss)
+                miss = f"the warm {file_format} scan took {ratio:.2f} of the time"
+                self.expect(ratio <= MAX_SCAN_TIME_RATIO, miss)

@@ -1,5 +1,7 @@
 """Fetches the engines and makes the data, once, under one work directory."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,9 +10,37 @@ from pathlib import Path
 from workload import TABLES
 
 HERE = Path(__file__).resolve().parent
-SPARK_PACKAGE = "pyspark==4.3.0"
+SPARK_RELEASES = {"3.5": "3.5.10", "4.0": "4.0.5", "4.3": "4.3.0"}
+# The table formats trail Spark, so the newest Spark only reads plain files.
+NEWEST_SPARK = "4.3"
+TABLE_FORMATS = {
+    "3.5": (
+        "org.apache.hudi:hudi-spark3.5-bundle_2.12:0.15.0",
+        "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.2",
+        "io.delta:delta-spark_2.12:3.3.2",
+        "io.delta:delta-storage:3.3.2",
+    ),
+    "4.0": (
+        "org.apache.hudi:hudi-spark4.0-bundle_2.13:1.2.1",
+        "org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.10.2",
+        "io.delta:delta-spark_2.13:4.0.1",
+        "io.delta:delta-storage:4.0.1",
+    ),
+}
+S3A = {
+    "3.5": (
+        "org.apache.hadoop:hadoop-aws:3.3.4",
+        "com.amazonaws:aws-java-sdk-bundle:1.12.262",
+    ),
+    "4.0": (
+        "org.apache.hadoop:hadoop-aws:3.4.1",
+        "software.amazon.awssdk:bundle:2.24.6",
+    ),
+}
+PRESTO_RELEASE = "0.284"
+TRINO_RELEASE = "476"
+TRINO_JAVA = 24
 DATA_PACKAGES = ("tpchgen-cli==4.0.0", "pyarrow")
-PRESTO_PACKAGE = "presto-server=0.284"
 FILES_PER_TABLE = 4
 
 
@@ -21,22 +51,81 @@ def require_build(*files: Path) -> None:
         sys.exit("Install iproute2 and util-linux, and put /usr/sbin on the PATH.")
 
 
-def python_tools(work: Path, *packages: str) -> None:
-    if not (work / "venv/bin/pip").exists():
-        subprocess.run([sys.executable, "-m", "venv", work / "venv"], check=True)
-    pip = work / "venv/bin/pip"
-    subprocess.run([pip, "install", "--quiet", *packages], check=True)
+def python_tools(venv: Path, *packages: str) -> None:
+    if not (venv / "bin/pip").exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    pip = [str(venv / "bin/python"), "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "--quiet", *packages], check=True)
+
+
+def conda(prefix: Path, name: str, version: str) -> None:
+    if any(prefix.glob(f"conda-meta/{name}-{version}*.json")):
+        return
+    client = shutil.which("micromamba") or shutil.which("conda")
+    if client is None:
+        sys.exit(f"{name} comes from conda-forge: install micromamba or conda.")
+    create = [client, "create", "--quiet", "--yes", "--prefix", str(prefix)]
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    package = f"{name}={version}"
+    subprocess.run([*create, *channel, package], check=True, stdout=sys.stderr)
+
+
+def artifact(work: Path, coordinates: str) -> Path:
+    """Fetches GROUP:NAME:VERSION[:TYPE] from Maven Central, unless it is here."""
+    _, name, version, kind = [*coordinates.split(":"), "jar"][:4]
+    file = work / "maven" / f"{name}-{version}.{kind}"
+    if not file.exists():
+        draft = work / "maven-draft"
+        copy = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
+        flags = [f"-Dartifact={coordinates}", f"-DoutputDirectory={draft}"]
+        shutil.rmtree(draft, ignore_errors=True)
+        subprocess.run(["mvn", "-B", "-q", copy, *flags], check=True, stdout=sys.stderr)
+        os.renames(draft / file.name, file)
+    return file
+
+
+def spark_venv(work: Path, version: str) -> Path:
+    return work / f"spark-{version}"
+
+
+def spark_home(work: Path, version: str) -> Path:
+    return next(spark_venv(work, version).glob("lib/*/site-packages/pyspark"))
+
+
+def spark(work: Path, version: str) -> None:
+    python_tools(spark_venv(work, version), f"pyspark=={SPARK_RELEASES[version]}")
 
 
 def presto(work: Path) -> None:
-    if any(work.glob("presto/conda-meta/presto-server-*.json")):
+    conda(work / "presto", "presto-server", PRESTO_RELEASE)
+
+
+def trino_home(work: Path) -> Path:
+    return work / f"trino-server-{TRINO_RELEASE}"
+
+
+def trino_java(work: Path) -> Path:
+    """A Java that is new enough, from the system or else from conda-forge."""
+    for release in sorted(Path("/usr/lib/jvm").glob("*/release")):
+        major = re.search(r'JAVA_VERSION="(\d+)', release.read_text())
+        if major and int(major[1]) >= TRINO_JAVA:
+            return release.with_name("bin") / "java"
+    conda(work / "trino-java", "openjdk", "25")
+    return work / "trino-java/bin/java"
+
+
+def trino(work: Path) -> None:
+    trino_java(work)
+    home = trino_home(work)
+    if home.exists():
         return
-    conda = shutil.which("micromamba") or shutil.which("conda")
-    if conda is None:
-        sys.exit("Presto comes from conda-forge: install micromamba or conda.")
-    create = [conda, "create", "--quiet", "--yes", "--prefix", str(work / "presto")]
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    subprocess.run([*create, *channel, PRESTO_PACKAGE], check=True, stdout=sys.stderr)
+    archive = artifact(work, f"io.trino:trino-server:{TRINO_RELEASE}:tar.gz")
+    draft = work / "trino-draft"
+    draft.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-xzf", archive, "-C", draft], check=True)
+    (draft / home.name).rename(home)
+    draft.rmdir()
+    archive.unlink()
 
 
 def data_directory(work: Path, scale: float) -> Path:
@@ -46,10 +135,11 @@ def data_directory(work: Path, scale: float) -> Path:
 def data(work: Path, scale: float) -> None:
     if data_directory(work, scale).exists():
         return
+    python_tools(work / "tpch-tools", *DATA_PACKAGES)
     draft = work / "tpch-draft"
     shutil.rmtree(draft, ignore_errors=True)
     generate = [
-        str(work / "venv/bin/tpchgen-cli"),
+        str(work / "tpch-tools/bin/tpchgen-cli"),
         "parquet",
         f"--scale-factor={scale}",
         f"--tables={','.join(TABLES)}",
@@ -57,5 +147,5 @@ def data(work: Path, scale: float) -> None:
         f"--output-dir={draft / 'parquet'}",
     ]
     subprocess.run(generate, check=True, stdout=sys.stderr)
-    subprocess.run([work / "venv/bin/python", HERE / "to_orc.py", draft], check=True)
+    subprocess.run([work / "tpch-tools/bin/python", HERE / "to_orc.py", draft], check=True)
     draft.rename(data_directory(work, scale))

@@ -1,59 +1,85 @@
-"""Spark and Presto, set up as docs/hadoop.md says: with the jar, or without it."""
+"""Spark, Presto and Trino: without the jar, or set up as docs/engines.md says."""
 
+import getpass
 import json
 import os
-import shlex
+import select
+import shutil
+import signal
 import subprocess
 import urllib.request
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from services import HTTP, ROOT, wait_for
-from workload import FORMATS, TABLES, location
-
-JAR = ROOT / "hadoop/target/ringcache-hadoop.jar"
-IMPLEMENTATION = "io.ringcache.hadoop.CachingFileSystem"
+import install
+import recipes
+from services import HTTP, METASTORE_URI, wait_for, write_site
 
 Rows = list[list[Any]]
+QUERY_SECONDS = 600
 
 
-class Engine(Protocol):
-    def __init__(self, work: Path, home: Path, hdfs_uri: str, cached: bool) -> None: ...
+class QueryError(RuntimeError):
+    pass
 
+
+@dataclass(frozen=True)
+class Site:
+    """What all the engines of one run share."""
+
+    work: Path
+    hadoop_conf: Path
+    jvm: Sequence[str]
+
+
+def write_properties(file: Path, settings: Mapping[str, object]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+
+class Engine(ABC):
+    """Starts in the background, and the first query waits for that."""
+
+    @abstractmethod
     def query(self, sql: str) -> Rows: ...
 
-    def stop(self) -> None: ...
+    @abstractmethod
+    def close(self) -> None: ...
 
 
-class Spark:
+class Spark(Engine):
     def __init__(
         self,
-        work: Path,
+        site: Site,
         home: Path,
-        hdfs_uri: str,
-        cached: bool,
-        tables: Collection[str] = TABLES,
+        version: str,
+        settings: Mapping[str, str],
+        jars: Iterable[Path] = (),
     ) -> None:
-        settings = {
+        self.version = version
+        (home / "tmp").mkdir(parents=True)
+        jvm = [*site.jvm, f"-Djava.io.tmpdir={home}/tmp"]
+        defaults = {
             "spark.master": "local[*]",
             "spark.driver.memory": "2g",
+            "spark.driver.extraJavaOptions": " ".join(jvm),
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.sql.shuffle.partitions": "2",
         }
-        if cached:
-            settings["spark.driver.extraClassPath"] = str(JAR)
-            settings["spark.executor.extraClassPath"] = str(JAR)
-            settings["spark.hadoop.fs.hdfs.impl"] = IMPLEMENTATION
-        args = [arg for pair in settings.items() for arg in ("--conf", "=".join(pair))]
-        python = work / "venv/bin/python"
+        write_properties(home / "conf/spark-defaults.conf", {**defaults, **settings})
+        python = install.spark_venv(site.work, version) / "bin/python"
         env = os.environ | {
-            "PYSPARK_SUBMIT_ARGS": shlex.join([*args, "pyspark-shell"]),
+            "HADOOP_CONF_DIR": str(site.hadoop_conf),
             "PYSPARK_PYTHON": str(python),
+            "SPARK_CONF_DIR": str(home / "conf"),
+            "SPARK_DIST_CLASSPATH": ":".join(map(str, jars)),
+            "SPARK_HOME": str(install.spark_home(site.work, version)),
             "SPARK_LOCAL_IP": "127.0.0.1",
         }
-        home.mkdir()
         self.log = home / "spark.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -64,138 +90,180 @@ class Spark:
                 cwd=home,
                 env=env,
                 text=True,
+                process_group=0,
             )
-        for file_format in FORMATS:
-            for table in tables:
-                self.query(
-                    f"CREATE TEMPORARY VIEW {table}_{file_format} USING {file_format}"
-                    f" OPTIONS (path '{location(hdfs_uri, table, file_format)}')"
-                )
 
     def query(self, sql: str) -> Rows:
         assert self.process.stdin and self.process.stdout
-        print(sql, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        if not answer:
-            raise RuntimeError(f"Spark failed: see {self.log}")
-        return list(json.loads(answer))
+        print(" ".join(sql.split()), file=self.process.stdin, flush=True)
+        if not select.select([self.process.stdout], [], [], QUERY_SECONDS)[0]:
+            raise RuntimeError(f"Spark hangs: see {self.log}")
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"Spark ended: see {self.log}")
+        answer = json.loads(line)
+        if isinstance(answer, str):
+            raise QueryError(f"Spark: {answer}")
+        return list(answer)
 
-    def stop(self) -> None:
-        self.process.communicate()
+    def close(self) -> None:
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
 
 
-class Presto:
-    def __init__(self, work: Path, home: Path, hdfs_uri: str, cached: bool) -> None:
+class Coordinator(Engine):
+    """What Presto and its fork Trino still share: a layout and a REST protocol."""
+
+    name: str
+    # For each catalog, its plugin's folder and its own settings.
+    catalogs: Mapping[str, tuple[str, Mapping[str, str]]]
+    server_settings: Mapping[str, str]
+    needs_byte_buffers: Sequence[str] = ()
+
+    @abstractmethod
+    def _installation(self, work: Path) -> Path: ...
+
+    @abstractmethod
+    def _java(self, work: Path) -> list[str]:
+        """The JVM, its flags, and last the main class."""
+
+    def __init__(self, site: Site, home: Path, cached: bool, only: str = "") -> None:
+        """Has every catalog, or `only` that one."""
         self.port = 8081 if cached else 8080
-        installed = work / "presto/opt/presto-server"
-        plugin = home / "plugin/hive-hadoop2"
-        plugin.mkdir(parents=True)
-        jars = list(installed.glob("plugin/hive-hadoop2/*.jar"))
-        for jar in [*jars, JAR] if cached else jars:
-            (plugin / jar.name).symlink_to(jar)
-        self._configure(home, cached)
-        self._declare_tables(home / "metastore/tpch", hdfs_uri)
-        self.log = home / "presto.log"
-        command = [
-            str(work / "presto/bin/java"),
-            "-Xmx3g",
-            "-Dconfig=etc/config.properties",
-            "-cp",
-            f"{installed}/lib/*",
-            "com.facebook.presto.server.PrestoServer",
-        ]
+        self.started = False
+        installed = self._installation(site.work)
+        for plugin, _ in self.catalogs.values():
+            folder = f"plugin/{plugin}"
+            shutil.copytree(installed / folder, home / folder, copy_function=os.symlink)
+        self._configure(site, home, cached, only)
+        java, *flags, main = self._java(site.work)
+        flags += ["-Xmx2g", *site.jvm, "-Dconfig=etc/config.properties"]
+        self.log = home / "server.log"
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(command, cwd=home, stdout=log, stderr=log)
-        wait_for("Presto to start", self._has_started)
+            self.process = subprocess.Popen(
+                [java, *flags, "-cp", f"{installed}/lib/*", main],
+                cwd=home,
+                stdout=log,
+                stderr=log,
+            )
 
-    def _configure(self, home: Path, cached: bool) -> None:
+    def _configure(self, site: Site, home: Path, cached: bool, only: str) -> None:
         server = {
             "coordinator": "true",
             "node-scheduler.include-coordinator": "true",
-            "node.environment": "bench",
+            "node.environment": "test",
             "node.id": home.name,
             "node.internal-address": "127.0.0.1",
             "http-server.http.port": self.port,
-            "discovery-server.enabled": "true",
             "discovery.uri": f"http://127.0.0.1:{self.port}",
+            "query.max-execution-time": f"{QUERY_SECONDS}s",
             "task.concurrency": 2,
         }
-        catalog = {
-            "connector.name": "hive-hadoop2",
-            "hive.metastore": "file",
-            "hive.metastore.catalog.dir": f"file://{home}/metastore",
+        etc = home / "etc"
+        write_properties(etc / "config.properties", {**server, **self.server_settings})
+        shared = {
+            "hive.metastore.uri": METASTORE_URI,
+            "hive.config.resources": f"{site.hadoop_conf}/core-site.xml,"
+            f"{site.hadoop_conf}/hdfs-site.xml",
         }
-        (home / "etc/catalog").mkdir(parents=True)
         if cached:
-            site = home / "etc/ringcache-site.xml"
-            site.write_text(
-                "<configuration><property><name>fs.hdfs.impl</name>"
-                f"<value>{IMPLEMENTATION}</value></property></configuration>"
-            )
-            catalog["hive.config.resources"] = str(site)
-        for name, settings in (("config", server), ("catalog/hive", catalog)):
-            lines = "".join(f"{key}={value}\n" for key, value in settings.items())
-            (home / f"etc/{name}.properties").write_text(lines)
-
-    @staticmethod
-    def _declare_tables(schema: Path, hdfs_uri: str) -> None:
-        """The file metastore refuses to create tables in HDFS, but reads ones it is given."""
-
-        def declare(directory: Path, metadata: dict[str, Any]) -> None:
-            directory.mkdir(parents=True)
-            (directory / ".prestoSchema").write_text(json.dumps(metadata))
-
-        declare(schema, {"ownerName": "bench", "ownerType": "USER", "parameters": {}})
-        for file_format in FORMATS:
-            for table, columns in TABLES.items():
-                metadata = {
-                    "owner": "bench",
-                    "tableType": "EXTERNAL_TABLE",
-                    "dataColumns": [{"name": n, "type": t} for n, t in columns.items()],
-                    "partitionColumns": [],
-                    "parameters": {},
-                    "storageFormat": file_format.upper(),
-                    "serdeParameters": {},
-                    "externalLocation": location(hdfs_uri, table, file_format),
-                    "columnStatistics": {},
-                }
-                declare(schema / f"{table}_{file_format}", metadata)
+            both = "Presto and Trino"
+            (etc / "ringcache-site.xml").write_text(recipes.block(both, "xml"))
+            paths = {"/etc/hadoop/conf": site.hadoop_conf, "/etc/ringcache": etc}
+            shared |= recipes.settings(both, paths)
+            script = recipes.block(self.name, "sh")
+            subprocess.run(["sh", "-ec", script], cwd=home, check=True)
+        for catalog, (_, own) in self.catalogs.items():
+            settings = {**shared, **own}
+            if catalog in self.needs_byte_buffers:
+                # With or without the jar: Presto's default reader cannot fill one.
+                reader = etc / "block-reader.xml"
+                write_site(reader, {"dfs.client.use.legacy.blockreader": "false"})
+                settings["hive.config.resources"] += f",{reader}"
+            if only in ("", catalog):
+                write_properties(etc / f"catalog/{catalog}.properties", settings)
 
     def _has_started(self) -> bool:
         if self.process.poll() is not None:
-            raise RuntimeError(f"Presto ended: see {self.log}")
+            raise RuntimeError(f"{self.name} ended: see {self.log}")
         if "SERVER STARTED" not in self.log.read_text():
             return False
         try:
-            return bool(self.query("SELECT count(*) FROM orders_orc"))
-        except RuntimeError as error:
-            # The node offers its catalog a moment after it starts.
+            return bool(self._ask("SHOW SCHEMAS FROM hive"))
+        except QueryError as error:
+            # The node offers its catalogs a moment after it starts.
             if "NO_NODES_AVAILABLE" in str(error):
                 return False
             raise
 
     def query(self, sql: str) -> Rows:
-        headers = {
-            "X-Presto-User": "bench",
-            "X-Presto-Catalog": "hive",
-            "X-Presto-Schema": "tpch",
-        }
+        if not self.started:
+            wait_for(f"{self.name} to start", self._has_started)
+            self.started = True
+        return self._ask(sql)
+
+    def _ask(self, sql: str) -> Rows:
+        session = {"User": getpass.getuser(), "Catalog": "hive", "Schema": "default"}
+        headers = {f"X-{self.name}-{key}": value for key, value in session.items()}
         url = f"http://127.0.0.1:{self.port}/v1/statement"
         request = urllib.request.Request(url, sql.encode(), headers)
         rows: Rows = []
         while True:
-            with HTTP.open(request) as response:
+            with HTTP.open(request, timeout=QUERY_SECONDS) as response:
                 page = json.load(response)
             if error := page.get("error"):
-                raise RuntimeError(f"Presto: {error['errorName']}: {error['message']}")
+                with self.log.with_name("errors.log").open("a") as log:
+                    print(sql, json.dumps(error, indent=1), file=log)
+                cause = f"{error['errorName']}: {error.get('message')}"
+                raise QueryError(f"{self.name}: {cause}")
             rows += page.get("data", [])
             if "nextUri" not in page:
                 return rows
             request = urllib.request.Request(page["nextUri"], headers=headers)
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self.process.kill()
         self.process.wait()
 
 
-ENGINES: dict[str, type[Engine]] = {"spark": Spark, "presto": Presto}
+class Presto(Coordinator):
+    name = "Presto"
+    catalogs = {
+        "hive": ("hive-hadoop2", {"connector.name": "hive-hadoop2"}),
+        "hudi": ("hudi", {"connector.name": "hudi"}),
+        "iceberg": ("iceberg", {"connector.name": "iceberg"}),
+        "delta": ("delta", {"connector.name": "delta"}),
+    }
+    server_settings = {"discovery-server.enabled": "true"}
+    needs_byte_buffers = ("hudi", "delta")
+
+    def _installation(self, work: Path) -> Path:
+        return work / "presto/opt/presto-server"
+
+    def _java(self, work: Path) -> list[str]:
+        java = str(work / "presto/bin/java")
+        return [java, "com.facebook.presto.server.PrestoServer"]
+
+
+class Trino(Coordinator):
+    name = "Trino"
+    catalogs = {
+        catalog: (
+            plugin,
+            {"connector.name": plugin.replace("-", "_"), "fs.hadoop.enabled": "true"},
+        )
+        for catalog, plugin in (
+            ("hive", "hive"),
+            ("hudi", "hudi"),
+            ("iceberg", "iceberg"),
+            ("delta", "delta-lake"),
+        )
+    }
+    server_settings = {"web-ui.enabled": "false"}
+
+    def _installation(self, work: Path) -> Path:
+        return install.trino_home(work)
+
+    def _java(self, work: Path) -> list[str]:
+        return [str(install.trino_java(work)), "io.trino.server.TrinoServer"]

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs real Spark and Presto on TPC-H data in HDFS, with and without ringcache.
+"""Runs real Spark, Presto and Trino on TPC-H data in HDFS, with and without ringcache.
 
 Exits with 1 if an answer differs, a query fails or a target is missed.
 """
@@ -8,14 +8,17 @@ import argparse
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import install
+import recipes
 import services
 from comparison import Comparison
-from query_engines import ENGINES, JAR
-from workload import FORMATS
+from query_engines import Engine, Presto, Site, Spark, Trino
+from workload import FORMATS, declarations
+
+ENGINES = ("spark", "presto", "trino")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,14 +28,18 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--engine", choices=[*ENGINES, "all"], default="all", help="what to run")
-    add("--scale", type=float, default=0.5, help="TPC-H scale factor, 0.1 to 100")
+    add("--scale", type=float, default=0.25, help="TPC-H scale factor, 0.1 to 100")
     add("--pairs", type=int, default=3, help="timed pairs per query, 0 to 100")
+    add("--link", type=int, help="in Mbit/s, if not the rate at which scans wait 80%%")
+    add("--times-only", action="store_true", help="count no bytes, and kill no node")
     add("--binary", type=Path, default=target / "release/ringcache", help="the server")
     add("--work", type=Path, default=target / "engines", help="for downloads and logs")
     add("--in-namespace", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not (0.1 <= args.scale <= 100 and 0 <= args.pairs <= 100):
         parser.error("--scale must be from 0.1 to 100, and --pairs from 0 to 100")
+    if args.link is not None and args.link < 1:
+        parser.error("--link must be at least 1")
     args.work = args.work.resolve()
     args.engines = list(ENGINES) if args.engine == "all" else [args.engine]
     return args
@@ -40,41 +47,64 @@ def parse_arguments() -> argparse.Namespace:
 
 def prepare(args: argparse.Namespace) -> None:
     """Everything that needs the network."""
-    install.require_build(args.binary, JAR)
-    args.work.mkdir(parents=True, exist_ok=True)
-    install.python_tools(args.work, install.SPARK_PACKAGE, *install.DATA_PACKAGES)
+    install.require_build(args.binary, recipes.JAR)
+    install.spark(args.work, install.NEWEST_SPARK)
     if "presto" in args.engines:
         install.presto(args.work)
+    if "trino" in args.engines:
+        install.trino(args.work)
     install.data(args.work, args.scale)
     subprocess.check_output([services.HDFS_SCRIPT, "classpath"])
 
 
-def compare(name: str, args: argparse.Namespace) -> list[str]:
-    state = args.work / f"run-{name}"
-    shutil.rmtree(state, ignore_errors=True)
+def start(name: str, site: Site, home: Path, cached: bool) -> Engine:
+    if name == "spark":
+        settings = recipes.settings("Spark") if cached else {}
+        return Spark(site, home, install.NEWEST_SPARK, settings)
+    return (Presto if name == "presto" else Trino)(site, home, cached, only="hive")
+
+
+def compare(
+    name: str, args: argparse.Namespace, hdfs: services.Hdfs, state: Path
+) -> list[str]:
     state.mkdir()
     with ExitStack() as running:
         running.callback(shutil.rmtree, state / "cache", ignore_errors=True)
+        cache_mib = 256 + int(1536 * args.scale)
+        server = services.Server(args.binary, state, cache_mib, f"--origin={hdfs.uri}")
+        running.callback(server.kill)
+        site = Site(args.work, hdfs.conf, jvm=())
+        plain, cached = (
+            running.enter_context(closing(start(name, site, state / side, side == "cached")))
+            for side in ("plain", "cached")
+        )
+        for engine in (plain, cached):
+            for statement in declarations(hdfs.uri, for_spark=name == "spark"):
+                engine.query(statement)
+        comparison = Comparison(name, plain, cached, hdfs, server)
+        if not args.times_only:
+            comparison.compare_bytes()
+            for file_format in FORMATS:
+                comparison.kill_in_mid_query(file_format)
+        if args.pairs:
+            comparison.warm_up()
+            comparison.compare_times(args.pairs, args.link)
+        return comparison.misses
+
+
+def compare_all(args: argparse.Namespace) -> list[str]:
+    state = args.work / "run-benchmark"
+    shutil.rmtree(state, ignore_errors=True)
+    state.mkdir()
+    with ExitStack() as running:
         hdfs = services.Hdfs(state / "hdfs")
         running.callback(hdfs.script, "stop")
         data = install.data_directory(args.work, args.scale)
         hdfs.script("dfs", "-put", data.as_uri(), "/tpch")
-        cache_mib = 256 + int(1536 * args.scale)
-        server = services.Server(args.binary, hdfs.uri, state, cache_mib)
-        running.callback(server.kill)
-        plain = ENGINES[name](args.work, state / "plain", hdfs.uri, False)
-        running.callback(plain.stop)
-        cached = ENGINES[name](args.work, state / "cached", hdfs.uri, True)
-        running.callback(cached.stop)
-
-        comparison = Comparison(name, plain, cached, hdfs, server)
-        comparison.compare_bytes()
-        for file_format in FORMATS:
-            comparison.kill_in_mid_query(file_format)
-        if args.pairs:
-            comparison.warm_up()
-            comparison.compare_times(args.pairs)
-        return comparison.misses
+        if args.engines != ["spark"]:
+            jars = [install.spark_home(args.work, install.NEWEST_SPARK) / "jars/*"]
+            running.callback(services.Metastore(state / "metastore", jars, {}).stop)
+        return [miss for name in args.engines for miss in compare(name, args, hdfs, state / name)]
 
 
 def main() -> int:
@@ -83,7 +113,7 @@ def main() -> int:
         prepare(args)
         services.run_again_in_new_namespaces()
     services.enter_loopback_only_namespace()
-    misses = [miss for name in args.engines for miss in compare(name, args)]
+    misses = compare_all(args)
     print("", *(misses or ["Every answer was equal and every target met."]), sep="\n")
     return 1 if misses else 0
 

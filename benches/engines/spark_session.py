@@ -1,6 +1,10 @@
-"""Runs each line of standard input as Spark SQL, and prints its rows as a line of JSON."""
+"""Runs each line of standard input as Spark SQL, and answers with a line of JSON.
+
+That is a list of rows, or the error as a string.
+"""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -16,11 +20,18 @@ def pause_at(line: str, number: int, fifo: str) -> str:
 
 
 def serve() -> None:
+    # The JVM inherits standard output, and some table formats print there.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
     spark = SparkSession.builder.getOrCreate()
     spark.udf.register("pause_at", udf(pause_at, useArrow=False))
     for statement in sys.stdin:
-        rows = spark.sql(statement).collect()
-        print(json.dumps([list(row) for row in rows], default=str), flush=True)
+        answer: object
+        try:
+            answer = [list(row) for row in spark.sql(statement).collect()]
+        except Exception as error:
+            answer = str(error)
+        print(json.dumps(answer, default=str), file=answers, flush=True)
     spark.stop()
 
 

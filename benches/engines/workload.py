@@ -1,4 +1,7 @@
-"""The tables and queries. The same SQL runs on both engines."""
+"""The tables and queries. The same SQL runs on every engine."""
+
+from collections.abc import Iterator
+from itertools import product
 
 FORMATS = ("parquet", "orc")
 
@@ -55,12 +58,18 @@ QUERIES = {
           AND l_receiptdate BETWEEN DATE '1994-01-01' AND DATE '1994-12-31'
         GROUP BY 1, 2 ORDER BY 1, 2""",
 }
-SCANS = ("scan", "filter")
 
 
 def sql(query: str, file_format: str) -> str:
     return " ".join(QUERIES[query].format(format=file_format).split())
 
 
-def location(hdfs_uri: str, table: str, file_format: str) -> str:
-    return f"{hdfs_uri}/tpch/{file_format}/{table}"
+def declarations(hdfs_uri: str, for_spark: bool) -> Iterator[str]:
+    for (table, columns), file_format in product(TABLES.items(), FORMATS):
+        name, path = f"{table}_{file_format}", f"{hdfs_uri}/tpch/{file_format}/{table}"
+        if for_spark:
+            yield f"CREATE TEMPORARY VIEW {name} USING {file_format} OPTIONS (path '{path}')"
+        else:
+            types = ", ".join(map(" ".join, columns.items())).replace("string", "varchar")
+            yield f"""CREATE TABLE IF NOT EXISTS {name} ({types})
+                WITH (external_location = '{path}', format = '{file_format.upper()}')"""
