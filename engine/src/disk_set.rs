@@ -30,7 +30,7 @@ struct State {
 
 /// A broken or absent disk costs speed. A wrong setting is an error.
 pub(crate) fn open(disk: &DiskConfig, config: &Config) -> Result<Opened, Error> {
-    match file::open_in_time(disk, config.disk_deadline) {
+    match file::in_time(disk, config.disk_deadline, file::open) {
         Err(Error::File { cause, .. }) if is_device_fault(&cause) => Ok(Err(cause.to_string())),
         Err(error @ (Error::NoParent(_) | Error::NotMounted { .. })) if config.disks.len() > 1 => {
             Ok(Err(error.to_string()))
@@ -64,47 +64,55 @@ impl DiskSet {
         if changed.len() > self.store.free_slots() {
             return Err(Error::Config("the disks have changed too often: restart the node".into()));
         }
+        let is_new = |disk: &DiskConfig| old.iter().all(|it| it.directory != disk.directory);
+        // All before the first is opened, which may take its space or empty it.
         for disk in &changed {
-            Volume::plan(&disk.name(), disk.volume_bytes(), config.page_bytes)?;
+            let (page_bytes, is_new) = (config.page_bytes, is_new(disk));
+            Volume::plan(&disk.name(), disk.volume_bytes(), page_bytes)?;
+            file::in_time(disk, config.disk_deadline, move |disk| match is_new {
+                true => file::inspect(disk, page_bytes).map(drop),
+                false => file::check_space(disk),
+            })?;
         }
-        let before = |disk: &DiskConfig| old.iter().find(|it| it.directory == disk.directory);
-        for disk in changed.iter().filter(|disk| before(disk).is_some()) {
-            file::check_space(disk)?;
+        let added: Vec<_> = changed.into_iter().filter(|disk| is_new(disk)).collect();
+        for (before, disk) in added.iter().enumerate() {
+            let attached = open(disk, &config).and_then(|opened| {
+                let attached = opened.and_then(|it| self.attach(&mut state, it, &Uses::default()));
+                attached.map_err(|problem| Error::DiskOffline { name: disk.name(), problem })
+            });
+            if attached.is_err() {
+                added[..before].iter().for_each(|disk| self.remove(&mut state, disk));
+                return attached;
+            }
         }
-        let added = changed.iter().filter(|disk| before(disk).is_none());
-        let open_new = |disk: &DiskConfig| {
-            open(disk, &config)?
-                .map_err(|problem| Error::DiskOffline { name: disk.name(), problem })
-        };
-        let added: Vec<_> =
-            added.map(|disk| Ok((*disk, open_new(disk)?))).collect::<Result<_, Error>>()?;
 
         state.config = config;
-        for (disk, opened) in added {
-            self.attach(&mut state, disk, Ok(opened), &Uses::default());
-        }
         for disk in old.iter().filter(|disk| !wanted.contains(disk)) {
-            let (name, io) = (disk.name(), state.config.io);
-            let uses = run_apart(io, async |_| Ok(self.store.detach(&name).await))?;
-            state.files.retain(|file| file.0 != name);
             match wanted.iter().find(|it| it.directory == disk.directory) {
-                Some(resized) => self.reopen(&mut state, resized, &uses),
-                None => self.store.set_unusable(&name, None),
+                Some(resized) => self.reopen(&mut state, resized),
+                None => self.remove(&mut state, disk),
             }
         }
         Ok(())
     }
 
-    /// Tries again the disks that could not be used. Returns whether one is back.
+    /// Tries again the disks that could not be used, and those that were replaced while they were
+    /// offline. Returns whether one is back.
     pub fn retry(&self) -> bool {
         let mut state = self.state.lock();
-        let (disks, before) = (state.config.disks.clone(), state.files.len());
+        let (Config { disks, disk_deadline, .. }, mut is_back) = (state.config.clone(), false);
         for disk in disks.iter().filter(|_| self.store.free_slots() > 0) {
-            if !state.files.iter().any(|(name, _)| *name == disk.name()) {
-                self.reopen(&mut state, disk, &Uses::default());
+            let is_due = state.file_of(disk).is_none_or(|held| {
+                let is_replaced = move |disk: &DiskConfig| Ok(file::is_replaced(disk, &held));
+                self.store.is_offline(&disk.name())
+                    && file::in_time(disk, disk_deadline, is_replaced).unwrap_or(false)
+            });
+            if is_due {
+                self.reopen(&mut state, disk);
+                is_back |= state.file_of(disk).is_some();
             }
         }
-        state.files.len() > before
+        is_back
     }
 
     /// Lets go of the volumes, unless a change hangs.
@@ -114,38 +122,60 @@ impl DiskSet {
         }
     }
 
-    fn reopen(&self, state: &mut State, disk: &DiskConfig, uses: &Uses) {
-        let opened = open(disk, &state.config).unwrap_or_else(|error| Err(error.to_string()));
-        self.attach(state, disk, opened, uses);
+    fn detach(&self, state: &mut State, disk: &DiskConfig) -> Uses {
+        let name = disk.name();
+        let uses = block_on_timer(self.store.detach(&name));
+        state.files.retain(|file| file.0 != name);
+        uses
     }
 
-    fn attach(&self, state: &mut State, disk: &DiskConfig, opened: Opened, uses: &Uses) {
-        let (name, io) = (disk.name(), state.config.io);
-        let attached = opened.and_then(|(file, device)| {
-            let new_id = VolumeId(fastrand::u128(..));
-            let number =
-                run_apart(io, async |it| self.store.attach(device, new_id, uses, it).await);
-            Ok((file, number.map_err(|it| it.to_string())?.ok_or("its reads fail")?))
-        });
-        match attached {
-            Ok((file, number)) => {
-                tracing::info!("cache disk {name:?} is in service");
-                state.files.push((name, file));
-                let cores = self.cores.len();
-                for jobs in self.cores.iter().filter_map(WeakUnboundedSender::upgrade) {
-                    let _ = jobs.send(Box::new(move |core| core.serve_disk(number, cores)));
-                }
-            }
-            Err(cause) => {
-                let mut known =
-                    self.store.unusable_disks().into_iter().filter(|it| it.name == name);
-                if !known.any(|disk| disk.problem.is_some_and(|it| it.contains(&cause))) {
-                    report_offline(&name, &cause);
-                }
-                self.store.set_unusable(&name, Some(&cause));
-            }
-        }
+    fn remove(&self, state: &mut State, disk: &DiskConfig) {
+        self.detach(state, disk);
+        self.store.set_unusable(&disk.name(), None);
     }
+
+    fn reopen(&self, state: &mut State, disk: &DiskConfig) {
+        let (uses, name) = (self.detach(state, disk), disk.name());
+        let opened = open(disk, &state.config).unwrap_or_else(|error| Err(error.to_string()));
+        let Err(cause) = opened.and_then(|it| self.attach(state, it, &uses)) else { return };
+        let mut known = self.store.unusable_disks().into_iter().filter(|it| it.name == name);
+        if !known.any(|disk| disk.problem.is_some_and(|it| it.contains(&cause))) {
+            report_offline(&name, &cause);
+        }
+        self.store.set_unusable(&name, Some(&cause));
+    }
+
+    fn attach(
+        &self,
+        state: &mut State,
+        (file, device): (Arc<File>, Device),
+        uses: &Uses,
+    ) -> Result<(), String> {
+        let (name, new_id) = (device.name.clone(), VolumeId(fastrand::u128(..)));
+        let number = run_apart(state.config.io, async |it| {
+            self.store.attach(device, new_id, uses, it).await
+        });
+        let number = number.map_err(|error| error.to_string())?;
+        let (number, cores) = (number.ok_or("its reads fail")?, self.cores.len());
+        tracing::info!("cache disk {name:?} is in service");
+        state.files.push((name, file));
+        for jobs in self.cores.iter().filter_map(WeakUnboundedSender::upgrade) {
+            let _ = jobs.send(Box::new(move |core| core.serve_disk(number, cores)));
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn file_of(&self, disk: &DiskConfig) -> Option<Arc<File>> {
+        self.files.iter().find(|(name, _)| *name == disk.name()).map(|(_, file)| file.clone())
+    }
+}
+
+/// For work that needs no I/O of its own, and so no descriptor that could be refused.
+fn block_on_timer<T>(work: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    runtime.expect("a runtime without I/O").block_on(work)
 }
 
 fn report_offline(name: &str, problem: &str) {

@@ -2,6 +2,7 @@
 //! That is enough to purge and account by prefix, at 12 bytes a file.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -62,14 +63,23 @@ pub struct File {
     pub id: FileId,
     pub label: Label,
     pub group: Group,
-    /// How many purges the store had finished when it was opened.
-    pub(crate) purges_before: u64,
+    pub(crate) purges_before: PurgesPassed,
+}
+
+/// How many purges came before a file was opened, or are known to have spared it.
+#[derive(Debug, Default)]
+pub(crate) struct PurgesPassed(pub AtomicU64);
+
+impl Clone for PurgesPassed {
+    fn clone(&self) -> Self {
+        Self(self.0.load(Relaxed).into())
+    }
 }
 
 impl File {
     /// For a partition on its own. A store's files come from [`Store::open`](crate::Store::open).
     pub fn new(id: FileId, label: Label) -> Self {
-        Self { id, label, group: Group::default(), purges_before: 0 }
+        Self { id, label, group: Group::default(), purges_before: PurgesPassed::default() }
     }
 
     pub fn key(&self, page: u32) -> PageKey {

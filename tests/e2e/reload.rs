@@ -107,6 +107,8 @@ fn a_bad_configuration_changes_nothing_and_a_setting_that_needs_a_restart_is_nam
     for (disks, rest, cause) in [
         (&[("b", "32MiB")][..], "memroy = 1", "memroy"),
         (&[("b/typo", "32MiB"), ("b/other", "32MiB")], "", "parent"),
+        (&[("b", "32MiB"), ("typo/c", "32MiB")], "", "parent"),
+        (&[("b", "32MiB"), ("c", "100TiB")], "", "space"),
         (&[("b", "1MiB")], "", "cache size"),
         (&[("a", "100TiB"), ("b", "32MiB")], "", "space"),
     ] {

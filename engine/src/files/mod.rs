@@ -22,6 +22,7 @@ pub(crate) use self::purges::RunningPurge;
 pub use self::purges::Scope;
 use self::record::{FIRST_PAGES, FirstPages, Record};
 use self::tree::Tree;
+use crate::label::PurgesPassed;
 use crate::lock::{Mutex, MutexGuard};
 use crate::striped::Padded;
 use crate::table::Table;
@@ -84,7 +85,7 @@ impl Default for Files {
 impl Files {
     /// It counts as open before a purge that is running.
     pub(crate) fn open(&self, id: FileId, label: Label) -> File {
-        File { purges_before: self.purges.finished(), ..File::new(id, label) }
+        File { purges_before: PurgesPassed(self.purges.finished().into()), ..File::new(id, label) }
     }
 
     pub(crate) fn is_purged(&self, file: &File) -> bool {

@@ -10,10 +10,9 @@ use parking_lot::RwLock;
 use crate::lock::{Mutex, MutexGuard};
 use crate::{File, FileId, Label, Prefix};
 
-/// A file that has been open for more purges than these counts as purged.
-const REMEMBERED_PURGES: usize = 1024;
-/// The same, in prefixes and versions. The latest purge is remembered whatever its size.
-const REMEMBERED_NAMES: usize = 1 << 16;
+/// In prefixes and versions. A file that has been idle for more counts as purged. The latest purge is
+/// remembered whatever its size.
+const REMEMBERED_NAMES: usize = 1 << 15;
 
 /// The files under some prefixes, and some versions under whatever name they are filed.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +38,10 @@ impl Scope {
         self.prefixes.is_empty() && self.versions.is_empty()
     }
 
+    fn names(&self) -> usize {
+        (self.prefixes.len() + self.versions.len()).max(1)
+    }
+
     pub(crate) fn covers(&self, id: FileId, label: &Label) -> bool {
         self.versions.contains(&id) || self.covers_label(label)
     }
@@ -53,8 +56,8 @@ pub(super) struct RecentPurges {
     /// Of all purges since the start. It changes only under the write lock.
     begun: AtomicU64,
     finished: AtomicU64,
-    /// Newest first.
-    scopes: RwLock<VecDeque<Arc<Scope>>>,
+    /// Newest first, and their names.
+    scopes: RwLock<(VecDeque<Arc<Scope>>, usize)>,
     turn: Mutex<()>,
 }
 
@@ -82,13 +85,11 @@ impl RecentPurges {
     pub fn begin(&self, scope: Arc<Scope>) -> RunningPurge<'_> {
         let running = RunningPurge { finished: &self.finished, _turn: self.pause() };
         let mut scopes = self.scopes.write();
-        let mut names = 0;
-        let fits = |scope: &&Arc<Scope>| {
-            names += scope.prefixes.len() + scope.versions.len();
-            names <= REMEMBERED_NAMES
-        };
-        let kept = scopes.iter().take(REMEMBERED_PURGES - 1).take_while(fits).count();
-        scopes.truncate(kept);
+        let (scopes, names) = &mut *scopes;
+        while let Some(oldest) = scopes.pop_back_if(|_| *names > REMEMBERED_NAMES) {
+            *names -= oldest.names();
+        }
+        *names += scope.names();
         scopes.push_front(scope);
         self.begun.fetch_add(1, SeqCst);
         running
@@ -96,12 +97,38 @@ impl RecentPurges {
 
     /// Whether the file was purged since it was opened.
     pub fn cover(&self, file: &File) -> bool {
-        if file.purges_before == self.begun.load(SeqCst) {
+        let passed = file.purges_before.0.load(SeqCst);
+        if passed == self.begun.load(SeqCst) {
             return false;
         }
-        let scopes = self.scopes.read();
-        let since = self.begun.load(SeqCst).saturating_sub(file.purges_before) as usize;
-        since > scopes.len()
-            || scopes.iter().take(since).any(|scope| scope.covers(file.id, &file.label))
+        let (scopes, begun) = (&self.scopes.read().0, self.begun.load(SeqCst));
+        let since = begun.saturating_sub(passed) as usize;
+        let is_covered = since > scopes.len()
+            || scopes.iter().take(since).any(|scope| scope.covers(file.id, &file.label));
+        if !is_covered {
+            file.purges_before.0.store(begun, SeqCst);
+        }
+        is_covered
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Folders;
+
+    #[test]
+    fn a_file_that_is_in_use_outlasts_any_number_of_other_purges() {
+        let (purges, folders) = (RecentPurges::default(), Folders::default());
+        let [busy, idle, purged] =
+            ["/a", "/b", "/c"].map(|path| File::new(FileId([0; 16]), folders.label(path)));
+        let purge = |path| drop(purges.begin(Arc::new(Prefix::new(path).into())));
+        purge("/c");
+        for round in 0..3 {
+            (0..REMEMBERED_NAMES / 2).for_each(|_| purge("/other"));
+            assert!(!purges.cover(&busy) && purges.cover(&purged));
+            assert!(round > 0 || !purges.cover(&idle.clone()));
+        }
+        assert!(purges.cover(&idle));
     }
 }

@@ -21,6 +21,8 @@ const SAMPLES_PER_LAP: u64 = 8192;
 const LESSON_TICKS: u32 = TICKS_PER_LAP / 8;
 const LESSON_MISSES: u64 = 16 << 10;
 const QUICK_CLASSES: usize = 256;
+/// A larger cache's lesson may grow its history by megabytes, and can wait, as its laps are long.
+const QUICK_LAP_BYTES: u64 = 16 << 30;
 const EVENTS_AT_ONCE: usize = 1024;
 /// The history has so many pages for each on disk.
 const HISTORY_PER_PAGE: u64 = 6;
@@ -227,6 +229,7 @@ impl Policy {
     /// Whether a lesson takes about a millisecond at most.
     pub fn is_quick_to_learn(&self) -> bool {
         self.classes.load(Relaxed) <= QUICK_CLASSES
+            && self.tick_bytes * u64::from(TICKS_PER_LAP) <= QUICK_LAP_BYTES
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -31,6 +31,10 @@ impl Store {
         unusable.extend(cause.map(|cause| DiskStats::unusable(name, cause)));
     }
 
+    pub(crate) fn is_offline(&self, name: &str) -> bool {
+        self.attached().any(|it| it.volume.device.name == name && it.volume.health.is_offline())
+    }
+
     pub(crate) fn unusable_disks(&self) -> Vec<DiskStats> {
         self.unusable.lock().clone()
     }
@@ -43,7 +47,8 @@ impl Store {
         uses: &Uses,
         backend: &dyn Backend,
     ) -> Result<Option<usize>, Error> {
-        let volume = Volume::new(self.disks.len(), device, self.deadline, self.read_share)
+        let position = self.disks.len() + self.unmounted;
+        let volume = Volume::new(position, device, self.deadline, self.read_share)
             .map_err(Error::system("map the cache's memory"))?;
         let Some(mounted) =
             volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await?
@@ -92,8 +97,10 @@ impl Store {
         let Some(disk) = self.attached().find(|disk| disk.volume.device.name == name) else {
             return Uses::default();
         };
+        disk.await_purges().await;
         disk.flush().await;
-        self.set_unusable(name, Some("it is being removed or resized"));
+        let problem = Some("it is being removed or resized".into());
+        self.unusable.lock().push(DiskStats { name: name.into(), problem, ..DiskStats::default() });
         disk.log.set_online(false);
         disk.volume.health.remove();
         let mut uses = Uses(Some(disk.log.superblock.id), Vec::new());

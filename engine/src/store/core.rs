@@ -161,7 +161,7 @@ impl Core {
 
     /// [`Store::begin_purge`] on this core, and then [`finish_purge`](Self::finish_purge).
     pub async fn purge(&self, scope: impl Into<Scope>) -> Purged {
-        self.finish_purge(self.store().begin_purge(scope.into(), &mut |_| {})).await
+        self.finish_purge(self.store().begin_purge(Arc::new(scope.into()), &mut |_| {})).await
     }
 
     /// Returns once the files' bytes are overwritten, and that would survive a power cut.

@@ -79,6 +79,11 @@ impl Disk {
         Err(Error::DiskOffline { name: device.name.clone(), problem })
     }
 
+    /// Until its table has the purges that it missed, a mount would drop what was cached under them since.
+    pub async fn await_purges(&self) {
+        self.volume.health.unless_offline(self.purges.lock()).await;
+    }
+
     pub fn count_failure(&self, counters: &Counters, address: &EntryAddress, failure: ReadFailure) {
         // A purge zeroes dead entries without waiting for their readers.
         let holds = || self.log.partition(address.key.digest()).holds(address);

@@ -48,6 +48,8 @@ pub struct Store {
     catalog: Catalog<Page, Fill>,
     /// In the order of the catalog's disks.
     disks: Slots<Disk>,
+    /// The devices that could not be mounted at the start. They keep their numbers.
+    unmounted: usize,
     /// Disks that could not be read, or are being resized.
     unusable: parking_lot::Mutex<Vec<DiskStats>>,
     pinned: parking_lot::Mutex<Option<Pinned>>,

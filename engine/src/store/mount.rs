@@ -122,6 +122,7 @@ impl Store {
             deadline: config.disk_deadline,
             catalog: Catalog::new(config, &vec![tier_bytes; budget.shards], logs, files),
             disks: disks.into_iter().collect(),
+            unmounted: unusable.len(),
             unusable: unusable.into(),
             pinned: Default::default(),
             read_share: budget.read_share,

@@ -25,8 +25,8 @@ pub struct Purged {
 impl Store {
     /// Drops the files, and tells `found` of each. It blocks for as long as they and any purge
     /// before it take, so a server calls it away from the cores.
-    pub fn begin_purge(&self, scope: Scope, found: &mut dyn FnMut(FileId)) -> Dropped {
-        let (scope, mut listed) = (Arc::new(scope), BTreeSet::new());
+    pub fn begin_purge(&self, scope: Arc<Scope>, found: &mut dyn FnMut(FileId)) -> Dropped {
+        let mut listed = BTreeSet::new();
         let _running = self.catalog.files.begin_purge(scope.clone());
         let mut list = |id| _ = listed.len() < MAX_LISTED_VERSIONS && listed.insert(id);
         let evicted = self.catalog.evict_scope(&scope, &mut |id, is_elsewhere| {

@@ -33,10 +33,11 @@ const DEADLINES_TO_OPEN: u32 = 15;
 const MIN_HOLE_BYTES: u64 = 512 << 10;
 
 /// Gives up on a hung file system, whose calls cannot be interrupted, by leaving a thread behind.
-pub(crate) fn open_in_time(
+pub(crate) fn in_time<T: Send + 'static>(
     disk: &DiskConfig,
     deadline: Duration,
-) -> Result<(Arc<File>, Device), Error> {
+    work: impl FnOnce(&DiskConfig) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
     /// So that trying again leaves no more threads behind.
     static STUCK: Mutex<Vec<(PathBuf, JoinHandle<bool>)>> = Mutex::new(Vec::new());
     let timeout = LOCK_TIMEOUT + deadline * DEADLINES_TO_OPEN;
@@ -49,7 +50,7 @@ pub(crate) fn open_in_time(
         return late();
     }
     let (config, (report, opened)) = (disk.clone(), std::sync::mpsc::channel());
-    let opener = std::thread::Builder::new().spawn(move || report.send(open(&config)).is_ok());
+    let opener = std::thread::Builder::new().spawn(move || report.send(work(&config)).is_ok());
     let opener = opener.map_err(Error::system("start a thread"))?;
     opened.recv_timeout(timeout).unwrap_or_else(|_| {
         STUCK.lock().push((disk.directory.clone(), opener));
@@ -57,7 +58,7 @@ pub(crate) fn open_in_time(
     })
 }
 
-fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
+pub(crate) fn open(config: &DiskConfig) -> Result<(Arc<File>, Device), Error> {
     let directory = &config.directory;
     let path = directory.join(VOLUME_FILE);
     let name = config.name();
@@ -115,6 +116,10 @@ pub fn inspect(config: &DiskConfig, page_bytes: usize) -> Result<Inspection, Err
     let path = config.directory.join(VOLUME_FILE);
     Volume::plan(&config.name(), config.volume_bytes(), page_bytes)?;
     check_mounted(&config.directory)?;
+    let absolute = std::path::absolute(&config.directory).unwrap_or_default();
+    if !absolute.ancestors().take(2).any(Path::exists) {
+        return Err(Error::NoParent(config.directory.clone()));
+    }
     let file = match private().open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             check_marker(&marker_of(config)?, config)?;
@@ -126,6 +131,15 @@ pub fn inspect(config: &DiskConfig, page_bytes: usize) -> Result<Inspection, Err
         check_space(config)?;
     }
     Ok(Inspection { is_in_use: matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) })
+}
+
+/// Whether the directory now has another volume than `held`, or none, as on a new drive.
+pub(crate) fn is_replaced(config: &DiskConfig, held: &File) -> bool {
+    let identity = |it: fs::Metadata| (it.dev(), it.ino());
+    match config.directory.join(VOLUME_FILE).metadata() {
+        Ok(found) => held.metadata().ok().map(identity) != Some(identity(found)),
+        Err(error) => error.kind() == io::ErrorKind::NotFound && config.directory.is_dir(),
+    }
 }
 
 fn check_mounted(directory: &Path) -> Result<(), Error> {
@@ -181,7 +195,8 @@ fn check_marker(marker: &[u8], config: &DiskConfig) -> Result<(), Error> {
 
 /// Whether the volume, with what it has already, could have its size. If that cannot be told, it could.
 pub(crate) fn check_space(config: &DiskConfig) -> Result<(), Error> {
-    let Ok(space) = rustix::fs::statvfs(&config.directory) else { return Ok(()) };
+    let mut nearest = config.directory.ancestors().take(2).map(rustix::fs::statvfs);
+    let Some(space) = nearest.find_map(Result::ok) else { return Ok(()) };
     let held = config.directory.join(VOLUME_FILE).metadata().map_or(0, |it| it.blocks() * 512);
     let free_bytes = space.f_bavail * space.f_frsize + held;
     if space.f_blocks > 0 && free_bytes < config.volume_bytes() {

@@ -42,12 +42,12 @@ impl Health {
         self.errors.load(Relaxed)
     }
 
-    pub fn record_failure(&self, problem: &str, at_once: bool) {
+    pub fn record_failure(&self, problem: &str) {
         self.errors.fetch_add(1, Relaxed);
         let mut recent = self.recent_failures.lock();
         recent.retain(|failure| failure.elapsed() < WINDOW);
         recent.push_back(Instant::now());
-        if at_once || recent.len() >= MAX_FAILURES {
+        if recent.len() >= MAX_FAILURES {
             recent.clear();
             self.take_offline(problem);
         }

@@ -100,10 +100,35 @@ impl Volume {
         buffer: Buffer,
         share: Option<OwnedSemaphorePermit>,
     ) -> io::Result<Buffer> {
-        match self.transfer(backend, offset, Transfer::Read(buffer), share).await? {
-            Transfer::Read(buffer) => Ok(buffer),
-            _ => unreachable!("a backend returns the transfer that it was given"),
-        }
+        let read = self.transfer(backend, offset, Transfer::Read(buffer), share, self.deadline);
+        read.await.map(into_buffer)
+    }
+
+    /// For reclaim and erasing. They delay readers as writes do, so they have the writes' share and deadline.
+    async fn read_behind(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        buffer: Buffer,
+    ) -> io::Result<Buffer> {
+        self.transfer_behind(backend, offset, Transfer::Read(buffer)).await.map(into_buffer)
+    }
+
+    async fn transfer_behind(
+        &self,
+        backend: &dyn Backend,
+        offset: u64,
+        transfer: Transfer,
+    ) -> io::Result<Transfer> {
+        let share = Some(self.scheduler.acquire_write(transfer.bytes()).await);
+        let is_sync = matches!(transfer, Transfer::Sync);
+        let done = self.transfer(backend, offset, transfer, share, self.deadline * WRITE_DEADLINES);
+        done.await.inspect_err(|error| {
+            // A late write could land on a region's next use, and a late read keeps the share.
+            if error.kind() == io::ErrorKind::TimedOut && !is_sync {
+                self.health.take_offline(&error.to_string());
+            }
+        })
     }
 
     async fn transfer(
@@ -112,11 +137,12 @@ impl Volume {
         offset: u64,
         transfer: Transfer,
         share: Option<OwnedSemaphorePermit>,
+        deadline: Duration,
     ) -> io::Result<Transfer> {
-        let (verb, deadline) = match transfer {
-            Transfer::Read(_) => ("read", self.deadline),
-            Transfer::Write(_) => ("write", self.deadline * WRITE_DEADLINES),
-            Transfer::Sync => ("sync", self.deadline * WRITE_DEADLINES),
+        let verb = match transfer {
+            Transfer::Read(_) => "read",
+            Transfer::Write(_) => "write",
+            Transfer::Sync => "sync",
         };
         let writing = matches!(transfer, Transfer::Write(_));
         let (reply, completion) = oneshot::channel();
@@ -131,17 +157,23 @@ impl Volume {
         });
         let Ok(finished) = tokio::time::timeout(deadline, completion).await else {
             let problem = format!("a {verb} took longer than {deadline:?}");
-            // A late write could land on a region's next use, so nothing more may be written.
-            self.health.record_failure(&problem, writing);
+            self.health.record_failure(&problem);
             return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
         };
         let result = finished.unwrap_or_else(|gone| Err(io::Error::other(gone)));
         match &result {
             Ok(done) if writing => _ = self.written_bytes.fetch_add(done.bytes() as u64, Relaxed),
             Ok(_) => {}
-            Err(error) => self.health.record_failure(&format!("a {verb} failed: {error}"), false),
+            Err(error) => self.health.record_failure(&format!("a {verb} failed: {error}")),
         }
         result
+    }
+}
+
+fn into_buffer(read: Transfer) -> Buffer {
+    match read {
+        Transfer::Read(buffer) => buffer,
+        _ => unreachable!("a backend returns the transfer that it was given"),
     }
 }
 

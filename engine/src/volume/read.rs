@@ -90,7 +90,7 @@ impl Volume {
         Verified::check(buffer, span, crcs)
     }
 
-    /// Reclaim's reads delay readers as its writes do, so they keep to the same share and pieces.
+    /// In the same pieces as a write.
     pub async fn read_to_copy(
         &self,
         backend: &dyn Backend,
@@ -105,16 +105,9 @@ impl Volume {
         let (whole, mut start) = (buffer.len(), 0);
         while start < whole {
             let end = whole.min(start + self.scheduler.write_piece_bytes());
-            let share = Some(self.scheduler.acquire_write(end - start).await);
             buffer.show(start..end);
-            let piece =
-                self.read(backend, address.data_offset() + start as u64, buffer, share).await;
-            buffer = piece.inspect_err(|error| {
-                // It keeps the share, so no write would start, or be late and take the disk offline.
-                if error.kind() == io::ErrorKind::TimedOut {
-                    self.health.take_offline(&error.to_string());
-                }
-            })?;
+            buffer =
+                self.read_behind(backend, address.data_offset() + start as u64, buffer).await?;
             start = end;
         }
         buffer.show(0..whole);
@@ -139,7 +132,7 @@ mod tests {
 
     use super::*;
     use crate::format::{Stamp, VolumeId};
-    use crate::io::{Request, Transfer};
+    use crate::io::{Part, Request, Transfer};
     use crate::{FileId, PageKey};
 
     const PAGE_BYTES: usize = (600 << 10) + 17;
@@ -182,7 +175,22 @@ mod tests {
         let (volume, disk) = (Volume::for_test(), HungDisk::default());
         let copy = volume.read_to_copy(&disk, &ADDRESS, Some(Arc::new([]))).await;
         assert_eq!(copy.err(), Some(ReadFailure::Late));
-        assert_eq!(volume.health.problem().unwrap(), "a read took longer than 1s");
+        assert_eq!(volume.health.problem().unwrap(), "a read took longer than 10s");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_write_and_a_slow_read_of_reclaim_leave_the_disk_in_service() {
+        let (volume, disk) = (Volume::for_test(), HungDisk::default());
+        let block = async || volume.metadata.allocate(BLOCK_BYTES).await;
+        let finish_late = async {
+            tokio::time::sleep(volume.deadline * 5).await;
+            disk.0.take().into_iter().for_each(|request| request.finish(Ok(BLOCK_BYTES)));
+        };
+        let write = volume.write(&disk, 0, vec![Part::whole(block().await)]);
+        let read = volume.read_behind(&disk, 0, block().await);
+        let (written, read, ()) = tokio::join!(write, read, finish_late);
+        assert!(written.is_ok() && read.is_ok());
+        assert_eq!((volume.health.problem(), volume.health.errors()), (None, 0));
     }
 
     #[tokio::test(start_paused = true)]

@@ -101,8 +101,7 @@ impl Volume {
     }
 
     async fn sync(&self, backend: &dyn Backend) -> io::Result<()> {
-        let share = self.scheduler.acquire_write(0).await;
-        self.transfer(backend, 0, Transfer::Sync, Some(share)).await.map(drop)
+        self.transfer_behind(backend, 0, Transfer::Sync).await.map(drop)
     }
 
     async fn write_metadata(
@@ -123,9 +122,7 @@ impl Volume {
         offset: u64,
         parts: Vec<Part>,
     ) -> io::Result<()> {
-        let transfer = Transfer::Write(parts);
-        let share = self.scheduler.acquire_write(transfer.bytes()).await;
-        self.transfer(backend, offset, transfer, Some(share)).await.map(drop)
+        self.transfer_behind(backend, offset, Transfer::Write(parts)).await.map(drop)
     }
 }
 

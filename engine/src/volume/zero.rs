@@ -36,14 +36,9 @@ impl Volume {
         bytes: usize,
     ) -> io::Result<bool> {
         let buffer = self.copies.allocate(bytes).await;
-        let share = Some(self.scheduler.acquire_write(bytes).await);
-        match self.read(backend, offset, buffer, share).await {
+        match self.read_behind(backend, offset, buffer).await {
             Ok(read) => Ok(read.chunks(BLOCK_BYTES).all(|block| block == [0; BLOCK_BYTES])),
-            // It keeps the share, so no write would start.
-            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                self.health.take_offline(&error.to_string());
-                Err(error)
-            }
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(error),
             // A sector that cannot be read can often be written.
             Err(_) => Ok(false),
         }

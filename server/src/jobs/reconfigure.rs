@@ -160,12 +160,16 @@ impl Reconfigurer {
 
     /// The small files go where the volumes are.
     fn follow_disks(&self, config: &Config) {
-        let Service { node_id, store, rules, .. } = &*self.service;
+        let Service { node_id, store, rules, background, .. } = &*self.service;
         let mut config = config.clone();
         config.node_id = Some(node_id.clone());
-        settle_node_id(&config, &store.stats());
+        let stats = store.stats();
+        settle_node_id(&config, &stats);
         self.checkpoints.set_disks(&config.cache);
-        rules.set_disks(&config.cache);
+        let is_mounted =
+            |name: String| stats.disks.iter().any(|it| it.name == name && it.id.is_some());
+        config.cache.retain(|disk| is_mounted(disk.name()));
+        rules.set_disks(&config.cache, background);
     }
 }
 

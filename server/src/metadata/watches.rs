@@ -27,6 +27,7 @@ pub(crate) struct Watches {
 struct Offered {
     /// Whether the tailer has confirmed each.
     prefixes: HashMap<String, bool>,
+    confirmed: usize,
     bytes: usize,
 }
 
@@ -36,7 +37,7 @@ impl Watches {
     }
 
     pub fn count(&self) -> usize {
-        self.offered.lock().prefixes.values().filter(|confirmed| **confirmed).count()
+        self.offered.lock().confirmed
     }
 
     /// True if every change from now on, at, below or above `directory`, will be heard of.
@@ -47,7 +48,9 @@ impl Watches {
         };
         match tokio::time::timeout(TIMEOUT, prefixes.add(&prefix)).await {
             Ok(Ok(())) => {
-                self.offered.lock().prefixes.insert(prefix, true);
+                let mut offered = self.offered.lock();
+                offered.confirmed +=
+                    usize::from(offered.prefixes.insert(prefix, true) != Some(true));
                 return true;
             }
             // The root takes the least room there.

@@ -54,13 +54,12 @@ impl LastGood {
         })
     }
 
-    /// Blocks, to give them what was saved last.
+    /// The next save gives them what was saved last.
     pub fn set_disks(&self, disks: &[DiskConfig]) {
         *self.disks.lock() = disks.to_vec();
         if let Some(saved) = self.saving.try_lock().and_then(|saved| saved.clone()) {
             self.unsaved.lock().get_or_insert(saved);
         }
-        self.save();
     }
 
     /// Blocks. A disk that hangs holds up only the one call that is at work.

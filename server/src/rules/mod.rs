@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `reloader`, `last_good`, `sweep` | Loading rule sets, and evicting what they no longer allow |
 //! | `queries`, `explain` | Replies to clients |
-//! | `report`, `missing`, `pins` | This part of the status |
+//! | `report`, `missing` | This part of the status |
 //! | `file_policy`, `labeler`, `limits`, `quota` | What applies to one file, under all its names |
 //! | `usage`, `trace`, `misses` | The shadow cache, the trace, and the causes of misses |
 //! | `partitions` | The newest partitions of each table |
@@ -25,7 +25,6 @@ mod names;
 mod on_disk;
 mod origins;
 mod partitions;
-mod pins;
 mod queries;
 mod quota;
 mod reloader;
@@ -159,12 +158,15 @@ impl Rules {
         background: &Background,
     ) -> Result<impl FnOnce() + use<'_>, String> {
         let last_good = self.reloader.as_ref().map(|reloader| &reloader.last_good);
-        origins::prepare(&self.active, last_good, origins, &background.0)
+        origins::prepare(&self.active, &self.partitions, last_good, origins, &background.0)
     }
 
-    /// Blocks, to keep the last good rules there.
-    pub fn set_disks(&self, disks: &[DiskConfig]) {
-        self.reloader.iter().for_each(|reloader| reloader.last_good.set_disks(disks));
+    /// The last good rules are kept there. It does not wait for that, as a disk may hang.
+    pub fn set_disks(&self, disks: &[DiskConfig], background: &Background) {
+        if let Some(reloader) = &self.reloader {
+            reloader.last_good.set_disks(disks);
+            reloader.save_rules(&background.0);
+        }
     }
 
     /// A status with only the rules, the shadow cache and up to so many tables filled in.

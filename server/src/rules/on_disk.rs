@@ -13,6 +13,8 @@ pub(crate) struct OnDisk {
     /// Of the rules that say what a table is.
     generation: Option<u64>,
     pub bytes_by_table: HashMap<String, u64>,
+    /// By the prefix of the rule that pins them.
+    pub pinned_bytes: HashMap<String, u64>,
     /// Folders that are not filed under their own URI, and that URI. A volume may be from other
     /// origins, or from a release that filed pages under whatever name they were read by.
     pub aliases: HashMap<String, String>,
@@ -38,9 +40,15 @@ impl OnDisk {
             }
             let (name, is_file) = &names.of_folder(folder.path());
             let table = rules.locate(if *is_file { folder_of(name) } else { name }).table;
-            let before = self.bytes_by_table.remove(table).unwrap_or(0);
-            let bytes = Some(before.saturating_add_signed(change)).filter(|bytes| *bytes > 0);
-            self.bytes_by_table.extend(bytes.map(|bytes| (table.into(), bytes)));
+            add(&mut self.bytes_by_table, table, change);
+            if let Some(rule) = rules.rule_for(name).filter(|rule| rule.pin) {
+                add(&mut self.pinned_bytes, rule.prefix.as_str(), change);
+            }
         });
     }
+}
+
+fn add(totals: &mut HashMap<String, u64>, key: &str, change: i64) {
+    let bytes = totals.remove(key).unwrap_or(0).saturating_add_signed(change);
+    totals.extend((bytes > 0).then(|| (key.into(), bytes)));
 }

@@ -25,7 +25,7 @@ use crate::config::{Fetched, RulesSource};
 
 const TICK: Duration = Duration::from_millis(250);
 const TRIM: Duration = Duration::from_secs(10);
-/// A sweep visits every file, so it is followed by a rest this many times as long.
+/// A sweep may visit millions of files, so it is followed by a rest this many times as long.
 const REST_FACTOR: u32 = 200;
 const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(60);
 /// In mode `auto`: every 15 minutes with the default window.
@@ -184,7 +184,7 @@ impl Reloader {
         sweep(&self.active, &self.partitions);
     }
 
-    fn save_rules(self: &Arc<Self>, runtime: &Handle) {
+    pub(super) fn save_rules(self: &Arc<Self>, runtime: &Handle) {
         let reloader = self.clone();
         runtime.spawn_blocking(move || reloader.last_good.save());
     }

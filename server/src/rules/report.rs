@@ -1,6 +1,10 @@
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ringcache_protocol::status::{OTHER_TABLES, Prediction, Quota, Rules, Shadow, Status, Table};
+use ringcache_protocol::status::{
+    OTHER_TABLES, Pin, Prediction, Quota, Rules, Shadow, Status, Table,
+};
 use ringcache_rules::shadow;
 
 use super::active::ActiveRules;
@@ -9,10 +13,13 @@ use super::usage::Usage;
 pub(crate) const MAX_TABLES: usize = 100;
 /// Of the tables' names, and again of the quotas'. Even escaped, they then fit a reply.
 const MAX_NAME_BYTES: usize = 1 << 20;
+const MAX_PINS: usize = 256;
 
 pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status {
     let (compiled, report) = (active.current(), usage.shadow().report());
-    let mut on_disk = active.on_disk().bytes_by_table.clone();
+    let totals = active.on_disk();
+    let (mut on_disk, pins) = (totals.bytes_by_table.clone(), largest_pins(&totals.pinned_bytes));
+    drop(totals);
     let shadow = |prediction: &shadow::Prediction| Shadow {
         read_bytes: prediction.read_bytes,
         working_set_bytes: prediction.working_set_bytes,
@@ -59,7 +66,7 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status
         problem: active.problem(),
         missing,
         missing_count,
-        pins: super::pins::on_disk(active),
+        pins,
         quotas: quotas
             .map(|(used_bytes, quota_bytes, prefix)| Quota {
                 prefix: prefix.to_string(),
@@ -76,6 +83,13 @@ pub(super) fn status(active: &ActiveRules, usage: &Usage, most: usize) -> Status
         tables,
         ..Status::default()
     }
+}
+
+fn largest_pins(bytes_by_rule: &HashMap<String, u64>) -> Vec<Pin> {
+    let mut pins = Vec::from_iter(bytes_by_rule);
+    pins.sort_unstable_by_key(|&(prefix, bytes)| (Reverse(bytes), prefix));
+    let pin = |(prefix, &disk_bytes): (&String, _)| Pin { prefix: prefix.clone(), disk_bytes };
+    pins.into_iter().take(MAX_PINS).map(pin).collect()
 }
 
 fn how_many_fit<'a>(names: impl Iterator<Item = &'a str>, most: usize) -> usize {

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use ringcache_engine::{Group, Store};
 use ringcache_protocol::ByteRange;
-use ringcache_rules::Groups;
 use ringcache_rules::advisor::Advice;
 use ringcache_rules::partition::folder_of;
 use ringcache_rules::rules::{Mode, RuleSet};
 use ringcache_rules::shadow::{self, Feed, Served, Shadow, Tap};
+use ringcache_rules::{Groups, SharedGroups};
 use serde::{Deserialize, Serialize};
 
 use super::active::ActiveRules;
@@ -28,7 +28,7 @@ pub(crate) struct Usage {
     pub misses: Misses,
     feed: Feed,
     shadow: Mutex<Shadow>,
-    groups: Mutex<Groups>,
+    groups: SharedGroups,
     trace: Option<TraceRecorder>,
     /// For its clock.
     store: Arc<Store>,
@@ -72,7 +72,15 @@ impl Usage {
         let (feed, shadow) = (Feed::new(config), Mutex::new(Shadow::new(config)));
         let misses =
             Misses::new(active.clone(), config.capacity_bytes / u64::from(config.page_bytes));
-        Self { config, misses, feed, shadow, groups: Mutex::default(), trace, store: store.clone() }
+        Self {
+            config,
+            misses,
+            feed,
+            shadow,
+            groups: SharedGroups::default(),
+            trace,
+            store: store.clone(),
+        }
     }
 
     /// `name` is what rules call the file, and `read_as` what its reader does.
@@ -86,7 +94,7 @@ impl Usage {
         let location = rules.locate(folder_of(name));
         let file = shadow::File { path: name, location, length, version, user };
         let tap = (rules.mode() != Mode::Off).then(|| Tap::new(file));
-        let group = self.groups.lock().of(location);
+        let group = self.groups.of(location);
         FileUsage { group, tap, traced: self.trace.as_ref().map(|_| read_as.into()), length }
     }
 
@@ -108,13 +116,12 @@ impl Usage {
     }
 
     pub fn save(&self) -> Saved {
-        let groups = self.groups.lock().clone();
-        Saved { groups, shadow: self.shadow().save() }
+        Saved { groups: self.groups.save(), shadow: self.shadow().save() }
     }
 
     /// Before the first read.
     pub fn restore(&self, Saved { groups, shadow }: Saved) {
-        *self.groups.lock() = groups;
+        self.groups.restore(groups);
         self.shadow.lock().restore(shadow);
     }
 

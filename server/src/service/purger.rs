@@ -70,35 +70,35 @@ impl Purger {
         let walks = trees.into_iter().map(|(origin, top)| Walk::new(origin, top)).collect();
         let present = background.run(search(walks, target.user.clone()));
 
-        let purge = async |scope| {
+        let purge = async |scope: Arc<Scope>| {
             let (store, lists_versions) = (core.store().clone(), l2.0.is_some());
             let begin = move || {
                 let mut held = Vec::new();
-                (
-                    store.begin_purge(scope, &mut |id| held.extend(lists_versions.then_some(id))),
-                    held,
-                )
+                let mut found = |id| held.extend(lists_versions.then_some(id));
+                (store.begin_purge(scope, &mut found), held)
             };
             let (dropped, held) = background.run_blocking(begin).await?;
             Ok::<_, Failure>((core.finish_purge(dropped).await, held))
         };
         // What is filed under the path goes at once, and does not wait for the origin.
         let by_name = Scope { prefixes: prefixes.clone(), versions: HashSet::new() };
-        let (by_name, present) = tokio::join!(purge(by_name), present);
-        let ((mut purged, held), Present { mut versions, problems }) = (by_name?, present?);
-        let mut evicted = purged.evicted;
-        if !versions.is_empty() {
-            let more;
-            (purged, more) = purge(Scope { prefixes, versions: versions.clone() }).await?;
+        let (by_name, present) = tokio::join!(purge(Arc::new(by_name)), present);
+        let ((mut purged, held), Present { versions, problems }) = (by_name?, present?);
+        let (by_version, mut evicted) = (Arc::new(Scope { prefixes, versions }), purged.evicted);
+        let mut moved = Vec::new();
+        if !by_version.versions.is_empty() {
+            (purged, moved) = purge(by_version.clone()).await?;
             evicted += purged.evicted;
-            versions.extend(more);
         }
-        versions.extend(held);
         let Evicted { disk_bytes, memory_bytes } = evicted;
         let from_l2 = match l2.0.clone() {
             Some(l2) => {
-                let (uris, versions) = (uris.clone(), versions.iter().map(|id| id.0).collect());
-                background.run(async move { l2.purge(&uris, versions).await }).await
+                let uris = uris.clone();
+                let purge = async move {
+                    let versions = by_version.versions.iter().chain(&held).chain(&moved);
+                    l2.purge(&uris, versions.map(|id| id.0).collect()).await
+                };
+                background.run(purge).await
             }
             None => Ok(0),
         };

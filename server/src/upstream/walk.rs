@@ -20,7 +20,6 @@ pub(crate) struct Walk {
 
 pub(crate) struct Found {
     pub path: OriginPath,
-    pub length: u64,
     cache_id: [u8; 16],
     version_id: [u8; 16],
 }
@@ -53,7 +52,7 @@ impl Walk {
     async fn file(&self, user: &str, path: OriginPath) -> Result<Vec<Found>, Error> {
         let version = self.origin.version(user, &path).await?;
         let (cache_id, version_id) = (version.cache_id(), version.id);
-        Ok(vec![Found { path, length: version.length, cache_id, version_id }])
+        Ok(vec![Found { path, cache_id, version_id }])
     }
 
     async fn list(
@@ -73,7 +72,7 @@ impl Walk {
                 let inode = Inode { id: entry.file_id, modified_ms: entry.modified_ms };
                 let is_hdfs = self.origin.uri().starts_with("hdfs://");
                 let version_id = if is_hdfs { inode.mix(cache_id) } else { cache_id };
-                found.push(Found { path, length: entry.length, cache_id, version_id });
+                found.push(Found { path, cache_id, version_id });
             } else if self.seen.len().max(self.pending.len()) >= MAX_FOLDERS {
                 let message = format!("{path} is in a tree of over {MAX_FOLDERS} folders");
                 return Err(Error::new(ErrorKind::Unsupported, message));

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::os::unix::fs::symlink;
 
 use ringcache_testkit::faults::TestDisk;
 use ringcache_testkit::{Serve, Server, wait_for};
@@ -89,6 +90,23 @@ fn a_disk_with_eio_goes_offline_and_comes_back_while_another_keeps_its_pages() {
     let server = serve.start();
     assert_eq!(fetched_for(&server, "/purged", &purged), purged.len());
     assert_eq!(server.metric(CHECKSUM_FAILURES), 0);
+}
+
+#[test]
+fn a_new_drive_under_a_dead_one_s_directory_is_taken_into_service() {
+    let Some((site, disk, serve)) = site_with_disk() else { return };
+    let (content, place) = (site.file("/f", 12 * MIB), site.path("drive"));
+    symlink(disk.mount.path(), &place).unwrap();
+    let server = with_on_disk(&serve.set("--cache", site.cache("drive/cache", "32MiB")), "/f");
+    disk.while_failing(|| {
+        assert_eq!(fetched_for(&server, "/f", &content), content.len());
+        wait_for_health(&server, 0, false);
+        fs::remove_file(&place).unwrap();
+        fs::create_dir_all(place.join("cache")).unwrap();
+        wait_for_health(&server, 0, true);
+        server.warm("/f");
+        assert_eq!(pages_on(&server, 0), content.len() / PAGE);
+    });
 }
 
 #[test]

@@ -38,6 +38,30 @@ fn without_io_uring_a_thread_pool_stands_in_and_the_server_says_so() {
 }
 
 #[test]
+fn a_core_whose_ring_is_refused_later_falls_back_too() {
+    // As RLIMIT_MEMLOCK does on the kernels that charge for rings.
+    const FEW_RINGS: &str = r#"
+        #include <dlfcn.h>
+        #include <errno.h>
+        #include <sys/syscall.h>
+        long syscall(long call, long a, long b, long c, long d, long e, long f) {
+            static _Atomic int left = 3;
+            long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+            if (call != SYS_io_uring_setup || left-- > 0) return real(call, a, b, c, d, e, f);
+            errno = ENOMEM;
+            return -1;
+        }"#;
+    let site = Site::new();
+    let (source, library) = (site.path("rings.c"), site.path("rings.so"));
+    fs::write(&source, FEW_RINGS).unwrap();
+    let flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-o"];
+    Outcome::of(command("cc").args(flags).arg(&library).arg(&source)).bytes();
+    let serve = small(&site).set("--cores", 4).env("LD_PRELOAD", &library);
+    let server = served_from_disk(&serve, &site.file("/f", LENGTH));
+    assert_eq!(server.status()["io"], "pread");
+}
+
+#[test]
 fn without_o_direct_the_page_cache_stands_in_and_the_server_says_so() {
     let (site, Some(ramfs)) = (Site::new(), Mount::ramfs()) else { return };
     let serve = small(&site).set("--cache", ramfs.cache("32MiB"));

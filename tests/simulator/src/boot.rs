@@ -155,7 +155,7 @@ impl Boot {
             world.trace.add(Event::DiskUnusable, disk.id.is_none().into());
         }
         let mounted = disks.iter().filter(|disk| disk.id.is_some()).map(disk_number).collect();
-        purges.mount(&mounted);
+        purges.boot(&mounted);
         self.array.mounted.replace(mounted);
         store.restore(&Vec::from_iter(world.checkpoints.borrow().iter().map(Vec::as_slice)));
         self.store = Some(store.clone());

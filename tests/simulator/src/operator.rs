@@ -50,6 +50,8 @@ impl Operator {
         let disk = self.random.choice(self.world.plugged.borrow().iter().copied());
         let Some(disk) = disk.filter(|_| self.world.plan.max_changes_per_boot > 0) else { return };
         must_end("a flush", self.store().flush()).await;
+        // Reclaim that the last fills began would evict pages meanwhile.
+        sleep(Duration::from_secs(5)).await;
         let before = Snapshot::take(&self.world, self.store());
         self.grow(disk).await;
         before.iter().for_each(|before| before.check_kept(&self.world, self.store()));
@@ -86,6 +88,10 @@ impl Operator {
         world.trace.note(Event::DiskAdded, [disk as u64]);
         world.change_disks();
         world.plugged.borrow_mut().push(disk);
+        // For this disk it is a restart, which a purge does not outlast where writes are lost.
+        if world.plan.fault_level == FaultLevel::Lying {
+            world.purges.borrow_mut().release_all();
+        }
         self.array.devices.borrow_mut().push(Some(disk));
         self.array.mounted.borrow_mut().insert(disk);
         world.purges.borrow_mut().mount(&self.array.mounted.borrow());

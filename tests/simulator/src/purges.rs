@@ -26,6 +26,8 @@ pub struct PurgeModel {
     /// Inserted at some time, and so worth purging.
     inserted: BTreeSet<PageKey>,
     purges: Vec<Purge>,
+    /// How many are from earlier boots.
+    earlier: usize,
 }
 
 impl PurgeModel {
@@ -64,15 +66,22 @@ impl PurgeModel {
         self.purges.iter_mut().for_each(|purge| _ = purge.recorded_on.remove(&disk));
     }
 
-    /// Lets go of the purges that these disks cannot know about.
+    pub fn boot(&mut self, disks: &Disks) {
+        self.purges.retain(|purge| !purge.pages.is_empty());
+        self.earlier = self.purges.len();
+        self.mount(disks);
+    }
+
+    /// Lets go of the earlier boots' purges that these disks cannot know about.
     pub fn mount(&mut self, disks: &Disks) {
-        self.purges.retain(|purge| {
-            !purge.pages.is_empty()
-                && (purge.stale.is_disjoint(disks) || !purge.recorded_on.is_disjoint(disks))
-        });
+        for purge in &mut self.purges[..self.earlier] {
+            if !purge.stale.is_disjoint(disks) && purge.recorded_on.is_disjoint(disks) {
+                purge.pages.clear();
+            }
+        }
     }
 
     pub fn release_all(&mut self) {
-        self.purges.clear();
+        self.purges.iter_mut().for_each(|purge| purge.pages.clear());
     }
 }
