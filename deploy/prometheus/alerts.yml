@@ -42,7 +42,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses many requests: {{ $labels.code }}"
-          description: The audit log says whose. If a bucket rejects the node's own keys, `ringcache doctor` says so.
+          description: The audit log says whose.
+      - alert: RingcacheBucketRefusesKeys
+        expr: increase(ringcache_bucket_refusals_total[10m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A bucket refuses the keys of {{ $labels.instance }}"
+          description: They may have expired, or lack rights. `ringcache doctor` gives the store's answer.
       - alert: RingcacheAuditEventsDropped
         expr: increase(ringcache_audit_dropped_total[10m]) > 0
         labels: {severity: critical}

@@ -119,6 +119,7 @@ fn a_wrong_key_bucket_or_endpoint_is_named() {
     server.run(&["cat", "/f"]).assert_fails(1, &["/f", "403", "keys"]);
     server.run(&["ls", "/"]).assert_fails(1, &["SignatureDoesNotMatch"]);
     assert!(!server.log().contains("a-wrong-secret"));
+    assert!(server.metric("ringcache_bucket_refusals_total") >= 2);
     drop(server);
     let from_files = serve.clone().env("AWS_REGION", "us-east-1\r\n").env("AWS_SESSION_TOKEN", "");
     assert_eq!(from_files.start().cat("/f"), b"there");

@@ -31,6 +31,9 @@ pub(crate) fn recorder() -> &'static PrometheusHandle {
         let handle = PrometheusBuilder::new().install_recorder().expect("no other recorder");
         describe_counter!("ringcache_origin_hedges_total", "Slow reads that a second one overtook");
         counter!("ringcache_origin_hedges_total").increment(0);
+        let refusals = "ringcache_bucket_refusals_total";
+        describe_counter!(refusals, "Calls with the node's own keys that a bucket refused");
+        counter!(refusals).increment(0);
         describe_counter!("ringcache_origin_calls_total", "Metadata calls to origins");
         describe_counter!("ringcache_failures_total", "Requests that ended in a failure");
         describe_counter!("ringcache_clients_cut_off_total", "Connections that the server ended");

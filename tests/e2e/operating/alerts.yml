@@ -16,6 +16,8 @@ tests:
       - {series: 'ringcache_failures_total{instance="sound", code="NotFound"}', values: 0+60x400}
       - {series: 'ringcache_failures_total{instance="sick", code="PermissionDenied"}', values: 0+60x400}
       - {series: 'ringcache_failures_total{instance="sound", code="PermissionDenied"}', values: 0+5x400}
+      - {series: 'ringcache_bucket_refusals_total{instance="sick"}', values: 0+1x400}
+      - {series: 'ringcache_bucket_refusals_total{instance="sound"}', values: 3+0x400}
       - {series: 'ringcache_audit_dropped_total{instance="sick"}', values: 0+1x400}
       - {series: 'ringcache_audit_dropped_total{instance="sound"}', values: 7+0x400}
       - {series: 'ringcache_client_fallbacks_total{instance="sick", cause="timeout"}', values: 0+60x400}
@@ -54,6 +56,7 @@ tests:
           - {labels: '{alertname="RingcacheChecksumFailures", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRequestsFail", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRequestsDenied", instance="sick"}', value: 1}
+          - {labels: '{alertname="RingcacheBucketRefusesKeys", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheAuditEventsDropped", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheClientsFallBack", instance="sick"}', value: 1}
           - {labels: '{alertname="RingcacheRulesNotReloaded", instance="sick"}', value: 1}

@@ -269,6 +269,9 @@ fn explain(name: &str, error: &object_store::Error) -> Error {
                 Some("400") => (ErrorKind::Misconfigured, ": check the keys and the region"),
                 _ => (ErrorKind::Unavailable, ""),
             };
+            if kind != ErrorKind::Unavailable {
+                metrics::counter!("ringcache_bucket_refusals_total").increment(1);
+            }
             (kind, format!("the store answered {answer}{advice}"))
         }
         _ => {
