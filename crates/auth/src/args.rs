@@ -26,6 +26,9 @@ pub struct AccessArgs {
     /// With Kerberos and no --credentials, let root and this process's user act for anyone over TCP
     #[arg(long)]
     pub allow_unauthenticated: bool,
+    /// With Kerberos and --credentials, let this host's users read as themselves with no token
+    #[arg(long)]
+    pub local_logins: bool,
 }
 
 /// What a process shows to the servers and tailers that it calls.

@@ -36,6 +36,7 @@ pub struct Authenticator {
     audit: Option<Arc<Audit>>,
     handshakes: HandshakeLimiter,
     local: LocalUsers,
+    has_local_logins: bool,
     unidentified: UnidentifiedUsers,
 }
 
@@ -64,6 +65,7 @@ impl Authenticator {
             audit: args.audit_log.as_deref().map(Audit::start).transpose()?,
             handshakes: HandshakeLimiter::default(),
             local: LocalUsers::new(origins, args.allow_unauthenticated),
+            has_local_logins: args.local_logins,
             unidentified: UnidentifiedUsers::default(),
         })
     }
@@ -123,7 +125,14 @@ impl Authenticator {
     pub fn demands_token(&self, peer: Peer) -> bool {
         self.authenticates()
             && !matches!(peer, Peer::Unix { .. })
-            && self.local.uid_for_kerberos(peer).is_none()
+            && self.local_login(peer).is_none()
+    }
+
+    /// Whether the caller is an admin, or a process of this host and not one that a proxy relays.
+    pub fn is_surely_local(&self, caller: &Caller) -> bool {
+        let is_direct =
+            |peer| matches!(peer, Peer::Unix { .. }) || self.local.own_uid(peer).is_some();
+        caller.is_admin() || caller.peer.is_some_and(is_direct)
     }
 
     pub fn unidentified(&self) -> status::Unidentified {
@@ -136,13 +145,13 @@ impl Authenticator {
     }
 
     /// `token` is empty if none was shown. The peer's user id then serves on a Unix socket, and on
-    /// a TCP port in front of Kerberos.
+    /// a TCP port with `--local-logins`.
     pub async fn identify(&self, peer: Peer, token: &[u8]) -> Result<Caller, Failure> {
         let Some(credentials) = self.credentials() else {
             let caller = self.local.identify(peer).await;
             return caller.map_err(|cause| self.refuse_stranger(peer, cause.into()));
         };
-        if let Some(uid) = self.local.uid_for_kerberos(peer).filter(|_| token.is_empty()) {
+        if let Some(uid) = self.local_login(peer).filter(|_| token.is_empty()) {
             let role = Role { user: self.local.name_of(uid).await, ..Role::default() };
             return Ok(Caller::new(Some(peer), Proof::PortUid(uid), Arc::new(role)));
         }
@@ -340,6 +349,11 @@ impl Authenticator {
             *credentials = changes.borrow_and_update().value.clone();
         }
         Some(look(credentials))
+    }
+
+    /// The user id that stands in for a token on a TCP port.
+    fn local_login(&self, peer: Peer) -> Option<u32> {
+        self.local.own_uid(peer).filter(|_| self.has_local_logins && self.local.any_kerberos)
     }
 
     fn local_role(&self, credentials: &CredentialStore, uid: u32, user: String) -> Arc<Role> {

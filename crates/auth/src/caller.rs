@@ -86,6 +86,10 @@ impl Caller {
         !matches!(self.peer, Some(Peer::Tcp(_)))
     }
 
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self.proof, Proof::Missing)
+    }
+
     pub fn is_admin(&self) -> bool {
         self.role.admin
     }

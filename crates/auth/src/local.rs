@@ -34,7 +34,7 @@ pub(crate) struct LocalUsers {
     privileged: [(u32, String); 2],
     /// Whether every origin takes names on trust.
     all_simple: bool,
-    any_kerberos: bool,
+    pub any_kerberos: bool,
     /// Whether the privileged act for others over TCP, in front of Kerberos.
     trusts_ports: bool,
 }
@@ -60,11 +60,11 @@ impl LocalUsers {
         self.privileged.iter().any(|(known, _)| *known == uid)
     }
 
-    /// The user id that stands in for a token on a TCP port. Never a privileged one: a proxy or a
+    /// The user id behind a local TCP connection. Never a privileged one: a proxy or a
     /// container's port forwarder would lend it to whoever it relays.
-    pub fn uid_for_kerberos(&self, peer: Peer) -> Option<u32> {
+    pub fn own_uid(&self, peer: Peer) -> Option<u32> {
         let Peer::LocalTcp { uid, .. } = peer else { return None };
-        uid.filter(|&uid| self.any_kerberos && !self.is_privileged(uid))
+        uid.filter(|&uid| !self.is_privileged(uid))
     }
 
     /// A user without an account goes by their number.

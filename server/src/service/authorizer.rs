@@ -61,8 +61,9 @@ impl Authorizer {
     /// For an open that the bucket is to judge. Until it has, the caller may be told nothing.
     pub fn defer_to_bucket(&self, caller: &Caller, request: &Open) -> Result<Authorized, Failure> {
         // A bucket may let in unsigned requests by where they come from.
-        if !request.presigned.0.contains('?') && !caller.is_on_this_host() {
-            let message = "a request with no signature is taken only from the server's own host";
+        if !request.presigned.0.contains('?') && !self.authenticator.is_surely_local(caller) {
+            let message =
+                "a request with no signature is taken only from a known user of the server's host";
             return Err(Failure::new(Code::PermissionDenied, message));
         }
         // An unproven name must not earn another share of the disks, or take someone's.
@@ -71,6 +72,16 @@ impl Authorizer {
         let user = self.users.get(name.unwrap_or(GUEST))?;
         let (upstream, path) = self.origins.resolve(&request.target.path)?;
         Ok(Authorized { user, upstream, path, visible: None })
+    }
+
+    /// Whether it is believed about a read that it made without the node. A bucket's readers prove
+    /// nothing to the node until they open a file, so it is enough that they are on its host.
+    pub fn may_report(&self, caller: &Caller, target: &Target) -> bool {
+        let origin = self.origins.resolve(&target.path).map(|(upstream, _)| upstream);
+        match origin.is_ok_and(|it| it.origin.takes_presigned()) {
+            true => caller.is_on_this_host() || caller.act_as(&target.user).is_ok(),
+            false => self.authorize(caller, target).is_ok(),
+        }
     }
 
     /// Stats and listings are too many to record, unless they are refused.

@@ -143,7 +143,7 @@ fn in_front_of_kerberos_a_user_is_only_itself() {
 }
 
 #[test]
-fn in_front_of_kerberos_a_user_id_needs_no_token_and_no_flag() {
+fn in_front_of_kerberos_a_user_id_needs_no_token() {
     let (site, hdfs, Some(nobody)) = (Site::new(), Hdfs::kerberos(), Nobody::new()) else { return };
     for user in ["ann", "nobody"] {
         let private = FileOptions { owner: Some(user), mode: Some(0o600), ..Default::default() };
@@ -160,7 +160,11 @@ fn in_front_of_kerberos_a_user_id_needs_no_token_and_no_flag() {
     });
     let plain = log_in(site.serve(), &hdfs, "ringcache").unset("--allow-unauthenticated");
     let plain = plain.also("--origin", site.origin().display());
-    for (serve, has_credentials) in [(plain.clone(), false), (site.guarded(plain), true)] {
+    let guarded = site.guarded(plain.clone());
+    let closed = guarded.clone().start();
+    nobody.ask(&closed, &["cat", "/nobody"]).assert_fails(1, &["a token is required"]);
+    closed.stop();
+    for (serve, has_credentials) in [(plain, false), (guarded.switch("--local-logins"), true)] {
         let server = serve.start();
         if has_credentials {
             assert_eq!(run_with(&server, &admin, &["cat", "/ann", "--user=ann"]).bytes(), b"ann");

@@ -89,6 +89,7 @@ async fn the_bucket_decides_who_reads_hits_too_and_no_token_is_needed() {
         (moved, Code::PermissionDenied),
         (copy, Code::UnknownOrigin),
         (format!("{url}&versionId=null"), Code::Unsupported),
+        (url.split('?').next().unwrap().into(), Code::PermissionDenied),
         (String::new(), Code::PermissionDenied),
     ] {
         let failure = wire.open(presigned(&minio, PATH, &url)).unwrap_err();

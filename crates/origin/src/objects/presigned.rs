@@ -106,6 +106,9 @@ fn request_for(roots: &[String], key: &str, given: &str) -> Result<Url, (ErrorKi
         return Err(unsupported(&format!("is longer than {MAX_URL_BYTES} bytes")));
     }
     let mut given = Url::parse(given).map_err(|_| unsupported("is not a URL"))?;
+    if given.fragment().is_some() {
+        return Err(unsupported("has a fragment"));
+    }
     let query = given.query().map(str::to_owned);
     if query.as_deref().is_some_and(|query| !is_plain_signature(query)) {
         return Err(unsupported("must have the parameters of Signature Version 4, and no other"));
@@ -131,6 +134,8 @@ fn is_plain_signature(query: &str) -> bool {
         Some((_, "")) | None => false,
         Some(("x-id", operation)) if operation != "GetObject" => false,
         Some(("X-Amz-Algorithm", algorithm)) if algorithm != "AWS4-HMAC-SHA256" => false,
+        // One that is signed for a range would otherwise open the whole object.
+        Some(("X-Amz-SignedHeaders", headers)) if headers != "host" => false,
         Some((name, _)) => {
             (REQUIRED.contains(&name) || OPTIONAL.contains(&name)) && seen.insert(name)
         }
@@ -181,7 +186,9 @@ mod tests {
         let more = ["&versionId=1", "&tagging", "&x-id=GetObjectAcl", "&X-Amz-Date=2", ";acl", "&"];
         let unsigned = QUERY.rsplit_once('&').unwrap().0.to_owned();
         let long = format!("{QUERY}{}", "0".repeat(MAX_URL_BYTES));
-        for query in more.map(|it| format!("{QUERY}{it}")).into_iter().chain([unsigned, long]) {
+        let ranged = QUERY.replace("=host", "=host%3Brange");
+        let others = [unsigned, long, ranged, format!("{QUERY}#")];
+        for query in more.map(|it| format!("{QUERY}{it}")).into_iter().chain(others) {
             let outcome = sent(&format!("https://store.test/b/d=1/a+b c?{query}"));
             assert_eq!(outcome.unwrap_err().0, ErrorKind::Unsupported, "{query}");
         }

@@ -32,7 +32,7 @@ pub(super) async fn rules(
             return Ok(Reply::Prefixes(prefixes));
         }
         Request::Bypassed(mut reads) => {
-            reads.retain(|read| service.authorizer.authorize(caller, &read.target).is_ok());
+            reads.retain(|read| service.authorizer.may_report(caller, &read.target));
             return queries.record_bypassed(reads).await.map(|()| Reply::Done);
         }
         Request::Explain(target) => {
