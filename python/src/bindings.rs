@@ -16,24 +16,32 @@ use crate::error::{Error, Result};
 use crate::file::File;
 use crate::lake::{Entry, Lake, Settings, Statistics, Target, User};
 use crate::memory::{self, Lent};
-use crate::process::{PerProcess, Runtime};
+use crate::process::{Call, PerProcess, Runtime};
 use crate::transfer::{self, Room};
 
+/// Past it, one with no open file closes its connections, and forgets its statistics.
+const MAX_LAKES: usize = 16;
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 /// A larger `bytes` is always fresh memory, whose faults would hold up the I/O thread.
 const MAX_RECEIVED_BYTES: u64 = 32 << 20;
 
 /// This process's lake with these settings.
 fn lake(py: Python<'_>, settings: &Settings) -> PyResult<Arc<Lake>> {
-    static LAKES: PerProcess<Mutex<Vec<Arc<Lake>>>> = PerProcess::empty();
+    /// Each with its own task, the last used last.
+    type Lakes = Vec<(Arc<Lake>, Call<()>)>;
+    static LAKES: PerProcess<Mutex<Lakes>> = PerProcess::empty();
     let (runtime, lakes) = (Runtime::current(py)?, LAKES.get(py, || Ok(Mutex::default()))?);
     let mut lakes = lakes.lock();
-    if let Some(known) = lakes.iter().find(|lake| lake.settings == *settings) {
-        return Ok(known.clone());
+    let known = lakes.iter().position(|(lake, _)| lake.settings == *settings);
+    let (lake, task) = known.map(|at| lakes.remove(at)).unwrap_or_else(|| {
+        let lake = Arc::new(Lake::new(settings.clone()));
+        (lake.clone(), runtime.start(lake.maintain()))
+    });
+    let is_idle = |(lake, _): &(Arc<Lake>, _)| Arc::strong_count(lake) == 2;
+    if let Some(oldest) = lakes.iter().position(is_idle).filter(|_| lakes.len() >= MAX_LAKES) {
+        lakes.remove(oldest);
     }
-    let lake = Arc::new(Lake::new(settings.clone()));
-    runtime.spawn(lake.clone().maintain());
-    lakes.push(lake.clone());
+    lakes.push((lake.clone(), task));
     Ok(lake)
 }
 

@@ -23,6 +23,8 @@ pub struct File {
     on_node: OnceCell<ringcache_client::File>,
     /// The nodes no longer find the version, so they are not asked again.
     is_lost: AtomicBool,
+    /// Whether that was for a truncation.
+    after_loss: OnceCell<HdfsResult<()>>,
     on_hdfs: OnceCell<Arc<dyn Reader>>,
 }
 
@@ -45,8 +47,8 @@ impl File {
 
     /// Sends nothing until it is read.
     pub fn of_version(lake: Arc<Lake>, target: Target, version: FileVersion) -> Self {
-        let (on_node, is_lost, on_hdfs) = Default::default();
-        Self { lake, target, version, on_node, is_lost, on_hdfs }
+        let (on_node, is_lost, after_loss, on_hdfs) = Default::default();
+        Self { lake, target, version, on_node, is_lost, after_loss, on_hdfs }
     }
 
     /// The ranges, back to back. They must lie in the file, and fit one request. The first attempt
@@ -114,7 +116,12 @@ impl File {
         user: String,
         ranges: &[ByteRange],
     ) -> HdfsResult<Block> {
-        let reader = self.on_hdfs.get_or_try_init(|| self.take_over(&*hdfs, &user)).await?;
+        let look = || self.version_in(&*hdfs, &user);
+        if self.is_lost.load(Relaxed) {
+            self.after_loss.get_or_init(|| async { look().await.map(drop) }).await.clone()?;
+        }
+        let take_over = || async { hdfs.reader(&user, &self.target.path, &look().await?).await };
+        let reader = self.on_hdfs.get_or_try_init(take_over).await?;
         let bytes = hdfs::read(reader, ranges).await?;
         self.lake.statistics.lock().fallback_bytes += bytes.len() as u64;
         Ok(Block::Hdfs(bytes))
@@ -122,18 +129,16 @@ impl File {
 
     /// Like HDFS's own stream, it goes on with the blocks that the open located, whatever has become
     /// of the path. Only a truncation puts other bytes in those, so the NameNode is asked about that.
-    async fn take_over(&self, hdfs: &dyn Origin, user: &str) -> HdfsResult<Arc<dyn Reader>> {
-        let path = &self.target.path;
-        let version = match timeout(self.lake.settings.timeout, hdfs.version(user, path)).await {
+    async fn version_in(&self, hdfs: &dyn Origin, user: &str) -> HdfsResult<FileVersion> {
+        match timeout(self.lake.settings.timeout, hdfs.version(user, &self.target.path)).await {
             // This one knows the inode, and so can follow a rename.
-            Ok(Ok(now)) if is_same(&now, &self.version) => now,
+            Ok(Ok(now)) if is_same(&now, &self.version) => Ok(now),
             Ok(Ok(now)) if was_truncated(&self.version, &now) => {
                 let message = "it was truncated after it was opened: open it again";
-                return Err(ringcache_origin::Error::new(ErrorKind::Changed, message));
+                Err(ringcache_origin::Error::new(ErrorKind::Changed, message))
             }
-            _ => self.version.clone(),
-        };
-        hdfs.reader(user, path, &version).await
+            _ => Ok(self.version.clone()),
+        }
     }
 }
 

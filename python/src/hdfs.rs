@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -12,10 +13,14 @@ use tokio::sync::OnceCell;
 
 const MAX_CLUSTERS: usize = 64;
 const RANGES_AT_ONCE: usize = 16;
+/// The Hadoop configuration may have been missing or half written.
+const ERROR_LIFE: Duration = Duration::from_secs(5);
+
+type Cluster = Result<Arc<dyn Origin>, Error>;
 
 pub struct Hdfs {
     options: Options,
-    clusters: Mutex<HashMap<String, Result<Arc<dyn Origin>, Error>>>,
+    clusters: Mutex<HashMap<String, (Cluster, Instant)>>,
     ticket_holder: OnceCell<String>,
 }
 
@@ -26,13 +31,14 @@ impl Hdfs {
     }
 
     /// Sends nothing. An empty authority means `fs.defaultFS`.
-    pub fn cluster(&self, authority: &str) -> Result<Arc<dyn Origin>, Error> {
+    pub fn cluster(&self, authority: &str) -> Cluster {
         let mut clusters = self.clusters.lock();
+        clusters.retain(|_, (cluster, made)| cluster.is_ok() || made.elapsed() < ERROR_LIFE);
         if clusters.len() > MAX_CLUSTERS {
             clusters.clear();
         }
         let connect = || ringcache_origin::connect(&format!("hdfs://{authority}/"), &self.options);
-        clusters.entry(authority.into()).or_insert_with(connect).clone()
+        clusters.entry(authority.into()).or_insert_with(|| (connect(), Instant::now())).0.clone()
     }
 
     /// This process's Kerberos principal, without its realm.

@@ -160,12 +160,17 @@ impl Lake {
     }
 
     pub async fn list(&self, target: &Target) -> Result<Vec<Entry>> {
-        let on_node = |node: Client, uri: String| node.list(&uri).map_ok(Entry::from).try_collect();
+        let warnings = self.warnings.clone();
+        let report = &Arc::new(move |entry: &str| warnings.add(format!("left out: {entry}")));
+        let on_node = |node: Client, uri: String| {
+            node.list_reporting(&uri, report.clone()).map_ok(Entry::from).try_collect()
+        };
         let on_hdfs = |hdfs: Arc<dyn Origin>, user: String| async move {
             let mut entries = Vec::<Entry>::new();
             loop {
                 let after = entries.last().map_or("", |entry| &entry.name);
                 let page = hdfs.list(&user, &target.path, after).await?;
+                page.left_out.iter().for_each(|entry| report(entry));
                 let is_last = !page.more || page.entries.is_empty();
                 entries.extend(page.entries.into_iter().map(Entry::from));
                 if is_last {
@@ -214,9 +219,7 @@ impl Lake {
         };
         let patience = self.settings.timeout;
         match cause.code() {
-            Some(Code::NotFound | Code::IsDirectory | Code::NotDirectory | Code::InvalidPath) => {
-                Err(cause.into())
-            }
+            _ if is_final(&cause) => Err(cause.into()),
             // The node may only doubt who the caller is.
             Some(Code::PermissionDenied) => match timeout(patience, direct).await {
                 Ok(Ok(answer)) => {
@@ -234,20 +237,20 @@ impl Lake {
                 let mut again = pin!(async {
                     loop {
                         match ask(self.nodes.when_back().await).await {
-                            Ok(answer) => return answer,
                             Err(error) if error.blames_server() => {}
-                            Err(_) => std::future::pending().await,
+                            Err(error) if !is_final(&error) => std::future::pending().await,
+                            answer => return answer,
                         }
                     }
                 });
                 let error = tokio::select! {
-                    answer = &mut again => return Ok(answer),
+                    answer = &mut again => return Ok(answer?),
                     outcome = direct => match outcome {
                         Err(error) if !is_answer(&error) => error,
                         outcome => return Ok(outcome?),
                     },
                 };
-                timeout(patience, again).await.map_err(|_| Error::of_both(&cause, error))
+                Ok(timeout(patience, again).await.map_err(|_| Error::of_both(&cause, error))??)
             }
         }
     }
@@ -259,6 +262,12 @@ impl Lake {
             self.warnings.add(format!("reading HDFS directly what the node refuses: {cause}"));
         }
     }
+}
+
+/// Whether HDFS would say the same.
+fn is_final(error: &ringcache_client::Error) -> bool {
+    use Code::{InvalidPath, IsDirectory, NotDirectory, NotFound};
+    matches!(error.code(), Some(NotFound | IsDirectory | NotDirectory | InvalidPath))
 }
 
 /// What a node calls the target. This process's Hadoop configuration says which cluster is meant:

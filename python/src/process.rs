@@ -63,10 +63,6 @@ impl Runtime {
         })
     }
 
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.0.spawn(work);
-    }
-
     pub fn start<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,

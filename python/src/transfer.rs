@@ -1,5 +1,5 @@
 //! Reads of any size into a caller's memory. The caller copies one request's bytes while the next
-//! ones arrive. The I/O thread never gets that memory, since it could write there after a
+//! ones arrive. The I/O thread does not get that memory, since it could write there after a
 //! failure or an interrupt has ended the call.
 
 use std::collections::VecDeque;

@@ -54,7 +54,7 @@ def test_an_open_file_goes_on_with_its_version(
 
 
 @pytest.mark.parametrize("refill", [3 * MIB + 3, 4 * MIB])
-def test_a_rewritten_block_is_never_read(
+def test_a_truncated_block_is_not_read(
     connect: Connect, start: Start, hdfs: Hdfs, data: bytes, refill: int
 ) -> None:
     node, name = start(), f"rewritten-{refill}"
@@ -65,6 +65,22 @@ def test_a_rewritten_block_is_never_read(
         with pytest.raises(OSError, match="truncated") as raised:
             file.read(3 * MIB)
         assert (raised.value.errno, file.tell()) == (errno.ESTALE, 0)
+
+
+def test_a_truncation_that_a_returning_node_notices_ends_a_direct_read(
+    connect: Connect, start: Start, hdfs: Hdfs, path: str, data: bytes
+) -> None:
+    node = start()
+    fs = connect(node.address)
+    node.kill()
+    with fs.open(hdfs.write("cut", data, blockSize=4 * MIB)) as file:
+        assert file.read(MIB) == data[:MIB]
+        hdfs.call("truncate", "cut", length=2 * MIB)
+        hdfs.call("append", "cut", bytes(len(data)))
+        start(listen=node.address)
+        wait_until(lambda: fs.head(path) and from_nodes(fs))
+        with pytest.raises(OSError, match="truncated"):
+            file.read(3 * MIB)
 
 
 def test_an_erasure_coded_file_goes_on(

@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::objects::Download;
-use super::peers::{PeerFile, Peers};
+use super::peers::{PeerFile, PeerReader};
 use crate::budget::{Budget, Permit};
 use crate::metrics::count_failure;
 use crate::net::STALLED_AFTER;
@@ -69,7 +69,7 @@ pub(super) struct Body {
     core: Core,
     service: Arc<Service>,
     /// `None` if all is read here.
-    peers: Option<Arc<Peers>>,
+    peers: Option<Arc<PeerReader>>,
     room: Budget,
     user: String,
     stream: Arc<Stream>,
@@ -85,7 +85,7 @@ impl Body {
     pub fn new(
         core: Core,
         service: Arc<Service>,
-        peers: Option<Arc<Peers>>,
+        peers: Option<Arc<PeerReader>>,
         room: Budget,
         Download { user, open: stream, range: rest }: Download,
     ) -> Self {

@@ -26,7 +26,7 @@ use super::buckets::Buckets;
 use super::explain::explain;
 use super::hosts::Hosts;
 use super::objects::{Download, Objects};
-use super::peers::Peers;
+use super::peers::PeerReader;
 use super::sending::{Chunks, Progress, Sending};
 use super::{errors, walk};
 use crate::Error;
@@ -50,7 +50,7 @@ const TOO_MANY: &str =
 
 struct Shared {
     service: Arc<Service>,
-    peers: Option<Arc<Peers>>,
+    peers: Option<Arc<PeerReader>>,
     s3: S3Service,
     hosts: Hosts,
     listings: Semaphore,
@@ -106,7 +106,8 @@ impl S3Port {
         s3.set_host(hosts.clone());
         s3.set_validation(DirectoryNames);
         let listings = Semaphore::new(LISTINGS_AT_ONCE);
-        let peers = service.membership.clone().map(|it| Peers::new(it, service.background.clone()));
+        let peers =
+            service.membership.clone().map(|it| PeerReader::new(it, service.background.clone()));
         let mut upkeep = JoinSet::new();
         peers.iter().for_each(|peers| drop(upkeep.spawn(peers.clone().close_idle_files())));
         let shared = Arc::new(Shared { service, peers, s3: s3.build(), hosts, listings });
@@ -172,9 +173,13 @@ impl Connection {
         }
         let mut permit = self.requests.charge(OBJECT_BYTES);
         let answer = async {
-            let _turn = match admitted? {
-                Some(object) => head.extensions.insert(object).and(None),
-                None => {
+            // Whether a directory exists is found by listing it.
+            let lists =
+                admitted.as_ref().is_ok_and(Option::is_none) || head.uri.path().ends_with('/');
+            admitted?.and_then(|object| head.extensions.insert(object));
+            let _turn = match lists {
+                false => None,
+                true => {
                     let turn = timeout(LISTING_WAIT, self.shared.listings.acquire()).await;
                     Some(turn.map_err(|_| {
                         s3_error!(SlowDown, "{LISTINGS_AT_ONCE} other listings are in progress")
@@ -218,7 +223,8 @@ fn responses(status: StatusCode) -> metrics::Counter {
 }
 
 fn refuse(mut stream: std::net::TcpStream) {
-    let head = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\nContent-Length";
+    let head = "HTTP/1.1 503 Slow Down\r\nConnection: close\r\n\
+                x-amz-error-message: the node is at --max-connections\r\nContent-Length";
     let response = format!("{head}: {}\r\n\r\n{TOO_MANY}", TOO_MANY.len());
     // A new socket has room for this, and the refusal stands whether or not it arrives.
     let _ = stream.write_all(response.as_bytes());

@@ -28,7 +28,7 @@ const WARN_EVERY: Duration = Duration::from_secs(10);
 /// A user, a URI and a version.
 type Key = (String, String, [u8; 16]);
 
-pub(super) struct Peers {
+pub(super) struct PeerReader {
     membership: Arc<Membership>,
     background: Background,
     /// The latest try to connect, and when it ended.
@@ -42,14 +42,14 @@ pub(super) struct Peers {
 
 /// One version of a file on the other nodes, as one user. Its first read opens it.
 pub(super) struct PeerFile {
-    peers: Arc<Peers>,
+    peers: Arc<PeerReader>,
     user: String,
     uri: String,
     version: VersionId,
     opened: OnceCell<File>,
 }
 
-impl Peers {
+impl PeerReader {
     pub fn new(membership: Arc<Membership>, background: Background) -> Arc<Self> {
         let (bytes, failures) =
             ("ringcache_s3_peer_bytes_total", "ringcache_s3_peer_failures_total");
