@@ -101,6 +101,7 @@ fn a_rule_for_a_table_that_does_not_exist_is_reported_until_it_does() {
     };
     let subject = "table trips.fraes at /w/trips.db/fraes";
     missing(json!([subject]));
+    assert!(server.run(&["status"]).text().contains(&format!("{subject} does not exist")));
     let (rules, origin) = (site.path("rules.json"), site.origin());
     let (rules, origin) = (rules.to_str().unwrap(), origin.to_str().unwrap());
     for outcome in [

@@ -66,6 +66,8 @@ fn first_reads_changes_and_purges_are_told_apart_by_partition() {
     assert_eq!(report["missed_bytes"], 7 * MIB);
     let by_uri = why(&server, &format!("{}/w.db/t/", hdfs.uri()));
     assert_eq!(by_uri["partitions"], report["partitions"]);
+    assert_eq!(why(&server, "w.t")["partitions"], report["partitions"]);
+    assert_eq!(why(&server, "/w.db/t/dt=[12]")["missed_bytes"], 6 * MIB);
     assert_says(&server, "/w.db/t", &["(57.1%) first read", "changed", "purged", "ringcache warm"]);
     server.run(&["why", "/w.db/typo"]).assert_fails(1, &["/w.db/typo"]);
     assert_ne!(server.run(&["why", ""]).code, Some(0));

@@ -101,6 +101,8 @@ pub struct Explanation {
     pub sampling: u64,
     /// Missed bytes, of any table, whose counts it had no room for.
     pub forgotten_bytes: u64,
+    /// The path lies within a table, some of whose folders it counts only as a sum.
+    pub has_merged_folders: bool,
     pub partitions: Vec<PartitionReads>,
 }
 

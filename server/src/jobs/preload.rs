@@ -35,10 +35,14 @@ pub(super) fn directories(service: &Service) -> Vec<String> {
 
 /// Writers stage files under names that readers skip.
 pub(super) fn is_wanted(service: &Service, uri: &str) -> bool {
+    wants(service, uri, Content::of_file)
+}
+
+fn wants(service: &Service, uri: &str, content_of: fn(&str) -> Content) -> bool {
     let name = service.rules.active.names.name_of(uri);
     match service.rules.active.current().rules.decide(name) {
         Decision::Cache(Some(rule)) | Decision::IfNewest(rule, _) => {
-            rule.preload && Content::of_file(rule.below(name)) != Content::Scratch
+            rule.preload && content_of(rule.below(name)) != Content::Scratch
         }
         _ => false,
     }
@@ -100,9 +104,11 @@ async fn list(
     while *room > 0 {
         let page = service.list(&Caller::server(), List { target: target.clone(), after }).await?;
         after = page.entries.last().map(|entry| entry.name.clone()).unwrap_or_default();
-        let found =
-            page.entries.iter().take(*room).map(|it| format!("{}/{}", target.path, it.name));
-        uris.extend(found.filter(|uri| is_wanted(service, uri)));
+        uris.extend(page.entries.iter().take(*room).filter_map(|entry| {
+            let content_of = if entry.is_directory { Content::of_folder } else { Content::of_file };
+            Some(format!("{}/{}", target.path, entry.name))
+                .filter(|it| wants(service, it, content_of))
+        }));
         *room = room.saturating_sub(page.entries.len().max(1));
         if !page.more {
             break;

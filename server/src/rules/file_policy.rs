@@ -14,7 +14,7 @@ use ringcache_rules::rules::Decision;
 use super::active::ActiveRules;
 use super::limits::FileNames;
 use super::misses::{Fate, FileReads, Limits, Misses};
-use super::partitions::{Need, Partitions};
+use super::partitions::Partitions;
 use super::quota::Quota;
 use super::usage::{FileUsage, Usage};
 use crate::per_core_arc::CoreArc;
@@ -106,9 +106,8 @@ impl FilePolicy {
             Decision::Pass => (false, None),
             Decision::Cache(rule) => (true, rule),
             Decision::IfNewest(rule, keep) => {
-                let newest =
-                    partitions.newest(rule, keep, user, Need::Covering(rule.below(name))).await;
-                (newest.is_ok_and(|it| it.standing(rule.below(name)).is_cached()), Some(rule))
+                let standing = partitions.standing(rule, keep, user, rule.below(name)).await;
+                (standing.is_ok_and(|it| it.is_cached()), Some(rule))
             }
         };
         let replicated = cached && rule.is_some_and(|rule| rule.replicate);

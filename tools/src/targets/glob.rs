@@ -9,6 +9,7 @@ use ringcache_client::Client;
 
 use super::{MAX_TARGETS, exists, is_absent};
 use crate::connect::about;
+use crate::walk;
 
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_ALTERNATIVES: usize = 1024;
@@ -165,7 +166,7 @@ async fn matches_in(
     pattern: &Pattern,
     only_folders: bool,
 ) -> Result<Vec<String>> {
-    let (mut entries, mut found) = (client.list(&format!("{folder}/")), Vec::new());
+    let (mut entries, mut found) = (walk::list(client, &format!("{folder}/")), Vec::new());
     while let Some(entry) = entries.next().await.filter(|_| found.len() <= MAX_TARGETS) {
         match entry {
             Ok(entry) if (entry.is_directory || !only_folders) && pattern.matches(&entry.name) => {

@@ -6,7 +6,7 @@ mod tables;
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use ringcache_client::{Client, Code, Error};
 use ringcache_rules::List;
 use ringcache_rules::rules::Prefix;
@@ -17,7 +17,7 @@ use self::tables::{TableName, Tables};
 /// In a list, or matched by one glob.
 const MAX_TARGETS: usize = 1_000_000;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct TargetOptions {
     /// Take wildcards, and a list's spaces and quotes, as part of the names
     #[arg(long)]
@@ -101,20 +101,18 @@ impl TargetOptions {
         targets.retain(|target| seen.insert(target.clone()));
         Ok(targets)
     }
-}
 
-/// The paths that one path, glob or table stands for. There is at least one.
-#[allow(dead_code)]
-pub async fn resolve(client: &Client, text: &str) -> Result<Vec<String>> {
-    let (options, mut paths) = (TargetOptions::default(), Vec::new());
-    let word = options.parse(text).map_err(|cause| anyhow!(cause))?;
-    for target in options.locate(client, vec![word]).await? {
-        match target {
-            Target::Path(path) => paths.push(path),
-            Target::Glob(pattern) => paths.extend(expand(client, &pattern).await?),
+    /// As [`Self::locate`], with each glob's matches in its place.
+    pub async fn paths(&self, client: &Client, words: Vec<Word>) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for target in self.locate(client, words).await? {
+            match target {
+                Target::Path(path) => paths.push(path),
+                Target::Glob(pattern) => paths.extend(expand(client, &pattern).await?),
+            }
         }
+        Ok(paths)
     }
-    Ok(paths)
 }
 
 /// Whether the origin has a file or a folder by this very name.

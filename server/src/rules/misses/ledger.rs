@@ -40,6 +40,10 @@ impl Ledger {
         }
     }
 
+    pub fn has(&self, folder: &str) -> bool {
+        self.folders.contains(folder)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Reads)> {
         self.folders.iter().map(|(folder, reads)| (&**folder, reads))
     }

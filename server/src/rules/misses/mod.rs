@@ -5,16 +5,17 @@
 //! |---|---|
 //! | `history` | What last became of each page |
 //! | `ledger` | The counts of each folder |
+//! | `purge_times` | When each path was last purged |
 
 mod history;
 mod ledger;
+mod purge_times;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use ringcache_protocol::why::{Cause, Explanation, Missed, PartitionReads, Reads};
 use ringcache_rules::partition::folder_of;
@@ -24,6 +25,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub(crate) use self::history::Fate;
 use self::history::{History, Record};
 use self::ledger::{Ledger, OTHER_FOLDERS};
+use self::purge_times::PurgeTimes;
 use super::active::ActiveRules;
 use crate::metrics::PerCore;
 
@@ -33,7 +35,6 @@ const SERVED_LEDGER_BYTES: usize = 6 << 20;
 const REPORTED_LEDGER_BYTES: usize = 2 << 20;
 /// Between two drains. A handle that finds no room is listed by its next read.
 const MAX_FILES_A_CORE: usize = 8192;
-const MAX_PURGES: usize = 64;
 const MAX_NAME_BYTES: usize = 2048;
 const MAX_DETAIL_BYTES: usize = 512;
 const MAX_CLIENT_CAUSE_BYTES: usize = 32;
@@ -45,8 +46,7 @@ pub(crate) struct Misses {
     listed: PerCore<Mutex<Vec<Arc<FileReads>>>>,
     served: Mutex<Ledger>,
     reported: Mutex<Ledger>,
-    /// Names and Unix seconds, the latest first.
-    purges: ArcSwap<Vec<(String, u64)>>,
+    purges: PurgeTimes,
 }
 
 /// One handle's counts.
@@ -92,7 +92,7 @@ impl Misses {
             listed: PerCore::default(),
             served: Ledger::new(SERVED_LEDGER_BYTES).into(),
             reported: Ledger::new(REPORTED_LEDGER_BYTES).into(),
-            purges: ArcSwap::default(),
+            purges: PurgeTimes::default(),
         }
     }
 
@@ -136,11 +136,9 @@ impl Misses {
     }
 
     pub fn note_purge(&self, path: &str) {
-        let Some(name) = self.active.names.respell(path) else { return };
-        let purge = (cut(&name, MAX_NAME_BYTES).to_owned(), self.now());
-        self.purges.rcu(|earlier| {
-            Vec::from_iter([&purge].into_iter().chain(&**earlier).take(MAX_PURGES).cloned())
-        });
+        if let Some(name) = self.active.names.respell(path) {
+            self.purges.note(cut(&name, MAX_NAME_BYTES), self.now());
+        }
     }
 
     pub fn count_hit(&self, file: &Arc<FileReads>, page: u32, bytes: u64, is_from_disk: bool) {
@@ -207,7 +205,10 @@ impl Misses {
             partition: partition.into(),
             reads: apportion(reads, &all),
         };
+        let table = rules.locate(&name).table;
+        let rest = format!("{}/{OTHER_FOLDERS}", table.trim_end_matches('/'));
         Explanation {
+            has_merged_folders: table != name && ledgers.iter().any(|it| it.has(&rest)),
             sampling: self.history.sampling,
             forgotten_bytes: ledgers[0].forgotten_bytes.saturating_add(ledgers[1].forgotten_bytes),
             partitions: sums.into_iter().map(partition).collect(),
@@ -231,10 +232,7 @@ impl Misses {
     }
 
     fn cause_of_loss(&self, file: &FileReads, age: u64, limits: Limits) -> Cause {
-        let is_purged = |(name, at): &(String, u64)| {
-            self.now().saturating_sub(*at) <= age && below(name, &file.name).is_some()
-        };
-        if self.purges.load().iter().any(is_purged) {
+        if self.purges.latest(&file.name).is_some_and(|at| self.now().saturating_sub(at) <= age) {
             Cause::Purged
         } else if limits.ttl.is_some_and(|ttl| age + 1 >= ttl.as_secs()) {
             Cause::Expired

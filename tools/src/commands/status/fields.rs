@@ -1,7 +1,7 @@
 //! The lines that a node's status and a cluster's have in common.
 
 use ringcache_client::Status;
-use ringcache_protocol::status::{Table, Unidentified};
+use ringcache_protocol::status::{Rules, Table, Unidentified};
 
 use crate::nodes::hidden_tables;
 use crate::output::{signed_size, size};
@@ -27,5 +27,10 @@ pub fn warnings(node: &Status) -> Vec<Field> {
         users.iter().map(|it| format!("{}, refusals: {}: {}", it.user, it.refusals, it.reason));
     let unnamed = (*refusals > 0 && users.is_empty())
         .then(|| format!("refusals: {refusals}; an admin can see whose"));
-    named.chain(unnamed).map(|text| ("not identified", text)).collect()
+    let Rules { missing, missing_count, .. } = &node.rules;
+    let more = missing_count.saturating_sub(missing.len() as u64);
+    let missing = missing.iter().map(|subject| format!("{subject} does not exist"));
+    let more = (more > 0).then(|| format!("{more} not named here are for what does not exist"));
+    let unidentified = named.chain(unnamed).map(|text| ("not identified", text));
+    unidentified.chain(missing.chain(more).map(|text| ("idle rule", text))).collect()
 }

@@ -16,6 +16,7 @@ use super::{FileRanges, Job, check_count};
 use crate::connect::about;
 use crate::output::size;
 use crate::rules::warn_missing;
+use crate::walk;
 use crate::walk::Found;
 
 impl Job {
@@ -66,7 +67,7 @@ impl Job {
         // Only the folders that lead to a kept partition are opened, and all that is beside them.
         let mut folders = vec![root.to_owned()];
         while let Some(folder) = folders.pop() {
-            let mut entries = self.client.list(&folder);
+            let mut entries = walk::list(&self.client, &folder);
             while let Some(entry) = entries.try_next().await.map_err(about(&folder))? {
                 let path = format!("{}/{}", folder.trim_end_matches('/'), entry.name);
                 let inside = rule.below(&path);
@@ -125,7 +126,7 @@ impl Job {
 
 async fn list(client: &Client, path: &str) -> Result<Folder> {
     let mut folder = Folder::default();
-    let mut entries = client.list(path);
+    let mut entries = walk::list(client, path);
     while let Some(entry) = entries.try_next().await.map_err(about(path))? {
         folder.add(entry.name, entry.is_directory);
     }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use ringcache_client::{Client, Code};
-use ringcache_protocol::why::{Explanation, Reads};
+use ringcache_protocol::why::{Cause, Explanation, Reads};
 use ringcache_rules::partition::folder_of;
 use serde::Serialize;
 
@@ -16,12 +16,15 @@ use self::coverage::{Coverage, Location, Share};
 use crate::connect::QueryArgs;
 use crate::nodes::{Answers, Unreachable, ask_all};
 use crate::output::{percent, print_fields, print_json, print_table, size};
+use crate::targets::TargetOptions;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A table as DATABASE.TABLE, a path or URI, or a glob
     #[arg(value_name = "TABLE|PATH")]
     target: String,
+    #[command(flatten)]
+    options: TargetOptions,
     #[command(flatten)]
     query: QueryArgs,
 }
@@ -71,14 +74,11 @@ impl Figures {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let words = args.options.read(&[args.target])?;
     args.query.client.run(async |client| {
-        let report = gather(&client, resolve(&client, &args.target).await?).await?;
+        let report = gather(&client, args.options.paths(&client, words).await?).await?;
         if args.query.json { print_json(&report) } else { print(&report) }
     })
-}
-
-async fn resolve(_: &Client, target: &str) -> Result<Vec<String>> {
-    Ok(vec![target.into()])
 }
 
 async fn gather(client: &Client, paths: Vec<String>) -> Result<Report> {
@@ -107,7 +107,7 @@ async fn gather(client: &Client, paths: Vec<String>) -> Result<Report> {
     (report.nodes, report.unreachable) = (reached.len(), unreachable);
 
     let mut rows = BTreeMap::<Location, Figures>::new();
-    for Explanation { sampling, forgotten_bytes, partitions } in
+    for Explanation { sampling, forgotten_bytes, has_merged_folders, partitions } in
         reached.into_iter().flat_map(|it| it.1)
     {
         if sampling > 1 {
@@ -115,6 +115,9 @@ async fn gather(client: &Client, paths: Vec<String>) -> Result<Report> {
         }
         if forgotten_bytes > 0 {
             report.note("some nodes have dropped the counts of tables that were not read for long");
+        }
+        if has_merged_folders {
+            report.note("partitions that were not read for long count only towards their table");
         }
         for it in partitions {
             report.all.add_reads(&it.reads);
@@ -140,6 +143,12 @@ async fn gather(client: &Client, paths: Vec<String>) -> Result<Report> {
     }));
     notes.iter().for_each(|note| report.note(note));
     report.advice = causes::advice(&report.all.reads, is_outside);
+    if report.nodes > 1
+        && report.all.reads.causes.first().is_some_and(|it| it.cause == Cause::FirstRead)
+    {
+        report
+            .note("jobs that read only their own host's node gain only from `warm --direct` there");
+    }
     let partition = |((table, partition), figures)| Partition { table, partition, figures };
     Ok(Report { paths, partitions: rows.into_iter().map(partition).collect(), ..report })
 }
