@@ -11,8 +11,8 @@
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
     <!-- The last line of Hadoop whose classes a Java 8 target can be compiled against. -->
     <hadoop.version>3.4.2</hadoop.version>
-    <!-- The one that this hadoop-aws was built with. -->
-    <aws.version>2.29.52</aws.version>
+    <!-- The one that Hadoop 3.5.0's S3A needs. The tests of 3.4.2 share it. -->
+    <aws.version>2.35.4</aws.version>
     <!-- The server that `mvn verify` runs. -->
     <ringcache.binary>${project.basedir}/../target/debug/ringcache</ringcache.binary>
     <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmx1g</argLine>
@@ -272,6 +272,18 @@
                   <groupId>org.apache.hadoop</groupId>
                   <artifactId>hadoop-client-runtime</artifactId>
                   <version>3.5.0</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.5</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>org.apache.hadoop</groupId>
+                  <artifactId>hadoop-aws</artifactId>
+                  <version>3.5.0</version>
+                  <outputDirectory>${project.build.directory}/hadoop-3.5</outputDirectory>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>software.amazon.s3.analyticsaccelerator</groupId>
+                  <artifactId>analyticsaccelerator-s3</artifactId>
+                  <version>1.3.1</version>
                   <outputDirectory>${project.build.directory}/hadoop-3.5</outputDirectory>
                 </artifactItem>
                 <artifactItem>

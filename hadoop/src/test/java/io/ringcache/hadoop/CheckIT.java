@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.ringcache.hadoop.internal.config.Settings;
 import io.ringcache.hadoop.testkit.FakeServer;
 import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.Programs;
 import io.ringcache.hadoop.testkit.Server;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
@@ -14,6 +15,7 @@ import java.io.IOException;
 import java.io.PrintStream;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import org.junit.BeforeClass;
 import org.junit.ClassRule;
 import org.junit.Test;
@@ -50,13 +52,13 @@ public class CheckIT {
     return out.toString(UTF_8);
   }
 
-  private static String java(int status, String... args) throws Exception {
-    ProcessBuilder command = new ProcessBuilder(System.getProperty("java.home") + "/bin/java",
-        "-XX:TieredStopAtLevel=1").redirectErrorStream(true);
-    command.command().addAll(List.of(args));
-    Process process = command.start();
-    String output = new String(process.getInputStream().readAllBytes(), UTF_8);
-    assertThat(process.waitFor()).as(output).isEqualTo(status);
+  private static String java(int status, String... args) {
+    List<String> words = new ArrayList<>(
+        List.of(System.getProperty("java.home") + "/bin/java", "-XX:TieredStopAtLevel=1"));
+    words.addAll(List.of(args));
+    Programs.Result result = Programs.run(Map.of(), words);
+    String output = result.output() + result.errors();
+    assertThat(result.status()).as(output).isEqualTo(status);
     return output;
   }
 

@@ -48,8 +48,9 @@ public class KerberosIT {
     assumeTrue("Skipping KerberosIT: only root can run jobs under other uids",
         "root".equals(System.getProperty("user.name")) || "true".equals(System.getenv("CI")));
     // scripts/test has one running.
-    cluster = new File(System.getenv("RINGCACHE_HDFS_DIR") + "-kerberos");
-    if (!new File(cluster, "uri").exists()) {
+    String shared = System.getenv("RINGCACHE_HDFS_DIR");
+    cluster = shared == null ? null : new File(shared + "-kerberos");
+    if (cluster == null || !new File(cluster, "uri").exists()) {
       cluster = new File("target/hdfs-kerberos").getAbsoluteFile();
       ownsCluster = true;
       hdfs("start", "--kerberos");
@@ -79,9 +80,7 @@ public class KerberosIT {
   }
 
   private static String hdfs(String... args) {
-    List<String> words = new ArrayList<>(List.of("../scripts/hdfs"));
-    words.addAll(List.of(args));
-    return Programs.run(Map.of("RINGCACHE_HDFS_DIR", cluster.toString()), words).text();
+    return Programs.hdfs(cluster, args);
   }
 
   private static String at(String name) {

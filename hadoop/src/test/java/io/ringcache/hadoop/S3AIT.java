@@ -133,11 +133,23 @@ public class S3AIT {
   }
 
   @Test
-  public void aStreamThatLosesItsNodeGoesOnInS3AWithTheSameVersionOrNotAtAll() throws Throwable {
+  public void aStreamThatLosesItsNodeGoesOnInS3AWithTheSameVersionOrNotAtAll() throws Exception {
+    loseTheNode("classic");
+  }
+
+  /** The default from Hadoop 3.5 on. */
+  @Test
+  public void soDoesOneOverS3AsAnalyticsStream() throws Exception {
+    loseTheNode("analytics");
+  }
+
+  private static void loseTheNode(String streamType) throws Exception {
     Server doomed = newServer();
     doomed.before();
+    Configuration conf = conf(doomed);
+    conf.set("fs.s3a.input.stream.type", streamType);
     Path kept = put("killed/kept", CONTENT);
-    try (FileSystem fs = open(conf(doomed)); FSDataInputStream in = fs.open(kept);
+    try (FileSystem fs = open(conf); FSDataInputStream in = fs.open(kept);
         FSDataInputStream replaced = fs.open(put("killed/replaced", CONTENT))) {
       readEveryWay(in, CONTENT, 2, 20);
       assertThat(replaced.read()).isEqualTo(CONTENT[0] & 0xff);
@@ -165,6 +177,8 @@ public class S3AIT {
         assertArrayEquals(CONTENT, readAll(fs, path, false));
       }
     }
+    assertThat(SERVER.missed("s3a://lake/other", "outside_origins")).isEqualTo(CONTENT.length);
+    assertThat(SERVER.missed("s3a://lake/other", "fallback")).isEqualTo(CONTENT.length);
     Configuration encrypted = conf(SERVER);
     encrypted.set("fs.s3a.encryption.algorithm", "SSE-C");
     encrypted.set("fs.s3a.encryption.key", Base64.getEncoder().encodeToString(new byte[32]));
@@ -174,21 +188,34 @@ public class S3AIT {
   }
 
   @Test
-  public void hadoop33SignsWithVersion1OfTheSdkAndAsksTheBucketForItsRegion() throws Exception {
-    put("old/f", CONTENT);
+  public void hadoop33SignsWithVersion1OfTheSdkAndAsksTheBucketForItsRegion() {
     Configuration conf = Minio.asReaderOf("old", conf(SERVER));
     conf.unset("fs.s3a.endpoint.region");
+    assertThat(check("3.3", "/jackson-(core|databind|annotations)-2", conf, "old"))
+        .contains("Hadoop 3.3.4", "they match S3", "OK:");
+  }
+
+  @Test
+  public void hadoop35AsksTheBucketForItsRegion() {
+    Configuration conf = Minio.asReaderOf("new", conf(SERVER));
+    conf.unset("fs.s3a.endpoint.region");
+    assertThat(check("3.5", "/software/amazon/|/reactive-streams-|/commons-logging-", conf, "new"))
+        .contains("Hadoop 3.5.0", "they match S3", "OK:");
+  }
+
+  /** What the jar's check says of a new object, under another Hadoop and these of our libraries. */
+  private static String check(String hadoop, String libraries, Configuration conf, String folder) {
+    put(folder + "/f", CONTENT);
     List<String> words = new ArrayList<>(List.of(System.getProperty("java.home") + "/bin/java",
-        "-XX:TieredStopAtLevel=1", "-cp", "target/ringcache-hadoop.jar:target/hadoop-3.3/*:"
-            + Programs.jarsMatching("/(jackson-(core|databind|annotations)-2|http(client|core)-4"
-                + "|commons-(codec|lang3)-)"), Check.class.getName()));
+        "-XX:TieredStopAtLevel=1", "-cp", "target/ringcache-hadoop.jar:target/hadoop-" + hadoop
+            + "/*:" + Programs.jarsMatching(libraries
+            + "|/http(client|core)-4|/commons-(codec|lang3)-"), Check.class.getName()));
     for (Map.Entry<String, String> setting : conf) {
       if (List.of(conf.getPropertySources(setting.getKey())).contains("programmatically")) {
         words.add("-D" + setting.getKey() + "=" + setting.getValue());
       }
     }
-    words.add("s3a://lake/old");
-    assertThat(Programs.run(Minio.ENVIRONMENT, words).text())
-        .contains("Hadoop 3.3.4", "they match S3", "OK:");
+    words.add("s3a://lake/" + folder);
+    return Programs.run(Minio.ENVIRONMENT, words).text();
   }
 }

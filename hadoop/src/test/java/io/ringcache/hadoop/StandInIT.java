@@ -11,9 +11,12 @@ import io.ringcache.hadoop.testkit.Hdfs;
 import io.ringcache.hadoop.testkit.Server;
 import java.io.FileNotFoundException;
 import java.io.IOException;
+import java.lang.reflect.Method;
 import java.security.PrivilegedExceptionAction;
+import java.util.ArrayList;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.AbstractFileSystem;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileContext;
 import org.apache.hadoop.fs.FileSystem;
@@ -50,13 +53,19 @@ public class StandInIT {
     }
   }
 
+  /** Without the node's, which locates a file's blocks for itself when it first misses. */
+  private static long clientsLocateCalls() throws IOException {
+    return Hdfs.nameNodeCalls("getBlockLocations")
+        - SERVER.metric("ringcache_origin_calls_total{op=\"getBlockLocations\"");
+  }
+
   @Test
   public void theStreamAnswersAsHdfsOwnDoes() throws Exception {
     Path path = Hdfs.write(Hdfs.direct(), "/stand-in/stream", CONTENT);
     try (FileSystem fs = SERVER.newFileSystem();
         HdfsDataInputStream ours = (HdfsDataInputStream) fs.open(path);
         HdfsDataInputStream theirs = (HdfsDataInputStream) Hdfs.direct().open(path)) {
-      long calls = Hdfs.nameNodeCalls("getBlockLocations");
+      long calls = clientsLocateCalls();
       assertThat(ours.getVisibleLength()).isEqualTo(CONTENT.length);
       assertThat(ours.getAllBlocks()).hasSize(4).extracting(LocatedBlock::getBlock)
           .isEqualTo(theirs.getAllBlocks().stream().map(LocatedBlock::getBlock).toList());
@@ -73,7 +82,7 @@ public class StandInIT {
       assertThat(statistics.getTotalBytesRead()).isEqualTo(52);
       assertThat(ours.getCurrentDatanode()).isNull();
       assertThat(counter(ours, "ringcache_fallback_bytes")).isZero();
-      assertThat(Hdfs.nameNodeCalls("getBlockLocations")).isEqualTo(calls);
+      assertThat(clientsLocateCalls()).isEqualTo(calls);
 
       ours.clearReadStatistics();
       ((CachedInputStream) ours.getWrappedStream()).file.close();
@@ -124,5 +133,22 @@ public class StandInIT {
         (PrivilegedExceptionAction<FileContext>) () ->
             FileContext.getFileContext(conf));
     assertThrows(AccessControlException.class, () -> bobs.open(path));
+  }
+
+  /** A method that FilterFs does not pass on would get the base class's answer, not HDFS's. */
+  @Test
+  public void fileContextPassesOnAllThatHdfsImplements() throws Exception {
+    List<String> dropped = new ArrayList<>();
+    for (Method method : AbstractFileSystem.class.getMethods()) {
+      if (owner(org.apache.hadoop.fs.Hdfs.class, method) == org.apache.hadoop.fs.Hdfs.class
+          && owner(CachingHdfs.class, method) == AbstractFileSystem.class) {
+        dropped.add(method.toString());
+      }
+    }
+    assertThat(dropped).isEmpty();
+  }
+
+  private static Class<?> owner(Class<?> type, Method method) throws NoSuchMethodException {
+    return type.getMethod(method.getName(), method.getParameterTypes()).getDeclaringClass();
   }
 }

@@ -1,13 +1,11 @@
 package io.ringcache.hadoop.testkit;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
-import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.File;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.net.InetAddress;
 import java.net.Socket;
 import java.net.URI;
@@ -41,22 +39,7 @@ public final class Hdfs {
   }
 
   private static String script(String... args) {
-    return script(STATE, args);
-  }
-
-  /** Runs scripts/hdfs on the cluster that lives in {@code state}. */
-  public static String script(File state, String... args) {
-    ProcessBuilder command = new ProcessBuilder("../scripts/hdfs").redirectErrorStream(true);
-    command.command().addAll(List.of(args));
-    command.environment().put("RINGCACHE_HDFS_DIR", state.toString());
-    try {
-      Process process = command.start();
-      String output = new String(process.getInputStream().readAllBytes(), UTF_8).trim();
-      assertThat(process.onExit().join().exitValue()).as(output).isZero();
-      return output;
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
+    return Programs.hdfs(STATE, args);
   }
 
   public static Configuration conf() {

@@ -3,10 +3,12 @@ package io.ringcache.hadoop.testkit;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.regex.Pattern;
@@ -30,6 +32,13 @@ public final class Programs {
   public static String jarsMatching(String pattern) {
     return String.join(":", Stream.of(System.getProperty("java.class.path").split(":"))
         .filter(Pattern.compile(pattern).asPredicate()).toList());
+  }
+
+  /** Runs scripts/hdfs on the cluster that lives in {@code state}. */
+  public static String hdfs(File state, String... args) {
+    List<String> words = new ArrayList<>(List.of("../scripts/hdfs"));
+    words.addAll(List.of(args));
+    return run(Map.of("RINGCACHE_HDFS_DIR", state.toString()), words).text();
   }
 
   public static Result run(Map<String, String> environment, String... words) {

@@ -168,6 +168,15 @@ public final class Server extends ExternalResource {
     return new ObjectMapper().readTree(Programs.run(Map.of(), command).text());
   }
 
+  /** The bytes that {@code ringcache why} puts down to that cause. */
+  public long missed(String uri, String cause) throws IOException {
+    long bytes = 0;
+    for (JsonNode each : json("why", uri).get("causes")) {
+      bytes += cause.equals(each.get("cause").asText()) ? each.get("bytes").asLong() : 0;
+    }
+    return bytes;
+  }
+
   public Configuration conf() {
     return configure(Hdfs.conf());
   }

@@ -16,6 +16,7 @@ import java.net.ServerSocket;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.Callable;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.BlockLocation;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -117,6 +118,26 @@ public class ClusterIT {
     }
     assertThat(List.of(fetched(0), fetched(1), fetched(2)))
         .containsExactly(0L, (long) CONTENT.length, 0L);
+  }
+
+  /** A frozen process is as silent as a lost rack, and waiting for either would take an hour. */
+  @Test
+  public void aLostRackIsLearntOfWithoutWaitingForItsNodes() throws Exception {
+    Configuration conf = servers.get(0).conf();
+    conf.set(Settings.TIMEOUT, "1h");
+    conf.set(Settings.STALL_TIMEOUT, "1h");
+    Cluster cluster = CacheClient.of(new Settings(conf, false)).cluster;
+    Callable<List<String>> up = () -> cluster.ring().members.stream().filter(member -> member.up)
+        .map(member -> member.id).toList();
+    try (FileSystem fs = FileSystem.newInstance(Hdfs.URI_OF_ROOT, conf)) {
+      assertArrayEquals(CONTENT, TestSupport.readAll(fs, path, true));
+      assertThat(up.call()).hasSize(3);
+      servers.get(0).signal("STOP");
+      servers.get(1).signal("STOP");
+      eventually("only the third node is up", () -> up.call().equals(List.of("n2")));
+      assertArrayEquals(CONTENT, TestSupport.readAll(fs, path, true));
+      assertThat(fetched(2)).isEqualTo(CONTENT.length);
+    }
   }
 
   @Test

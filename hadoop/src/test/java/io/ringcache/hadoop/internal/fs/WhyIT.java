@@ -5,7 +5,6 @@ import static io.ringcache.hadoop.testkit.TestSupport.randomBytes;
 import static io.ringcache.hadoop.testkit.TestSupport.readAll;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.ringcache.hadoop.testkit.Hdfs;
 import io.ringcache.hadoop.testkit.Server;
 import io.ringcache.hadoop.testkit.Warnings;
@@ -26,11 +25,7 @@ public class WhyIT {
   private static final byte[] CONTENT = randomBytes((2 << 20) + 9, 14);
 
   private static long missed(Path path, String cause) throws IOException {
-    long bytes = 0;
-    for (JsonNode each : SERVER.json("why", Hdfs.URI_OF_ROOT + path.toString()).get("causes")) {
-      bytes += cause.equals(each.get("cause").asText()) ? each.get("bytes").asLong() : 0;
-    }
-    return bytes;
+    return SERVER.missed(Hdfs.URI_OF_ROOT + path.toString(), cause);
   }
 
   @Test

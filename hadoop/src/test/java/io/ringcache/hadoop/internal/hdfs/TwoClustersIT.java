@@ -6,6 +6,7 @@ import static org.junit.Assert.assertThrows;
 
 import io.ringcache.hadoop.internal.common.Cause;
 import io.ringcache.hadoop.testkit.Hdfs;
+import io.ringcache.hadoop.testkit.Programs;
 import io.ringcache.hadoop.testkit.Server;
 import java.io.File;
 import java.io.FileNotFoundException;
@@ -32,13 +33,13 @@ public class TwoClustersIT {
   @BeforeClass
   public static void start() {
     stop();
-    Hdfs.script(STATE, "start", "-D", "dfs.block.access.token.enable=true");
-    other = URI.create(Hdfs.script(STATE, "uri"));
+    Programs.hdfs(STATE, "start", "-D", "dfs.block.access.token.enable=true");
+    other = URI.create(Programs.hdfs(STATE, "uri"));
   }
 
   @AfterClass
   public static void stop() {
-    Hdfs.script(STATE, "stop");
+    Programs.hdfs(STATE, "stop");
   }
 
   @Test
