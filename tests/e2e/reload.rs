@@ -274,7 +274,7 @@ fn limits_hold_from_the_reload_on() {
     let mut files = vec![open().unwrap(), open().unwrap()];
     assert_eq!(open().err(), Some(Some(Code::LimitExceeded)));
 
-    let limits = "max-handles = 3\nmax-fetches = 1\nwrite-budget = '1B'\norigin-deadline = '9s'";
+    let limits = "max-handles = 3\nmax-fetches = 1\nwrite-budget = '0B'\norigin-deadline = '9s'";
     write_settings(&site, &[&uri(&site)], limits);
     let applied = ["max-fetches", "max-handles", "origin-deadline", "write-budget"];
     assert_eq!(reload(&server), json!({"applied": applied, "needs_restart": []}));

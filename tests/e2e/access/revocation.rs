@@ -43,7 +43,8 @@ async fn a_broken_deleted_or_hanging_file_soon_grants_nothing() {
     }
     for (server, _, token, key, file) in &nodes {
         wait_for("the end of the grace", || {
-            server.get("/").1.contains("\"expired\": true").then_some(())
+            let status: serde_json::Value = serde_json::from_str(&server.get("/").1).unwrap();
+            (status["credentials"]["expired"] == true).then_some(())
         });
         run_with(server, token, &["cat", "/b/f"]).assert_fails(1, &["missing or broken"]);
         S3::of(server).signed(key).get("/b/f").assert_error(403, "InvalidAccessKeyId");
