@@ -41,7 +41,7 @@ def shell(script: str, through: tuple[str, ...] = ()) -> None:
 
 class Testbed:
     def __init__(self, args: argparse.Namespace, running: ExitStack) -> None:
-        self.binary, self.running = args.binary, running
+        self.binary, self.jar, self.running = args.binary, args.jar, running
         self.venv = install.spark_venv(args.work, install.NEWEST_SPARK)
         self.state = args.work / "run-affinity"
         shutil.rmtree(self.state, ignore_errors=True)
@@ -162,7 +162,7 @@ class Testbed:
             "spark.locality.wait": wait,
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.files.maxPartitionBytes": str(STRIPE_BYTES),
-            **recipes.settings("Spark"),
+            **recipes.spark_settings(self.jar),
             "spark.hadoop.fs.ringcache.servers": SERVERS,
             "spark.hadoop.fs.ringcache.affinity": affinity,
         }
@@ -188,14 +188,12 @@ class Testbed:
 
 
 def main() -> int:
-    target = services.ROOT / "target"
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=target / "release/ringcache")
-    parser.add_argument("--work", type=Path, default=target / "engines")
+    install.add_path_options(parser)
     parser.add_argument("--in-namespace", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.work = args.work.resolve()
     if not args.in_namespace:
+        install.require_build(args.binary, args.jar)
         install.spark(args.work, install.NEWEST_SPARK)
         subprocess.check_output([services.HDFS_SCRIPT, "classpath"])
         services.run_again_in_new_namespaces()

@@ -92,7 +92,10 @@ class Comparison:
 
     def median_pair(self, file_format: str, pairs: int) -> list[float]:
         times = [
-            [self.run(engine, "scan", file_format) for engine in (self.plain, self.cached)]
+            [
+                self.run(engine, "scan", file_format)
+                for engine in (self.plain, self.cached)
+            ]
             for _ in range(pairs)
         ]
         return [statistics.median(side) for side in zip(*times, strict=True)]

@@ -1,5 +1,6 @@
 """Fetches the engines and makes the data, once, under one work directory."""
 
+import argparse
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from services import ROOT
 from workload import TABLES
 
 HERE = Path(__file__).resolve().parent
@@ -42,6 +44,19 @@ TRINO_RELEASE = "476"
 TRINO_JAVA = 24
 DATA_PACKAGES = ("tpchgen-cli==4.0.0", "pyarrow")
 FILES_PER_TABLE = 4
+
+
+def add_path_options(parser: argparse.ArgumentParser) -> None:
+    for flag, default, meaning in (
+        ("--binary", "target/release/ringcache", "the node"),
+        ("--jar", "hadoop/target/ringcache-hadoop.jar", "the engines' client"),
+        ("--work", "target/engines", "for downloads and logs"),
+    ):
+        parser.add_argument(flag, type=_absolute, default=ROOT / default, help=meaning)
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def require_build(*files: Path) -> None:
@@ -147,5 +162,7 @@ def data(work: Path, scale: float) -> None:
         f"--output-dir={draft / 'parquet'}",
     ]
     subprocess.run(generate, check=True, stdout=sys.stderr)
-    subprocess.run([work / "tpch-tools/bin/python", HERE / "to_orc.py", draft], check=True)
+    subprocess.run(
+        [work / "tpch-tools/bin/python", HERE / "to_orc.py", draft], check=True
+    )
     draft.rename(data_directory(work, scale))

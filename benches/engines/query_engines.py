@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import install
 import recipes
@@ -31,6 +31,7 @@ class Site:
     """What all the engines of one run share."""
 
     work: Path
+    jar: Path
     hadoop_conf: Path
     jvm: Sequence[str]
 
@@ -116,9 +117,9 @@ class Coordinator(Engine):
     """What Presto and its fork Trino still share: a layout and a REST protocol."""
 
     name: str
-    # For each catalog, its plugin's folder and its own settings.
-    catalogs: Mapping[str, tuple[str, Mapping[str, str]]]
-    server_settings: Mapping[str, str]
+    # Each catalog's plugin folder.
+    plugins: ClassVar[Mapping[str, str]]
+    server_settings: ClassVar[Mapping[str, str]]
     needs_byte_buffers: Sequence[str] = ()
 
     @abstractmethod
@@ -128,12 +129,16 @@ class Coordinator(Engine):
     def _java(self, work: Path) -> list[str]:
         """The JVM, its flags, and last the main class."""
 
+    @abstractmethod
+    def _catalog_settings(self, catalog: str, cached: bool) -> dict[str, str]:
+        """Beyond those that all catalogs share."""
+
     def __init__(self, site: Site, home: Path, cached: bool, only: str = "") -> None:
         """Has every catalog, or `only` that one."""
         self.port = 8081 if cached else 8080
         self.started = False
         installed = self._installation(site.work)
-        for plugin, _ in self.catalogs.values():
+        for plugin in self.plugins.values():
             folder = f"plugin/{plugin}"
             shutil.copytree(installed / folder, home / folder, copy_function=os.symlink)
         self._configure(site, home, cached, only)
@@ -162,7 +167,7 @@ class Coordinator(Engine):
         }
         etc = home / "etc"
         write_properties(etc / "config.properties", {**server, **self.server_settings})
-        shared = {
+        shared: dict[str, str] = {
             "hive.metastore.uri": METASTORE_URI,
             "hive.config.resources": f"{site.hadoop_conf}/core-site.xml,"
             f"{site.hadoop_conf}/hdfs-site.xml",
@@ -172,10 +177,10 @@ class Coordinator(Engine):
             (etc / "ringcache-site.xml").write_text(recipes.block(both, "xml"))
             paths = {"/etc/hadoop/conf": site.hadoop_conf, "/etc/ringcache": etc}
             shared |= recipes.settings(both, paths)
-            script = recipes.block(self.name, "sh")
+            script = recipes.block(self.name, "sh", {recipes.INSTALLED_JAR: site.jar})
             subprocess.run(["sh", "-ec", script], cwd=home, check=True)
-        for catalog, (_, own) in self.catalogs.items():
-            settings = {**shared, **own}
+        for catalog in self.plugins:
+            settings = shared | self._catalog_settings(catalog, cached)
             if catalog in self.needs_byte_buffers:
                 # With or without the jar: Presto's default reader cannot fill one.
                 reader = etc / "block-reader.xml"
@@ -229,13 +234,13 @@ class Coordinator(Engine):
 
 class Presto(Coordinator):
     name = "Presto"
-    catalogs = {
-        "hive": ("hive-hadoop2", {"connector.name": "hive-hadoop2"}),
-        "hudi": ("hudi", {"connector.name": "hudi"}),
-        "iceberg": ("iceberg", {"connector.name": "iceberg"}),
-        "delta": ("delta", {"connector.name": "delta"}),
+    plugins: ClassVar = {
+        "hive": "hive-hadoop2",
+        "hudi": "hudi",
+        "iceberg": "iceberg",
+        "delta": "delta",
     }
-    server_settings = {"discovery-server.enabled": "true"}
+    server_settings: ClassVar = {"discovery-server.enabled": "true"}
     needs_byte_buffers = ("hudi", "delta")
 
     def _installation(self, work: Path) -> Path:
@@ -245,25 +250,31 @@ class Presto(Coordinator):
         java = str(work / "presto/bin/java")
         return [java, "com.facebook.presto.server.PrestoServer"]
 
+    def _catalog_settings(self, catalog: str, cached: bool) -> dict[str, str]:
+        recipe = recipes.settings("Presto") if cached and catalog == "hive" else {}
+        return {"connector.name": self.plugins[catalog], **recipe}
+
 
 class Trino(Coordinator):
     name = "Trino"
-    catalogs = {
-        catalog: (
-            plugin,
-            {"connector.name": plugin.replace("-", "_"), "fs.hadoop.enabled": "true"},
-        )
-        for catalog, plugin in (
-            ("hive", "hive"),
-            ("hudi", "hudi"),
-            ("iceberg", "iceberg"),
-            ("delta", "delta-lake"),
-        )
+    plugins: ClassVar = {
+        "hive": "hive",
+        "hudi": "hudi",
+        "iceberg": "iceberg",
+        "delta": "delta-lake",
     }
-    server_settings = {"web-ui.enabled": "false"}
+    server_settings: ClassVar = {"web-ui.enabled": "false"}
 
     def _installation(self, work: Path) -> Path:
         return install.trino_home(work)
 
     def _java(self, work: Path) -> list[str]:
         return [str(install.trino_java(work)), "io.trino.server.TrinoServer"]
+
+    def _catalog_settings(self, catalog: str, cached: bool) -> dict[str, str]:
+        connector = self.plugins[catalog].replace("-", "_")
+        settings = {"connector.name": connector, "fs.hadoop.enabled": "true"}
+        if catalog == "iceberg":
+            # A coordinator that also scans would answer for small files from its heap.
+            settings["iceberg.metadata-cache.enabled"] = "false"
+        return settings

@@ -7,8 +7,10 @@ from pathlib import Path
 from services import ROOT
 
 PAGE = ROOT / "docs/engines.md"
-JAR = ROOT / "hadoop/target/ringcache-hadoop.jar"
-_HEADING_OR_BLOCK = re.compile(r"^#+ (.+?)$|^```(\w*)\n(.*?)^```$", re.M | re.S)
+INSTALLED_JAR = "/usr/share/ringcache/ringcache-hadoop.jar"
+_HEADING_OR_BLOCK = re.compile(
+    r"^#+ (.+?)$|^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL
+)
 _used: set[tuple[str, str]] = set()
 
 
@@ -30,8 +32,7 @@ def block(heading: str, language: str, paths: dict[str, Path] | None = None) -> 
     """The code under a heading, with this run's paths in place of an installation's."""
     _used.add((heading, language))
     text = _blocks()[heading, language]
-    installed = {f"/usr/share/ringcache/{JAR.name}": JAR} | (paths or {})
-    for theirs, ours in installed.items():
+    for theirs, ours in (paths or {}).items():
         text = text.replace(theirs, str(ours))
     return text
 
@@ -41,13 +42,17 @@ def settings(heading: str, paths: dict[str, Path] | None = None) -> dict[str, st
     return dict(line.split("=", 1) for line in lines)
 
 
+def spark_settings(jar: Path) -> dict[str, str]:
+    return settings("Spark", {INSTALLED_JAR: jar})
+
+
 def unused() -> list[tuple[str, str]]:
     return [key for key in _blocks() if key not in _used]
 
 
 def support() -> dict[str, dict[str, list[str]]]:
     """The page's first table: for each engine and kind of table, its cell's words."""
-    table = re.findall(r"(?:^\|.*\n)+", PAGE.read_text(), re.M)[0]
+    table = re.findall(r"(?:^\|.*\n)+", PAGE.read_text(), re.MULTILINE)[0]
     (_, *engines), _, *rows = (
         [cell.strip() for cell in line.strip("|").split("|")]
         for line in table.splitlines()

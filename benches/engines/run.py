@@ -22,7 +22,6 @@ ENGINES = ("spark", "presto", "trino")
 
 
 def parse_arguments() -> argparse.Namespace:
-    target = services.ROOT / "target"
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -32,22 +31,20 @@ def parse_arguments() -> argparse.Namespace:
     add("--pairs", type=int, default=3, help="timed pairs per query, 0 to 100")
     add("--link", type=int, help="in Mbit/s, if not the rate at which scans wait 80%%")
     add("--times-only", action="store_true", help="count no bytes, and kill no node")
-    add("--binary", type=Path, default=target / "release/ringcache", help="the server")
-    add("--work", type=Path, default=target / "engines", help="for downloads and logs")
+    install.add_path_options(parser)
     add("--in-namespace", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not (0.1 <= args.scale <= 100 and 0 <= args.pairs <= 100):
         parser.error("--scale must be from 0.1 to 100, and --pairs from 0 to 100")
     if args.link is not None and args.link < 1:
         parser.error("--link must be at least 1")
-    args.work = args.work.resolve()
     args.engines = list(ENGINES) if args.engine == "all" else [args.engine]
     return args
 
 
 def prepare(args: argparse.Namespace) -> None:
     """Everything that needs the network."""
-    install.require_build(args.binary, recipes.JAR)
+    install.require_build(args.binary, args.jar)
     install.spark(args.work, install.NEWEST_SPARK)
     if "presto" in args.engines:
         install.presto(args.work)
@@ -59,7 +56,7 @@ def prepare(args: argparse.Namespace) -> None:
 
 def start(name: str, site: Site, home: Path, cached: bool) -> Engine:
     if name == "spark":
-        settings = recipes.settings("Spark") if cached else {}
+        settings = recipes.spark_settings(site.jar) if cached else {}
         return Spark(site, home, install.NEWEST_SPARK, settings)
     return (Presto if name == "presto" else Trino)(site, home, cached, only="hive")
 
@@ -73,9 +70,11 @@ def compare(
         cache_mib = 256 + int(1536 * args.scale)
         server = services.Server(args.binary, state, cache_mib, f"--origin={hdfs.uri}")
         running.callback(server.kill)
-        site = Site(args.work, hdfs.conf, jvm=())
+        site = Site(args.work, args.jar, hdfs.conf, jvm=())
         plain, cached = (
-            running.enter_context(closing(start(name, site, state / side, side == "cached")))
+            running.enter_context(
+                closing(start(name, site, state / side, side == "cached"))
+            )
             for side in ("plain", "cached")
         )
         for engine in (plain, cached):
@@ -104,7 +103,11 @@ def compare_all(args: argparse.Namespace) -> list[str]:
         if args.engines != ["spark"]:
             jars = [install.spark_home(args.work, install.NEWEST_SPARK) / "jars/*"]
             running.callback(services.Metastore(state / "metastore", jars, {}).stop)
-        return [miss for name in args.engines for miss in compare(name, args, hdfs, state / name)]
+        return [
+            miss
+            for name in args.engines
+            for miss in compare(name, args, hdfs, state / name)
+        ]
 
 
 def main() -> int:

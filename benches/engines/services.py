@@ -21,7 +21,13 @@ METASTORE_URI = f"thrift://127.0.0.1:{METASTORE_PORT}"
 SERVED = "ringcache_read_bytes_total"
 FALLBACKS = "ringcache_client_fallbacks_total"
 # For JVMs that are short-lived or mostly idle, where optimising would not pay back.
-LIGHT_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+LIGHT_JVM = (
+    "-XX:TieredStopAtLevel=1",
+    # That shrinks the code cache, which an engine would then keep sweeping.
+    "-XX:ReservedCodeCacheSize=256m",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+)
 # The namespace has no route to a proxy that the environment may name.
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -86,6 +92,12 @@ class Hdfs:
         if "ok" not in reply:
             raise RuntimeError(f"{op} failed in HDFS: {reply}")
         return reply["ok"]
+
+    def write(self, path: str, body: bytes) -> None:
+        self.operate("write", body, path=path)
+
+    def append(self, path: str, body: bytes) -> None:
+        self.operate("append", body, path=path)
 
     def bytes_served(self) -> int:
         """The DataNode's own count, which it updates as each read ends."""
@@ -199,7 +211,9 @@ class Server:
 
     def ask(self, *words: str) -> str:
         """Runs one of the binary's other commands."""
-        done = subprocess.run([self.binary, *words], capture_output=True, text=True)
+        done = subprocess.run(
+            [self.binary, *words], check=False, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(f"ringcache {' '.join(words)}: {done.stderr}")
         return done.stdout

@@ -8,6 +8,8 @@ import os
 import sys
 from pathlib import Path
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import udf
 
@@ -29,7 +31,7 @@ def serve() -> None:
         answer: object
         try:
             answer = [list(row) for row in spark.sql(statement).collect()]
-        except Exception as error:
+        except (Py4JJavaError, PySparkException) as error:
             answer = str(error)
         print(json.dumps(answer, default=str), file=answers, flush=True)
     spark.stop()

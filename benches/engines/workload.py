@@ -70,6 +70,8 @@ def declarations(hdfs_uri: str, for_spark: bool) -> Iterator[str]:
         if for_spark:
             yield f"CREATE TEMPORARY VIEW {name} USING {file_format} OPTIONS (path '{path}')"
         else:
-            types = ", ".join(map(" ".join, columns.items())).replace("string", "varchar")
+            types = ", ".join(map(" ".join, columns.items())).replace(
+                "string", "varchar"
+            )
             yield f"""CREATE TABLE IF NOT EXISTS {name} ({types})
                 WITH (external_location = '{path}', format = '{file_format.upper()}')"""

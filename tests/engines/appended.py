@@ -53,7 +53,9 @@ class Job:
     def scan(self, pauses: bool = False) -> Rows:
         line = f"pause_at(value, {PAUSE_AT_ROW}, '{self.fifo}')" if pauses else "value"
         file = self.testbed.hdfs.uri + self.path
-        return self.spark.query(f"SELECT count(*), sum(crc32({line})) FROM text.`{file}`")
+        return self.spark.query(
+            f"SELECT count(*), sum(crc32({line})) FROM text.`{file}`"
+        )
 
     def is_paused(self, has_ended: bool) -> bool:
         """The open fails until the scan waits at the FIFO's other end."""
@@ -65,7 +67,7 @@ class Job:
         hdfs, server = self.testbed.hdfs, self.testbed.server
         what = f"{scenario.name}, {'with' if self.cached else 'without'} the jar"
         killed = self.cached and scenario.kills_server
-        hdfs.operate("write", lines(0, ROWS), path=self.path)
+        hdfs.write(self.path, lines(0, ROWS))
         if scenario.warm:
             self.scan()
         before = server.metric(SERVED)
@@ -73,7 +75,10 @@ class Job:
             scan = pool.submit(self.scan, pauses=True)
             wait_for("the scan to pause", lambda: self.is_paused(scan.done()))
             try:
-                more, stays_open = lines(ROWS, APPENDED_ROWS), not scenario.writer_closes
+                more, stays_open = (
+                    lines(ROWS, APPENDED_ROWS),
+                    not scenario.writer_closes,
+                )
                 hdfs.operate("append", more, path=self.path, holdOpen=stays_open)
                 at_append = server.metric(SERVED) - before
                 if killed:

@@ -4,10 +4,11 @@ import json
 import os
 import subprocess
 import threading
+import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from services import ROOT
+from services import HTTP, ROOT
 
 SCRIPT = ROOT / "scripts/minio"
 
@@ -72,6 +73,19 @@ class Bucket:
             "fs.s3a.connection.ssl.enabled": "false",
             "fs.s3a.fast.upload.buffer": "array",
         }
+
+    def _url(self, path: str) -> str:
+        return self.uri.replace("s3a:/", self.endpoint) + path
+
+    def write(self, path: str, body: bytes) -> None:
+        headers = {"Content-Type": "application/octet-stream"}
+        request = urllib.request.Request(self._url(path), body, headers, method="PUT")
+        HTTP.open(request).close()
+
+    def append(self, path: str, body: bytes) -> None:
+        """An object can only be replaced."""
+        with HTTP.open(self._url(path)) as old:
+            self.write(path, old.read() + body)
 
     def bytes_served(self) -> int:
         return self.audit.object_bytes

@@ -12,7 +12,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import appended
 import bucket
@@ -21,11 +20,12 @@ import recipes
 import services
 import setups
 import warming
-from pair import Pair
+from pair import Pair, check_limit
 from query_engines import Engine, Presto, Spark, Trino
 from testbed import WRITER, Testbed, spark_jars
 
-SETUPS = ("warming", "appended", "isolated-hive", "viewfs")
+ORIGINS = ("HDFS", "S3")
+CHECKS = ("cells", "limits", "warming", "appended", "viewfs", "isolated-hive")
 COORDINATORS = {
     f"Presto {install.PRESTO_RELEASE}": (Presto, install.presto),
     f"Trino {install.TRINO_RELEASE}": (Trino, install.trino),
@@ -40,7 +40,9 @@ class Matrix:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
         self.support = {
-            engine: {kind: cell for kind, cell in cells.items() if slug(kind) in args.only}
+            engine: {
+                kind: cell for kind, cell in cells.items() if slug(kind) in args.tables
+            }
             for engine, cells in recipes.support().items()
             if slug(engine) in args.engines
         }
@@ -60,7 +62,7 @@ class Matrix:
     def fetch(self) -> None:
         """Everything that needs the network."""
         work = self.args.work
-        install.require_build(self.args.binary, recipes.JAR)
+        install.require_build(self.args.binary, self.args.jar)
         for version in {WRITER, *map(self.spark_version, self.support)}:
             install.spark(work, version)
             spark_jars(work, version, self.uses_s3())
@@ -80,34 +82,55 @@ class Matrix:
         else:
             self.passed += 1
         passed = name not in self.failed
-        print(f"{'ok' if passed else 'FAILED':6} {name} ({time.monotonic() - began:.0f} s)")
+        print(
+            f"{'ok' if passed else 'FAILED':6} {name} ({time.monotonic() - began:.0f} s)"
+        )
         return passed
 
     def run_cells(
         self, testbed: Testbed, name: str, plain: Engine, cached: Engine, writer: Spark
-    ) -> list[Pair]:
-        """Returns those that passed."""
-        pairs = []
+    ) -> dict[str, Pair]:
+        """Returns them by name, but for those that failed."""
+        pairs = {}
+        is_checked = "cells" in self.args.checks
         for kind, cell in self.support[name].items():
             for word in self.origins(cell):
-                origin = testbed.origins[word]
-                table = testbed.table(kind, origin.uri, cell)
-                pair = Pair(plain, cached, writer, origin, testbed.server, table)
-                if self.attempt(f"{name}, {kind}, {word}", pair.check):
-                    pairs.append(pair)
+                table = testbed.table(kind, testbed.origins[word], cell)
+                pair = Pair(plain, cached, writer, testbed.server, table)
+                title = f"{name}, {kind}, {word}"
+                if not is_checked or self.attempt(title, pair.check):
+                    pairs[title] = pair
+            if "limits" in self.args.checks:
+                for note in set(cell) - set(ORIGINS):
+                    table = testbed.table(kind, testbed.hdfs)
+                    title = f"{name}, {kind}, only {note} even without the cache"
+                    self.attempt(title, check_limit, plain, writer, table)
         return pairs
+
+    def run_warming(
+        self, testbed: Testbed, name: str, spark: Spark, pairs: dict[str, Pair]
+    ) -> None:
+        with warming.node_in_debt(testbed) as server:
+            title = f"{name}, warming one column"
+            self.attempt(title, warming.keeps_only_what_is_read, testbed, server, spark)
+            for title, pair in pairs.items():
+                check, pair.server = warming.is_kept_only_when_asked, server
+                self.attempt(f"{title}, warming", check, pair, spark)
 
     def run_spark(self, testbed: Testbed, name: str, plain: Spark) -> None:
         def setup(which: str, check: Callable[..., None], *args: object) -> None:
-            if which in self.args.only:
+            if which in self.args.checks:
                 self.attempt(f"{name}, {which}", check, testbed, *args)
 
-        with closing(testbed.spark("cached", plain.version, testbed.recipe())) as cached:
+        with closing(
+            testbed.spark("cached", plain.version, testbed.recipe())
+        ) as cached:
             pairs = self.run_cells(testbed, name, plain, cached, plain)
-            setup("warming", warming.check, cached, pairs)
+            if "warming" in self.args.checks:
+                self.run_warming(testbed, name, cached, pairs)
             setup("appended", appended.check, plain, cached)
+            setup("viewfs", setups.view_fs, plain, cached)
         setup("isolated-hive", setups.isolated_hive_client, plain)
-        setup("viewfs", setups.view_fs, plain)
 
     def run_coordinator(self, testbed: Testbed, name: str, writer: Spark) -> None:
         start, home = COORDINATORS[name][0], testbed.state / slug(name)
@@ -128,23 +151,31 @@ class Matrix:
 
 
 def parse_arguments() -> argparse.Namespace:
-    target, support = services.ROOT / "target", recipes.support()
+    support = recipes.support()
     selections = {
         "engines": list(map(slug, support)),
-        "only": [*map(slug, next(iter(support.values()))), *SETUPS],
-        "origins": ["hdfs", "s3"],
+        "tables": list(map(slug, next(iter(support.values())))),
+        "checks": list(CHECKS),
+        "origins": list(map(slug, ORIGINS)),
     }
     parser = argparse.ArgumentParser(prog="tests/engines/run", description=__doc__)
     add = parser.add_argument
     for flag, names in selections.items():
         words = f"some of {', '.join(names)}"
-        add(f"--{flag}", nargs="+", choices=names, default=names, metavar="NAME", help=words)
-    add("--binary", type=Path, default=target / "release/ringcache", help="the node")
-    add("--work", type=Path, default=target / "engines", help="for downloads and logs")
+        add(
+            f"--{flag}",
+            nargs="+",
+            choices=names,
+            default=names,
+            metavar="NAME",
+            help=words,
+        )
+    install.add_path_options(parser)
     add("--in-namespace", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.binary, args.work = args.binary.resolve(), args.work.resolve()
-    args.is_whole = all(getattr(args, flag) == names for flag, names in selections.items())
+    args.is_whole = all(
+        getattr(args, flag) == names for flag, names in selections.items()
+    )
     return args
 
 
@@ -156,11 +187,15 @@ def main() -> int:
         services.run_again_in_new_namespaces()
     services.enter_loopback_only_namespace()
     with ExitStack() as running:
-        testbed = Testbed(args.binary, args.work, matrix.uses_s3(), running)
+        testbed = Testbed(args.binary, args.jar, args.work, matrix.uses_s3(), running)
         matrix.run(testbed)
     if args.is_whole:
-        matrix.failed += [f"the recipe {block} was not run" for block in recipes.unused()]
-    print(f"\n{matrix.passed} passed, {len(matrix.failed)} failed. Logs: {testbed.state}")
+        matrix.failed += [
+            f"the recipe {block} was not run" for block in recipes.unused()
+        ]
+    print(
+        f"\n{matrix.passed} passed, {len(matrix.failed)} failed. Logs: {testbed.state}"
+    )
     print(*matrix.failed, sep="\n", end="\n" if matrix.failed else "")
     return 0 if matrix.passed and not matrix.failed else 1
 

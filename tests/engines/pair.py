@@ -4,9 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from bucket import Bucket
-from query_engines import Engine, Rows, Spark
-from services import SERVED, Hdfs, Server, limited_link, wait_for
+from query_engines import Engine, QueryError, Rows, Spark
+from services import SERVED, Server, limited_link, wait_for
 from tables import Table, expect
 
 # The payloads alone are 380 KB at their best compression, and the link's burst is 128 KiB.
@@ -14,12 +13,24 @@ KILL_AFTER_BYTES = 200_000
 KILL_LINK_MBIT = 1
 
 
+def check_limit(plain: Engine, writer: Spark, table: Table) -> None:
+    """The manual may narrow a cell only where the engine fails without the cache too."""
+    table.load(writer)
+    expect(table.answer(plain) == table.expected(), "it misreads even a new table")
+    getattr(table, table.changes[0])(writer)
+    try:
+        answer = table.answer(plain)
+    except QueryError as error:
+        print(f"       {error}")
+    else:
+        expect(answer != table.expected(), "the engine does not have that limit")
+
+
 @dataclass
 class Pair:
     plain: Engine
     cached: Engine
     writer: Spark
-    origin: Hdfs | Bucket
     server: Server
     table: Table
 
@@ -39,7 +50,7 @@ class Pair:
 
         def count() -> int:
             time.sleep(0.3)  # It counts a read once that has ended.
-            return self.origin.bytes_served()
+            return self.table.origin.bytes_served()
 
         before = count()
         return self.table.answer(engine), count() - before
@@ -65,7 +76,7 @@ class Pair:
         """Every answer must be that from before the change or that from after it."""
         # Without snapshots, the partition that changes has no right answer meanwhile.
         first_part = 0 if self.table.has_snapshots else 1
-        seen = []
+        seen: list[Rows] = []
         with ThreadPoolExecutor(1) as pool:
             writing = pool.submit(getattr(self.table, change), self.writer)
             while not (seen and writing.done()):
@@ -84,7 +95,7 @@ class Pair:
         """A cold read over a slow link, so that the node dies owing the engine bytes."""
         self.server.ask("purge", self.table.location)
         with ThreadPoolExecutor(1) as pool:
-            with limited_link(self.origin.data_ports, KILL_LINK_MBIT) as carried:
+            with limited_link(self.table.origin.data_ports, KILL_LINK_MBIT) as carried:
                 query = pool.submit(self.table.answer, self.cached)
                 wait_for(
                     "the query to be under way",

@@ -1,4 +1,4 @@
-"""The manual's recipes for Spark's less usual setups, each in a JVM of its own."""
+"""The manual's recipes for Spark's less usual setups."""
 
 from contextlib import closing
 
@@ -20,20 +20,26 @@ def isolated_hive_client(testbed: Testbed, plain: Spark) -> None:
         **recipes.settings("An isolated Hive client"),
     }
     with closing(testbed.spark("isolated", plain.version, settings)) as cached:
-        table = testbed.table("Hive Parquet", testbed.hdfs.uri)
+        table = testbed.table("Hive Parquet", testbed.hdfs)
         table.load(cached)
-        Pair(plain, cached, plain, testbed.hdfs, testbed.server, table).compare("load")
+        Pair(plain, cached, plain, testbed.server, table).compare("load")
 
 
-def view_fs(testbed: Testbed, plain: Spark) -> None:
-    table = testbed.table("Hive Parquet", testbed.hdfs.uri)
+def view_fs(testbed: Testbed, plain: Spark, cached: Spark) -> None:
+    """`viewfs://` needs no more than the usual recipe, and mounts over `hdfs://` do."""
+    table = testbed.table("Hive Parquet", testbed.hdfs)
     table.load(plain)
-    link = {"spark.hadoop.fs.viewfs.mounttable.lake.link./mounted": table.root}
-    for scheme, recipe in (("viewfs", {}), ("hdfs", recipes.settings("ViewFs"))):
-        settings = link | testbed.recipe() | recipe
-        with closing(testbed.spark(f"mounted-{scheme}", plain.version, settings)) as cached:
-            # A temporary view, as the metastore does not know the mount table.
-            path = f"{scheme}://lake/mounted/{table.short_name}"
-            cached.query(f"CREATE TEMPORARY VIEW mounted USING parquet OPTIONS (path '{path}')")
-            table.views[cached] = "mounted"
-            Pair(plain, cached, plain, testbed.hdfs, testbed.server, table).compare(f"mount at {path}")
+
+    def read(spark: Spark, scheme: str) -> None:
+        # A temporary view, as the metastore does not know the mount table.
+        path = f"{scheme}://lake/mounted/{table.short_name}"
+        spark.query(
+            f"CREATE TEMPORARY VIEW mounted USING parquet OPTIONS (path '{path}')"
+        )
+        table.views[spark] = "mounted"
+        Pair(plain, spark, plain, testbed.server, table).compare(f"mount at {path}")
+
+    read(cached, "viewfs")
+    settings = testbed.recipe() | recipes.settings("ViewFs")
+    with closing(testbed.spark("mounted", plain.version, settings)) as mounted:
+        read(mounted, "hdfs")

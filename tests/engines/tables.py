@@ -2,10 +2,13 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 from urllib.parse import urlsplit
 
+from bucket import Bucket
 from query_engines import Engine, Rows, Spark
 from services import Hdfs
 
@@ -33,8 +36,7 @@ class Table:
     """Hive's own kind. The others differ from it where they must."""
 
     short_name: str
-    root: str
-    hdfs: Hdfs
+    origin: Hdfs | Bucket
     storage: str
     # What the manual says of the engine that reads it, such as "read-optimized".
     notes: Sequence[str] = ()
@@ -45,9 +47,13 @@ class Table:
     views: dict[Engine, str] = field(default_factory=dict)
 
     catalog = "hive"
-    changes = ("insert", "overwrite")
+    changes: ClassVar[Sequence[str]] = ("insert", "overwrite")
     # Whether a reader sees a change whole or not at all.
     has_snapshots = False
+
+    @property
+    def root(self) -> str:
+        return f"{self.origin.uri}/warehouse"
 
     @property
     def location(self) -> str:
@@ -123,34 +129,38 @@ class Text(Table):
 
     changes = ("append", "rewrite")
 
-    def _write(self, operation: str, keys: Sequence[int]) -> None:
+    def _write(self, write: Callable[[str, bytes], None], keys: Sequence[int]) -> None:
         version = self._next_version(keys)
         lines = (f"{key}\x01{version}\x01{payload(key, version)}\n" for key in keys)
         path = f"{urlsplit(self.location).path}/part={keys[0] % PARTS}/data"
-        self.hdfs.operate(operation, "".join(lines).encode(), path=path)
+        write(path, "".join(lines).encode())
 
     def load(self, spark: Spark) -> None:
         self._create(spark)
         for part in range(PARTS):
             spark.query(f"ALTER TABLE {self.name(spark)} ADD PARTITION (part = {part})")
-            self._write("write", range(part, ROWS, PARTS))
+            self._write(self.origin.write, range(part, ROWS, PARTS))
 
     def rewrite(self, _: Spark) -> None:
         """The same name and the same length."""
-        self._write("write", [key for key in self.model if key % PARTS == 0])
+        self._write(self.origin.write, [key for key in self.model if key % PARTS == 0])
 
     def append(self, _: Spark) -> None:
-        self._write("append", self._new_keys())
+        self._write(self.origin.append, self._new_keys())
 
 
-class Transactional(Table):
+class Transactional(Table, ABC):
     changes = ("upsert", "compact", "overwrite")
     has_snapshots = True
-    properties: dict[str, str] = {}
     compaction: str
 
+    @abstractmethod
+    def _properties(self, spark: Spark) -> dict[str, str]: ...
+
     def _create(self, spark: Spark) -> None:
-        properties = ", ".join(f"'{k}' = '{v}'" for k, v in self.properties.items())
+        properties = ", ".join(
+            f"'{k}' = '{v}'" for k, v in self._properties(spark).items()
+        )
         spark.query(
             f"""CREATE TABLE {self.name(spark)} ({COLUMNS}, part int) USING {self.catalog}
             PARTITIONED BY (part) LOCATION '{self.location}' TBLPROPERTIES ({properties})"""
@@ -174,26 +184,29 @@ class Transactional(Table):
 
 class HudiCopyOnWrite(Transactional):
     catalog = "hudi"
-    properties = {
-        "type": "cow",
-        "primaryKey": "id",
-        "preCombineField": "version",
-        "hoodie.datasource.overwrite.mode": "dynamic",
-    }
     compaction = "CALL run_clustering(table => '{}')"
 
-    def _create(self, spark: Spark) -> None:
+    def _properties(self, spark: Spark) -> dict[str, str]:
+        properties = {
+            "type": "cow",
+            "primaryKey": "id",
+            "preCombineField": "version",
+            "hoodie.datasource.overwrite.mode": "dynamic",
+        }
         if spark.version == "3.5":
             # Hudi 0.15 reads that table with an HBase that fails on Hadoop 3's own streams.
-            self.properties = self.properties | {"hoodie.metadata.enable": "false"}
-        super()._create(spark)
+            properties["hoodie.metadata.enable"] = "false"
+        return properties
 
 
 class HudiMergeOnRead(HudiCopyOnWrite):
-    # Small files would be rewritten, and leave no logs.
-    properties = HudiCopyOnWrite.properties | {"type": "mor", "hoodie.parquet.small.file.limit": "0"}
     compaction = """CALL run_compaction(op => 'run', table => '{}',
         options => 'hoodie.compact.inline.max.delta.commits=1')"""
+
+    def _properties(self, spark: Spark) -> dict[str, str]:
+        # Small files would be rewritten, and leave no logs.
+        own = {"type": "mor", "hoodie.parquet.small.file.limit": "0"}
+        return super()._properties(spark) | own
 
 
 class Iceberg(Transactional):
@@ -201,10 +214,9 @@ class Iceberg(Transactional):
     compaction = """CALL iceberg.system.rewrite_data_files(table => '{}',
         options => map('rewrite-all', 'true'))"""
 
-    def _create(self, spark: Spark) -> None:
+    def _properties(self, spark: Spark) -> dict[str, str]:
         mode = "copy-on-write" if "copy-on-write" in self.notes else "merge-on-read"
-        self.properties = {"format-version": "2", "write.merge.mode": mode}
-        super()._create(spark)
+        return {"format-version": "2", "write.merge.mode": mode}
 
     def name(self, engine: Engine) -> str:
         return f"iceberg.default.{self.short_name}"
@@ -212,9 +224,11 @@ class Iceberg(Transactional):
 
 class Delta(Transactional):
     catalog = "delta"
-    # So that readers meet a checkpoint, and `_last_checkpoint` is replaced.
-    properties = {"delta.checkpointInterval": "2"}
     compaction = "OPTIMIZE {}"
+
+    def _properties(self, spark: Spark) -> dict[str, str]:
+        # So that readers meet a checkpoint, and `_last_checkpoint` is replaced.
+        return {"delta.checkpointInterval": "2"}
 
 
 # By the names in the manual's table.
@@ -240,6 +254,8 @@ SPARK_SETTINGS = {
     "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
     "spark.sql.catalog.iceberg.type": "hive",
     "spark.sql.catalog.iceberg.cache-enabled": "false",
+    # It would hide the reads of delete files, until some later garbage collection.
+    "spark.sql.iceberg.executor-cache.enabled": "false",
     # The metastore has no tables for locks.
     "spark.hadoop.iceberg.engine.hive.lock-enabled": "false",
     "spark.databricks.delta.snapshotPartitions": "1",

@@ -17,6 +17,7 @@ from query_engines import Site, Spark
 # It writes the tables that Presto and Trino read, and brings the metastore.
 WRITER = "3.5"
 CACHE_MIB = 512
+MOUNT_TABLE = "spark.hadoop.fs.viewfs.mounttable.lake"
 
 
 def spark_jars(work: Path, version: str, with_s3: bool) -> list[Path]:
@@ -26,7 +27,7 @@ def spark_jars(work: Path, version: str, with_s3: bool) -> list[Path]:
 
 class Testbed:
     def __init__(
-        self, binary: Path, work: Path, with_s3: bool, running: ExitStack
+        self, binary: Path, jar: Path, work: Path, with_s3: bool, running: ExitStack
     ) -> None:
         self.state = work / "run-matrix"
         shutil.rmtree(self.state, ignore_errors=True)
@@ -35,7 +36,7 @@ class Testbed:
         self.serial = itertools.count()
         self.hdfs = services.Hdfs(self.state / "hdfs")
         running.callback(self.hdfs.script, "stop")
-        self.site = Site(work, self.hdfs.conf, services.LIGHT_JVM)
+        self.site = Site(work, jar, self.hdfs.conf, services.LIGHT_JVM)
         self.origins: dict[str, services.Hdfs | Bucket] = {"HDFS": self.hdfs}
         self.hadoop: dict[str, str] = {}
         jars = [install.spark_home(work, WRITER) / "jars/*"]
@@ -44,7 +45,7 @@ class Testbed:
             running.callback(bucket.script, "stop")
             os.environ |= bucket.environment
             self.hadoop = bucket.hadoop_settings()
-            jars += [install.artifact(work, jar) for jar in install.S3A[WRITER]]
+            jars += [install.artifact(work, name) for name in install.S3A[WRITER]]
         self.flags = [f"--origin={origin.uri}" for origin in self.origins.values()]
         self.server = services.Server(binary, self.state, CACHE_MIB, *self.flags)
         running.callback(self.server.kill)
@@ -67,7 +68,7 @@ class Testbed:
 
     def recipe(self) -> dict[str, str]:
         s3 = recipes.settings("Tables in S3") if "S3" in self.origins else {}
-        return recipes.settings("Spark") | s3
+        return recipes.spark_settings(self.site.jar) | s3
 
     def spark(self, name: str, version: str, own: Mapping[str, str]) -> Spark:
         settings = {
@@ -75,8 +76,13 @@ class Testbed:
             "spark.driver.memory": "1g",
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.adaptive.enabled": "false",
+            # Compiling code for tables this small takes longer than reading them.
+            "spark.sql.codegen.wholeStage": "false",
+            "spark.sql.codegen.factoryMode": "NO_CODEGEN",
             "spark.sql.catalogImplementation": "hive",
             "spark.hadoop.hive.metastore.uris": services.METASTORE_URI,
+            f"{MOUNT_TABLE}.link./mounted": f"{self.hdfs.uri}/warehouse",
+            f"{MOUNT_TABLE}.linkFallback": f"{self.hdfs.uri}/",
             **{f"spark.hadoop.{key}": value for key, value in self.hadoop.items()},
             **tables.SPARK_SETTINGS,
             **own,
@@ -85,8 +91,10 @@ class Testbed:
         home = self.state / f"spark-{version}-{name}"
         return Spark(self.site, home, version, settings, jars)
 
-    def table(self, kind: str, root: str, notes: Sequence[str] = ()) -> tables.Table:
+    def table(
+        self, kind: str, origin: services.Hdfs | Bucket, notes: Sequence[str] = ()
+    ) -> tables.Table:
         """A new one, which is not created yet."""
         name = f"{kind.lower().replace(' ', '_').replace('-', '_')}_{next(self.serial)}"
         table, storage = tables.KINDS[kind]
-        return table(name, f"{root}/warehouse", self.hdfs, storage, notes)
+        return table(name, origin, storage, notes)

@@ -1,7 +1,6 @@
 """Warming by query, on a node that keeps nothing of its own accord."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import recipes
@@ -28,8 +27,12 @@ def keeping(spark: Spark) -> Iterator[None]:
         spark.query(statement.replace("true", "false"))
 
 
-def _is_kept_only_when_asked(pair: Pair, spark: Spark) -> None:
+def is_kept_only_when_asked(pair: Pair, spark: Spark) -> None:
     table, server = pair.table, pair.server
+    if not table.model:
+        # Its cell's own checks were left out of this run.
+        table.load(pair.writer)
+        getattr(table, table.changes[0])(pair.writer)
     table.answer(spark)
     server.restart()
     expect(pair.read(spark)[1], f"{table.location} was kept without the setting")
@@ -41,7 +44,7 @@ def _is_kept_only_when_asked(pair: Pair, spark: Spark) -> None:
     expect(not taken, f"{taken} bytes of {table.location} were not kept")
 
 
-def _keeps_only_what_is_read(testbed: Testbed, server: Server, spark: Spark) -> None:
+def keeps_only_what_is_read(testbed: Testbed, server: Server, spark: Spark) -> None:
     """One column of three, in one partition of two."""
     name = f"wide_{next(testbed.serial)}"
     columns = ", ".join(f"unhex(sha2(concat(id, '{c}'), 512)) AS {c}" for c in "abc")
@@ -58,10 +61,9 @@ def _keeps_only_what_is_read(testbed: Testbed, server: Server, spark: Spark) -> 
     expect(column <= kept < 1.5 * column, f"kept {kept} bytes for a column of {column}")
 
 
-def check(testbed: Testbed, spark: Spark, pairs: Sequence[Pair]) -> None:
+@contextmanager
+def node_in_debt(testbed: Testbed) -> Iterator[Server]:
     with testbed.other_server(*FLAGS) as server:
-        testbed.hdfs.operate("write", bytes(BALLAST_BYTES), path="/ballast")
+        testbed.hdfs.write("/ballast", bytes(BALLAST_BYTES))
         server.ask("warm", "/ballast")
-        _keeps_only_what_is_read(testbed, server, spark)
-        for pair in pairs:
-            _is_kept_only_when_asked(dataclasses.replace(pair, server=server), spark)
+        yield server
