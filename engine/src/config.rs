@@ -26,6 +26,12 @@ impl DiskConfig {
         PathBuf::from_iter(self.directory.components()).display().to_string()
     }
 
+    /// The directory, or else its parent. A node makes the one, but not the other.
+    pub fn nearest_existing(&self) -> Option<PathBuf> {
+        let directory = std::path::absolute(&self.directory).ok()?;
+        directory.ancestors().take(2).find(|path| path.exists()).map(PathBuf::from)
+    }
+
     /// What the volume leaves for small files beside it.
     pub fn spare_bytes(&self) -> u64 {
         (self.bytes / 256).min(32 << 20)

@@ -1,10 +1,12 @@
 //! A hash table of 32-bit handles, in about seven bytes each. The usual kind doubles as it grows,
 //! and would take up to twelve. Handles may share a hash.
 
+use crate::memory::prefetch;
+
 const WAYS: usize = 12;
 /// In hundredths: the load at which it grows, and to which that brings it.
 const MAX_LOAD: usize = 86;
-const LOAD_AFTER_GROWING: usize = 70;
+const LOAD_AFTER_GROWING: usize = 62;
 const RESERVED_LOAD: usize = 82;
 
 /// One cache line.
@@ -49,18 +51,22 @@ impl Table {
         })
     }
 
+    pub fn prefetch(&self, hash: u64) {
+        self.path(hash).take(1).for_each(|home| prefetch(&self.buckets[home]));
+    }
+
     pub fn insert(&mut self, hash: u64, handle: u32, hash_of: impl Fn(u32) -> u64) {
-        if (self.len + 1) * 100 > self.buckets.len() * WAYS * MAX_LOAD {
-            let old = std::mem::replace(self, Self::with_load(self.len + 1, LOAD_AFTER_GROWING));
-            // A bucket's hashes are all fetched first, so that their cache misses overlap.
-            for bucket in &old.buckets {
-                let mut moved = [(0, 0); WAYS];
-                let count = bucket.iter().zip(&mut moved).map(|(it, to)| *to = (hash_of(it), it));
-                let count = count.count();
-                moved[..count].iter().for_each(|&(hash, handle)| self.place(hash, handle));
-            }
+        if !self.has_room_for(self.len + 1) {
+            self.move_to(Self::with_load(self.len + 1, LOAD_AFTER_GROWING), hash_of);
         }
         self.place(hash, handle);
+    }
+
+    /// For so many handles in all.
+    pub fn reserve(&mut self, handles: usize, hash_of: impl Fn(u32) -> u64) {
+        if !self.has_room_for(handles) {
+            self.move_to(Self::with_capacity(handles), hash_of);
+        }
     }
 
     pub fn remove(&mut self, hash: u64, handle: u32) {
@@ -84,6 +90,20 @@ impl Table {
 
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&*self.buckets)
+    }
+
+    fn has_room_for(&self, handles: usize) -> bool {
+        handles * 100 <= self.buckets.len() * WAYS * MAX_LOAD
+    }
+
+    fn move_to(&mut self, larger: Self, hash_of: impl Fn(u32) -> u64) {
+        // A bucket's hashes are all fetched first, so that their cache misses overlap.
+        for bucket in &std::mem::replace(self, larger).buckets {
+            let mut moved = [(0, 0); WAYS];
+            let count = bucket.iter().zip(&mut moved).map(|(it, to)| *to = (hash_of(it), it));
+            let count = count.count();
+            moved[..count].iter().for_each(|&(hash, handle)| self.place(hash, handle));
+        }
     }
 
     fn with_load(handles: usize, load: usize) -> Self {

@@ -12,7 +12,7 @@ mod tree;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -51,6 +51,8 @@ pub struct Files {
     pub folders: Folders,
     records: Chunks<Record>,
     records_taken: AtomicU32,
+    /// The files that the disks which are being mounted seem to have.
+    expected: AtomicUsize,
     shards: Box<[Padded<Mutex<Shard>>]>,
     tree: Tree,
     purges: RecentPurges,
@@ -76,9 +78,9 @@ struct LaterPages {
 
 impl Default for Files {
     fn default() -> Self {
-        let (folders, records, records_taken, tree, purges) = Default::default();
+        let (folders, records, records_taken, expected, tree, purges) = Default::default();
         let shards = (0..SHARDS).map(|_| Padded::default()).collect();
-        Self { folders, records, records_taken, shards, tree, purges }
+        Self { folders, records, records_taken, expected, shards, tree, purges }
     }
 }
 
@@ -110,7 +112,25 @@ impl Files {
         (!self.is_purged(file)).then(|| self.add_page(&mut shard, file, page, now))?
     }
 
-    /// The same for a page that a summary lists.
+    /// Makes room for so many more files that summaries list, as growing step by step would take
+    /// a third of a recovery.
+    pub(crate) fn expect(&self, files: usize) {
+        let all = self.expected.fetch_add(files, Relaxed) + files;
+        for shard in self.shards.iter().filter(|_| files >= SHARDS * RUN as usize) {
+            shard.0.lock().by_id.reserve(all / SHARDS, |it| id_hash(self.id(Slot(it))));
+        }
+    }
+
+    /// The disks that were being mounted are, and their files are here.
+    pub(crate) fn expect_no_more(&self) {
+        self.expected.store(0, Relaxed);
+    }
+
+    pub(crate) fn prefetch(&self, id: FileId) {
+        self.shard(id).by_id.prefetch(id_hash(id));
+    }
+
+    /// As [`acquire`](Self::acquire), for a page that a summary lists.
     pub(crate) fn restore(&self, file: &File, page: u32, cached_at: u32) -> Option<Slot> {
         self.add_page(&mut self.shard(file.id), file, page, cached_at)
     }

@@ -56,8 +56,8 @@ impl SummaryBlock {
         self.records.push(record);
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.records.len()
+    pub(crate) fn records(&self) -> &[Record] {
+        &self.records
     }
 
     pub fn into_records(self) -> Vec<Record> {

@@ -76,6 +76,12 @@ impl Index {
         self.by_key.candidates(key.digest()).map(EntryId).find(|id| self.key(*id) == key)
     }
 
+    /// Before the key is added.
+    pub fn prefetch(&self, key: PageKey) {
+        self.by_key.prefetch(key.digest());
+        self.files.prefetch(key.file);
+    }
+
     /// The entry must be indexed, as for `label` and `record`.
     pub fn key(&self, id: EntryId) -> PageKey {
         key_of(id.of(&self.regions), &self.files)

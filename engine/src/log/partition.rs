@@ -223,7 +223,11 @@ impl<F> Partition<F> {
 
     /// Asks that every insert and change so far be on disk. See [`flushed`](Self::flushed).
     pub fn request_flush(&mut self) -> FlushId {
-        self.summaries.request_flush(self.fills.next_number)
+        let has_work = self.commands > 0 || self.fills.oldest_unfinished().is_some();
+        match has_work || !self.summaries.are_settled(&self.index) {
+            true => self.summaries.request_flush(self.fills.next_number),
+            false => self.flushed(),
+        }
     }
 
     /// The last flush that is complete. Check it after [`poll`](Self::poll).
@@ -233,7 +237,7 @@ impl<F> Partition<F> {
 
     /// Asks that every entry that is dead by now be zeroed. See [`scrubbed`](Self::scrubbed).
     pub fn request_scrub(&mut self) -> ScrubId {
-        self.scrubber.request()
+        self.scrubber.request(&self.index)
     }
 
     /// The last scrub that is complete. Check it after [`poll`](Self::poll).

@@ -62,7 +62,12 @@ impl RegionScan {
     }
 
     pub(super) fn records(&self) -> usize {
-        self.blocks.iter().flatten().map(SummaryBlock::len).sum()
+        self.blocks.iter().flatten().map(|block| block.records().len()).sum()
+    }
+
+    pub(crate) fn first_pages(&self) -> usize {
+        let records = self.blocks.iter().flatten().flat_map(SummaryBlock::records);
+        records.filter(|record| record.page == 0).count()
     }
 
     fn offset(&self, block: usize) -> u64 {
@@ -85,6 +90,7 @@ impl RegionScan {
             index.regions[number as usize].start_summary_block();
             let records = block.filter(current).map(SummaryBlock::into_records);
             let mut as_on_disk = records.is_some();
+            records.iter().flatten().for_each(|it| index.prefetch(it.file.key(it.page)));
             for record in records.into_iter().flatten() {
                 as_on_disk &= Self::adopt_record(index, number, summary_blocks as u32, record);
             }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::command::{Command, Task};
 use super::index::Index;
+use super::region::Region;
 use super::summaries::Summaries;
 use crate::format::EntryAddress;
 
@@ -30,8 +31,9 @@ impl Scrubber {
         self.regions.front().copied()
     }
 
-    pub fn request(&mut self) -> ScrubId {
-        self.requested.0 += 1;
+    pub fn request(&mut self, index: &Index) -> ScrubId {
+        let has_work = self.done < self.requested || index.regions.iter().any(is_due);
+        self.requested.0 += u64::from(has_work);
         self.requested
     }
 
@@ -46,9 +48,8 @@ impl Scrubber {
                 return None;
             }
             self.running = self.requested;
-            // A write in flight may be reclaim's copy of a page that has died since.
             let regions = (0..).zip(&index.regions);
-            let due = regions.filter(|(_, region)| !region.clean || region.writers > 0);
+            let due = regions.filter(|(_, region)| is_due(region));
             self.regions = due.map(|(number, _)| number).collect();
             return self.poll(index, summaries);
         }
@@ -91,4 +92,9 @@ impl Scrubber {
         }
         gaps
     }
+}
+
+/// A write in flight may be reclaim's copy of a page that has died since.
+fn is_due(region: &Region) -> bool {
+    !region.clean || region.writers > 0
 }

@@ -38,6 +38,11 @@ impl Summaries {
         self.requested
     }
 
+    pub fn are_settled(&self, index: &Index) -> bool {
+        let is_busy = self.in_flight.is_some() || !self.round.is_empty();
+        self.done == self.requested && index.dirty.is_empty() && !is_busy
+    }
+
     /// The blocks of the `awaited` regions go without delay.
     pub fn poll<F>(
         &mut self,

@@ -5,6 +5,7 @@ mod arena;
 mod crc_cache;
 mod heap;
 mod page;
+mod prefetch;
 mod quarantine;
 
 pub use allocator::{MAX_SEGMENT_BYTES, MIN_SEGMENT_BYTES, Segment, SegmentAllocator, SizeUsage};
@@ -13,3 +14,4 @@ pub use arena::Buffer;
 pub(crate) use crc_cache::CrcCache;
 pub use heap::trim_heap;
 pub use page::{Page, Slice};
+pub(crate) use prefetch::prefetch;

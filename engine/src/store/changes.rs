@@ -12,7 +12,7 @@ use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
 use crate::log::{Partition, SavedRegion};
 use crate::slots::MAX_SLOTS;
-use crate::volume::Volume;
+use crate::volume::{LEAVING, Volume};
 use crate::{Device, Error, Files, Prefix, Scope};
 
 /// The last uses of a removed disk's pages, for when it comes back larger.
@@ -50,11 +50,9 @@ impl Store {
         let position = self.disks.len() + self.unmounted;
         let volume = Volume::new(position, device, self.deadline, self.read_share)
             .map_err(Error::system("map the cache's memory"))?;
-        let Some(mounted) =
-            volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await?
-        else {
-            return Ok(None);
-        };
+        let mounted = volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await;
+        self.catalog.files.expect_no_more();
+        let Some(mounted) = mounted? else { return Ok(None) };
         let its_purges = mounted.purges.clone();
         let disk = Disk::start(volume, mounted, backend).await;
         let number = self.admit_disk(disk, &its_purges, uses);
@@ -99,7 +97,7 @@ impl Store {
         };
         disk.await_purges().await;
         disk.flush().await;
-        let problem = Some("it is being removed or resized".into());
+        let problem = Some(LEAVING.into());
         self.unusable.lock().push(DiskStats { name: name.into(), problem, ..DiskStats::default() });
         disk.log.set_online(false);
         disk.volume.health.remove();

@@ -151,9 +151,9 @@ impl Disk {
         let partitions = self.writers.iter().zip(&self.log.partitions);
         let requests = join_all(partitions.map(async |(link, partition)| {
             let wanted = request(&mut partition.lock());
-            link.wake.notify_one();
             let mut progress = link.progress.notified();
             while done(&partition.lock()) < wanted {
+                link.wake.notify_one();
                 progress.await;
                 progress = link.progress.notified();
             }

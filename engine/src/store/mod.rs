@@ -216,7 +216,6 @@ impl Store {
                 .map(|it| it.room.available_permits() as u64)
                 .sum(),
             index_bytes: self.catalog.heap_bytes() as u64,
-            history_bytes: self.catalog.policy.heap_bytes() as u64,
             disks: Vec::new(),
         };
         self.attached().for_each(|disk| disk.add_to(&mut stats));

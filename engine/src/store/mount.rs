@@ -100,6 +100,7 @@ impl Store {
             volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &files)
         }))
         .await?;
+        files.expect_no_more();
         let mut all_purges = Purges::default();
         mounts.iter().flatten().for_each(|mounted| all_purges.merge(&mounted.purges));
 

@@ -29,8 +29,6 @@ pub struct Stats {
     /// What pages on their way to disk may still take before a fill has to wait.
     pub fill_room_bytes: u64,
     pub index_bytes: u64,
-    /// The part of that which the policy takes, mostly for pages that are not here.
-    pub history_bytes: u64,
     pub disks: Vec<DiskStats>,
 }
 

@@ -116,10 +116,7 @@ pub fn inspect(config: &DiskConfig, page_bytes: usize) -> Result<Inspection, Err
     let path = config.directory.join(VOLUME_FILE);
     Volume::plan(&config.name(), config.volume_bytes(), page_bytes)?;
     check_mounted(&config.directory)?;
-    let absolute = std::path::absolute(&config.directory).unwrap_or_default();
-    if !absolute.ancestors().take(2).any(Path::exists) {
-        return Err(Error::NoParent(config.directory.clone()));
-    }
+    config.nearest_existing().ok_or_else(|| Error::NoParent(config.directory.clone()))?;
     let file = match private().open(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             check_marker(&marker_of(config)?, config)?;
@@ -195,8 +192,8 @@ fn check_marker(marker: &[u8], config: &DiskConfig) -> Result<(), Error> {
 
 /// Whether the volume, with what it has already, could have its size. If that cannot be told, it could.
 pub(crate) fn check_space(config: &DiskConfig) -> Result<(), Error> {
-    let mut nearest = config.directory.ancestors().take(2).map(rustix::fs::statvfs);
-    let Some(space) = nearest.find_map(Result::ok) else { return Ok(()) };
+    let space = config.nearest_existing().and_then(|path| rustix::fs::statvfs(&path).ok());
+    let Some(space) = space else { return Ok(()) };
     let held = config.directory.join(VOLUME_FILE).metadata().map_or(0, |it| it.blocks() * 512);
     let free_bytes = space.f_bavail * space.f_frsize + held;
     if space.f_blocks > 0 && free_bytes < config.volume_bytes() {

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 /// costs only a refetch.
 const MAX_FAILURES: usize = 3;
 const WINDOW: Duration = Duration::from_secs(30);
+pub(crate) const LEAVING: &str = "it is being removed or resized";
 
 pub(crate) struct Health {
     name: String,
@@ -76,7 +77,7 @@ impl Health {
     pub fn remove(&self) {
         let mut problem = self.problem.lock();
         self.removed.store(true, Relaxed);
-        *problem = Some("it is being removed or resized".into());
+        *problem = Some(LEAVING.into());
         self.went_offline.notify_waiters();
     }
 

@@ -19,6 +19,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use self::health::Health;
+pub(crate) use self::health::LEAVING;
 pub(crate) use self::mount::Mounted;
 pub(crate) use self::read::{ReadFailure, Verified};
 pub(crate) use self::scheduler::ReadShare;

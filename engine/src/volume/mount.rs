@@ -100,7 +100,14 @@ impl Volume {
                     self.scan(backend, RegionScan::new(superblock, number, region), &files.folders)
                 })
                 .buffer_unordered(SCANS_AT_ONCE);
-            let Some(scans) = self.health.unless_offline(scans.collect()).await else { break };
+            let Some(scans) = self.health.unless_offline(scans.collect::<Vec<_>>()).await else {
+                break;
+            };
+            if number == 0 {
+                // Pages hash evenly over the partitions, and most files have their first one here.
+                let first_pages: usize = scans.iter().map(RegionScan::first_pages).sum();
+                files.expect(first_pages * superblock.geometry.partitions as usize);
+            }
             building.push_back(build_index(superblock, number, scans, files.clone()));
             if building.len() > threads {
                 partitions.extend(building.next().await);
