@@ -46,7 +46,7 @@ groups:
       - alert: RingcacheBucketRefusesKeys
         expr: increase(ringcache_bucket_refusals_total[10m]) > 0
         for: 10m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: "A bucket refuses the keys of {{ $labels.instance }}"
           description: They may have expired, or lack rights. `ringcache doctor` gives the store's answer.

@@ -118,9 +118,13 @@ impl File {
     ) -> HdfsResult<Block> {
         let look = || self.version_in(&*hdfs, &user);
         if self.is_lost.load(Relaxed) {
-            self.after_loss.get_or_init(|| async { look().await.map(drop) }).await.clone()?;
+            let answer = || async { look().await.map(|it| it.map(drop)).ok_or(()) };
+            self.after_loss.get_or_try_init(answer).await.map_or(Ok(()), Clone::clone)?;
         }
-        let take_over = || async { hdfs.reader(&user, &self.target.path, &look().await?).await };
+        let take_over = || async {
+            let version = look().await.unwrap_or_else(|| Ok(self.version.clone()))?;
+            hdfs.reader(&user, &self.target.path, &version).await
+        };
         let reader = self.on_hdfs.get_or_try_init(take_over).await?;
         let bytes = hdfs::read(reader, ranges).await?;
         self.lake.statistics.lock().fallback_bytes += bytes.len() as u64;
@@ -129,15 +133,18 @@ impl File {
 
     /// Like HDFS's own stream, it goes on with the blocks that the open located, whatever has become
     /// of the path. Only a truncation puts other bytes in those, so the NameNode is asked about that.
-    async fn version_in(&self, hdfs: &dyn Origin, user: &str) -> HdfsResult<FileVersion> {
-        match timeout(self.lake.settings.timeout, hdfs.version(user, &self.target.path)).await {
+    /// `None` if it does not answer.
+    async fn version_in(&self, hdfs: &dyn Origin, user: &str) -> Option<HdfsResult<FileVersion>> {
+        let asked = timeout(self.lake.settings.timeout, hdfs.version(user, &self.target.path));
+        match asked.await.ok()? {
             // This one knows the inode, and so can follow a rename.
-            Ok(Ok(now)) if is_same(&now, &self.version) => Ok(now),
-            Ok(Ok(now)) if was_truncated(&self.version, &now) => {
+            Ok(now) if is_same(&now, &self.version) => Some(Ok(now)),
+            Ok(now) if was_truncated(&self.version, &now) => {
                 let message = "it was truncated after it was opened: open it again";
-                Err(ringcache_origin::Error::new(ErrorKind::Changed, message))
+                Some(Err(ringcache_origin::Error::new(ErrorKind::Changed, message)))
             }
-            _ => Ok(self.version.clone()),
+            Err(error) if error.kind == ErrorKind::Unavailable => None,
+            _ => Some(Ok(self.version.clone())),
         }
     }
 }

@@ -8,9 +8,9 @@
 //! | `jobs` | Background users of the service: replicating, draining, preloading, invalidating |
 //! | `startup` | What can refuse a start, for `serve` and `doctor` alike |
 //! | `net`, `service` | Listeners and connection limits; open, read, list, warm and purge |
-//! | `rules`, `metadata`, `upstream`, `membership` | What the service owns |
+//! | `rules`, `metadata`, `upstream`, `membership`, `shared_memory` | What the service owns |
 //! | `metrics`, `config` | Counters and histograms; every setting |
-//! | `background`, `budget`, `credits`, `cache_dir`, `error`, `failure` | Small things that all of them use |
+//! | `background`, `budget`, `credits`, `cache_dir`, `error`, `failure`, `per_core_arc` | Small things that all of them use |
 //!
 //! [`daemon`] is what the tailer's process shares with a node's.
 

@@ -16,7 +16,6 @@ use crate::api::rpc::RpcPort;
 use crate::api::s3::S3Port;
 use crate::background::Background;
 use crate::config::{Config, Source};
-use crate::credits::Credits;
 use crate::jobs::checkpoint::Checkpoints;
 use crate::jobs::drain::Drainer;
 use crate::jobs::reconfigure::{self, Reconfigurer};
@@ -142,7 +141,6 @@ impl Node {
             disks: connections.engine.disks().clone(),
             checkpoints: checkpoints.clone(),
             max_connections: connections.max_connections.clone(),
-            handles: Credits::new(config.max_handles()),
             running: reconfigure::Running { config: config.clone(), source }.into(),
         });
 

@@ -128,7 +128,7 @@ impl Authenticator {
             && self.local_login(peer).is_none()
     }
 
-    /// Whether the caller is an admin, or a process of this host and not one that a proxy relays.
+    /// Whether the caller is an admin, or else a process of this host that root does not relay.
     pub fn is_surely_local(&self, caller: &Caller) -> bool {
         let is_direct =
             |peer| matches!(peer, Peer::Unix { .. }) || self.local.own_uid(peer).is_some();

@@ -86,8 +86,9 @@ impl Caller {
         !matches!(self.peer, Some(Peer::Tcp(_)))
     }
 
-    pub fn is_anonymous(&self) -> bool {
-        matches!(self.proof, Proof::Missing)
+    /// Whether what it says of its own reads counts. Anyone who reaches the port could say anything.
+    pub fn may_report(&self) -> bool {
+        self.is_on_this_host() || !matches!(self.proof, Proof::Missing)
     }
 
     pub fn is_admin(&self) -> bool {

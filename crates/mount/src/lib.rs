@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `session`, `fuse` | Mounting; FUSE requests in, replies out |
+//! | `session`, `fuse`, `interrupts` | Mounting; FUSE requests in, replies out; ending those whose callers get a signal |
 //! | `reader`, `directory` | An open file, with read-ahead; an open directory |
 //! | `namespace` | Lookups and opens, each as the calling user |
 //! | `inodes` | What the kernel knows; an inode stands for one version of a file |

@@ -29,6 +29,7 @@ pub use objects::Bucket;
 pub use options::{Credentials, Options};
 pub use origin::{Entry, EntryKind, Listing, Origin, Reader, Run, Versions};
 pub use path::OriginPath;
+pub use uri::is_uri;
 pub use version::{FileVersion, HdfsVersion, Inode, LocatedBlocks, Uncacheable};
 
 /// Counts one metadata call to an origin.

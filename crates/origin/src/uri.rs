@@ -28,3 +28,8 @@ impl<'a> Uri<'a> {
             && (self.authority.is_empty() || self.authority.eq_ignore_ascii_case("localhost"))
     }
 }
+
+/// As opposed to a plain path.
+pub fn is_uri(text: &str) -> bool {
+    !text.starts_with('/') && text.contains(":/")
+}

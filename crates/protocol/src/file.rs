@@ -1,4 +1,4 @@
-//! How messages name a file and its bytes.
+//! How messages name and describe a file and its bytes.
 
 use crate::wire::{newtypes, numbered, records};
 
@@ -14,6 +14,18 @@ records! {
         pub user: String,
         /// Absolute under the first origin, or a full URI. Literal text, not percent-encoded.
         pub path: String,
+    }
+
+    pub struct Entry {
+        pub name: String,
+        pub is_directory: bool,
+        pub length: u64,
+        /// In two's complement before 1970, as in HDFS.
+        pub modified_ms: u64,
+        pub mode: u16,
+        pub owner: String,
+        pub group: String,
+        pub file_id: u64,
     }
 
     #[derive(Copy)]

@@ -20,12 +20,12 @@ pub mod why;
 mod wire;
 
 pub use failure::{Code, Failure};
-pub use file::{ByteRange, Handle, Source, Target, VersionId};
+pub use file::{ByteRange, Entry, Handle, Source, Target, VersionId};
 pub use frame::{HEADER_BYTES, Header, RequestId};
 pub use presigned::{FEATURE_PRESIGNED, PresignedUrl};
 pub use reply::{
-    DataHead, Entry, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply,
-    ServerInfo, Warmed, Welcome,
+    DataHead, HdfsVersion, Listing, Opened, OriginInfo, PurgeDetails, Purged, Reply, ServerInfo,
+    Warmed, Welcome,
 };
 pub use request::{Fallbacks, Hello, List, Open, Read, Report, Request};
 pub use rules::{Advise, Bypass, FEATURE_RULES, GetPrefixes, Prefixes};

@@ -2,7 +2,7 @@ use bytes::{Bytes, BytesMut};
 
 use crate::frame::messages;
 use crate::wire::{Wire, records};
-use crate::{DecodeError, Failure, Handle, Header, RequestId, Source, VersionId};
+use crate::{DecodeError, Entry, Failure, Handle, Header, RequestId, Source, VersionId};
 
 messages! {
     /// Each of these ends its request. The frames before a read's end are [`DataHead`]s.
@@ -90,18 +90,6 @@ records! {
         pub offset: u64,
         pub crc32: u32,
         pub source: Source,
-    }
-
-    pub struct Entry {
-        pub name: String,
-        pub is_directory: bool,
-        pub length: u64,
-        /// In two's complement before 1970, as in HDFS.
-        pub modified_ms: u64,
-        pub mode: u16,
-        pub owner: String,
-        pub group: String,
-        pub file_id: u64,
     }
 
     pub struct Listing {

@@ -14,8 +14,6 @@ pub const NONCE_BYTES: usize = 16;
 /// A `u32` that is not 0 once the server may have reused what it placed in its arena.
 pub const CLOSED_AT: usize = NONCE_BYTES;
 pub const WINDOW_DATA_AT: usize = 4 << 10;
-/// A client acknowledges before it waits with so much unacknowledged.
-pub const ACKNOWLEDGE_BYTES: u64 = WINDOW_BYTES as u64 / 4;
 /// Less than this is cheaper on the socket.
 pub const MIN_PLACED_BYTES: usize = 16 << 10;
 

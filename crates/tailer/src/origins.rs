@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringcache_origin::{EditLog, OriginPath};
+use ringcache_origin::{EditLog, OriginPath, is_uri};
 use ringcache_protocol::{Code, Failure};
 
 use crate::Limits;
@@ -79,10 +79,6 @@ impl Origins {
         let message = format!("{uri:?} is under none of this tailer's origins: {uris:?}");
         Failure::new(Code::UnknownOrigin, message)
     }
-}
-
-fn is_uri(text: &str) -> bool {
-    !text.starts_with('/') && text.contains(":/")
 }
 
 fn join(root: &OriginPath, rest: &OriginPath) -> Result<OriginPath, Failure> {

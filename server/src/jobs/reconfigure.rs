@@ -16,7 +16,6 @@ use tokio::task::spawn_blocking;
 
 use super::checkpoint::Checkpoints;
 use crate::config::{self, Config, LIVE_KEYS, Source};
-use crate::credits::Credits;
 use crate::membership::settle_node_id;
 use crate::service::Service;
 use crate::upstream::{auth_of, describe};
@@ -31,7 +30,6 @@ pub(crate) struct Reconfigurer {
     pub disks: Arc<DiskSet>,
     pub checkpoints: Arc<Checkpoints>,
     pub max_connections: Arc<AtomicUsize>,
-    pub handles: Arc<Credits>,
     pub running: Mutex<Running>,
 }
 
@@ -112,6 +110,9 @@ impl Reconfigurer {
         change_rules.into_iter().for_each(|change| change());
         let described = self.service.origins.describe();
         self.enforce(&next, &origins);
+        if !is_same {
+            self.service.rules.sweep();
+        }
         // Hadoop's own files may have changed under the same URI.
         let has_changed = needs_restart || described != self.service.origins.describe();
         changed.extend(has_changed.then(|| "origin".into()));
@@ -150,7 +151,7 @@ impl Reconfigurer {
         service.store.set_write_budget(config.engine().write_budget_bytes_per_day);
         self.max_connections.store(config.max_connections(), Relaxed);
         service.guests.set_limit(config.max_guests());
-        self.handles.set_limit(config.max_handles());
+        service.handles.set_limit(config.max_handles());
         if let Some(membership) = &service.membership {
             membership.reconfigure(config, service.origins.describe());
         }
@@ -163,12 +164,8 @@ impl Reconfigurer {
         let Service { node_id, store, rules, background, .. } = &*self.service;
         let mut config = config.clone();
         config.node_id = Some(node_id.clone());
-        let stats = store.stats();
-        settle_node_id(&config, &stats);
+        settle_node_id(&config, &store.stats());
         self.checkpoints.set_disks(&config.cache);
-        let is_mounted =
-            |name: String| stats.disks.iter().any(|it| it.name == name && it.id.is_some());
-        config.cache.retain(|disk| is_mounted(disk.name()));
         rules.set_disks(&config.cache, background);
     }
 }

@@ -55,8 +55,8 @@ impl LastGood {
     }
 
     /// The next save gives them what was saved last.
-    pub fn set_disks(&self, disks: &[DiskConfig]) {
-        *self.disks.lock() = disks.to_vec();
+    pub fn set_disks(&self, disks: Vec<DiskConfig>) {
+        *self.disks.lock() = disks;
         if let Some(saved) = self.saving.try_lock().and_then(|saved| saved.clone()) {
             self.unsaved.lock().get_or_insert(saved);
         }

@@ -115,6 +115,7 @@ impl Rules {
         sweep::sweep(&active, &partitions);
         active.set_problem(problem);
         let reloader = last_good.map(|last_good| {
+            last_good.set_disks(mounted(&config.cache, store));
             let (active, partitions, usage) = (active.clone(), partitions.clone(), usage.clone());
             Arc::new(Reloader { active, partitions, usage, last_good })
         });
@@ -158,13 +159,19 @@ impl Rules {
         background: &Background,
     ) -> Result<impl FnOnce() + use<'_>, String> {
         let last_good = self.reloader.as_ref().map(|reloader| &reloader.last_good);
-        origins::prepare(&self.active, &self.partitions, last_good, origins, &background.0)
+        origins::prepare(&self.active, last_good, origins, &background.0)
+    }
+
+    /// Counts the quotas, as must be done at once under new origins. Blocks.
+    pub fn sweep(&self) {
+        let _alone = self.active.compiling.lock();
+        sweep::sweep(&self.active, &self.partitions);
     }
 
     /// The last good rules are kept there. It does not wait for that, as a disk may hang.
     pub fn set_disks(&self, disks: &[DiskConfig], background: &Background) {
         if let Some(reloader) = &self.reloader {
-            reloader.last_good.set_disks(disks);
+            reloader.last_good.set_disks(mounted(disks, &self.active.store));
             reloader.save_rules(&background.0);
         }
     }
@@ -173,4 +180,11 @@ impl Rules {
     pub fn status(&self, tables: usize) -> Status {
         report::status(&self.active, &self.usage, tables)
     }
+}
+
+/// A file in any other would lie on the file system under its mount point.
+fn mounted(disks: &[DiskConfig], store: &Store) -> Vec<DiskConfig> {
+    let names =
+        Vec::from_iter(store.stats().disks.into_iter().filter_map(|it| it.id.and(Some(it.name))));
+    disks.iter().filter(|disk| names.contains(&disk.name())).cloned().collect()
 }

@@ -9,14 +9,11 @@ use super::active::ActiveRules;
 use super::compiled::CompiledRules;
 use super::last_good::LastGood;
 use super::names::Names;
-use super::partitions::Partitions;
-use super::sweep::sweep;
 
 /// Fails if the rules could not hold with these origins. Otherwise they stay as they are until the
 /// result is called, which applies the change, or dropped. Blocks.
 pub(super) fn prepare<'a>(
     active: &'a ActiveRules,
-    partitions: &'a Partitions,
     last_good: Option<&'a LastGood>,
     origins: &[Arc<dyn Origin>],
     runtime: &Handle,
@@ -43,8 +40,6 @@ pub(super) fn prepare<'a>(
         }
         active.names.replace(&names);
         active.activate(Arc::new(compiled));
-        // Quotas must be counted before much is charged to them.
-        sweep(active, partitions);
         drop(alone);
     })
 }

@@ -75,11 +75,11 @@ impl Authorizer {
     }
 
     /// Whether it is believed about a read that it made without the node. A bucket's readers prove
-    /// nothing to the node until they open a file, so it is enough that they are on its host.
+    /// nothing to the node until they open a file, so their names are taken on trust.
     pub fn may_report(&self, caller: &Caller, target: &Target) -> bool {
         let origin = self.origins.resolve(&target.path).map(|(upstream, _)| upstream);
         match origin.is_ok_and(|it| it.origin.takes_presigned()) {
-            true => caller.is_on_this_host() || caller.act_as(&target.user).is_ok(),
+            true => caller.may_report(),
             false => self.authorize(caller, target).is_ok(),
         }
     }

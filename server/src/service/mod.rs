@@ -85,6 +85,7 @@ pub(crate) struct Service {
     pub node_id: String,
     /// One for each connection that is let in with no token, where there are credentials.
     pub guests: Arc<Credits>,
+    pub handles: Arc<Credits>,
     io: IoMode,
     cores: usize,
     started: Instant,
@@ -152,6 +153,7 @@ impl Service {
             node_id,
             shared_memory: on.shared_memory,
             guests: Credits::new(config.max_guests()),
+            handles: Credits::new(config.max_handles()),
             io: engine.io(),
             cores: engine.cores(),
             started: Instant::now(),

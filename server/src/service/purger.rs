@@ -90,6 +90,7 @@ impl Purger {
             (purged, moved) = purge(by_version.clone()).await?;
             evicted += purged.evicted;
         }
+        self.rules.usage.misses.note_purge(&target.path);
         let Evicted { disk_bytes, memory_bytes } = evicted;
         let from_l2 = match l2.0.clone() {
             Some(l2) => {

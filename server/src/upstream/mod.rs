@@ -6,5 +6,5 @@ mod limits;
 mod origins;
 mod walk;
 
-pub(crate) use self::origins::{Edition, Origins, Upstream, auth_of, describe, is_uri};
+pub(crate) use self::origins::{Edition, Origins, Upstream, auth_of, describe};
 pub(crate) use self::walk::{Found, Walk};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use ringcache_auth::OriginAuth;
-use ringcache_origin::{Error, Origin, OriginPath};
+use ringcache_origin::{Error, Origin, OriginPath, is_uri};
 use ringcache_protocol::{Code, Failure, OriginInfo};
 use thread_local::ThreadLocal;
 use tokio::sync::Semaphore;
@@ -149,11 +149,6 @@ impl Origins {
         });
         Ok((upstream.clone(), path.map_err(Error::into_failure)?))
     }
-}
-
-/// Otherwise it is a plain path.
-pub(crate) fn is_uri(text: &str) -> bool {
-    !text.starts_with('/') && text.contains(":/")
 }
 
 pub(crate) fn describe(origin: &dyn Origin) -> OriginInfo {

@@ -7,10 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use glob::Pattern;
 use ringcache_client::Client;
 
-use super::{MAX_TARGETS, exists, is_absent};
+use super::presence::{exists, is_absent};
 use crate::connect::about;
 use crate::walk;
 
+/// In a list, or matched by one glob.
+pub(super) const MAX_TARGETS: usize = 1_000_000;
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_ALTERNATIVES: usize = 1024;
 const CALLS_AT_ONCE: usize = 8;

@@ -1,21 +1,20 @@
 //! What a command is to work on: paths, globs, `DATABASE.TABLE`, and a list of those.
 
 mod glob;
+mod presence;
 mod tables;
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use ringcache_client::{Client, Code, Error};
+use ringcache_client::Client;
 use ringcache_rules::List;
 use ringcache_rules::rules::Prefix;
 
+use self::glob::MAX_TARGETS;
 pub use self::glob::expand;
 use self::tables::{TableName, Tables};
-
-/// In a list, or matched by one glob.
-const MAX_TARGETS: usize = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct TargetOptions {
@@ -113,17 +112,4 @@ impl TargetOptions {
         }
         Ok(paths)
     }
-}
-
-/// Whether the origin has a file or a folder by this very name.
-async fn exists(client: &Client, path: &str) -> Result<bool, Error> {
-    match client.stat(path).await {
-        Err(error) if is_absent(&error) => Ok(false),
-        entry => entry.map(|_| true),
-    }
-}
-
-fn is_absent(error: &Error) -> bool {
-    use Code::{InvalidPath, NotDirectory, NotFound, UnknownOrigin};
-    matches!(error.code(), Some(NotFound | NotDirectory | InvalidPath | UnknownOrigin))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ringcache_client::Client;
 use ringcache_rules::rules::{DEFAULT_WAREHOUSE, Database, Document, Prefix, below};
 
-use super::exists;
+use super::presence::exists;
 
 /// Of those that only the paths in rules and in reads suggest.
 const MAX_WAREHOUSES: usize = 64;

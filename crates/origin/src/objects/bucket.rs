@@ -269,7 +269,7 @@ fn explain(name: &str, error: &object_store::Error) -> Error {
                 Some("400") => (ErrorKind::Misconfigured, ": check the keys and the region"),
                 _ => (ErrorKind::Unavailable, ""),
             };
-            if kind != ErrorKind::Unavailable {
+            if kind == ErrorKind::PermissionDenied || code.is_some_and(|it| it.ends_with("Token")) {
                 metrics::counter!("ringcache_bucket_refusals_total").increment(1);
             }
             (kind, format!("the store answered {answer}{advice}"))

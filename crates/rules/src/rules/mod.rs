@@ -12,5 +12,5 @@ pub use document::{Allow, Database, Document, Limits, Mode, Table};
 pub use explain::{Census, Explanation};
 pub use parse::MAX_RULES_BYTES;
 pub use plain::PlainRules;
-pub use prefix::{Prefix, below};
+pub use prefix::{Prefix, ancestors, below};
 pub use set::{DEFAULT_WAREHOUSE, Decision, MAX_RULES, Quota, Rule, RuleId, RuleKind, RuleSet};

@@ -88,7 +88,7 @@ pub fn below<'a>(prefix: &str, path: &'a str) -> Option<&'a str> {
 }
 
 /// `path` and the folders above it, longest first, leaving out those over `max_bytes`.
-pub(crate) fn ancestors(path: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
+pub fn ancestors(path: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
     let searched = &path.as_bytes()[..path.len().min(max_bytes + 1)];
     let folders = memchr::memrchr_iter(b'/', searched).map(|slash| &path[..slash.max(1)]);
     (path.len() <= max_bytes).then_some(path).into_iter().chain(folders)

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ringcache_auth::{HandshakePermit, Peer};
 use ringcache_engine::Core;
+use ringcache_origin::is_uri;
 use ringcache_protocol::cluster::FEATURE_CLUSTER;
 use ringcache_protocol::sharing::FEATURE_SHARED_MEMORY;
 use ringcache_protocol::{
@@ -18,11 +19,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::session::{Call, Session, Shared};
+use super::session::{Call, Session};
+use super::shared::Shared;
 use super::splice::{Output, Plain};
 use crate::metrics::count_cut_off;
 use crate::net::ConnectionPermit;
-use crate::upstream::{Edition, is_uri};
+use crate::upstream::Edition;
 
 const FEATURES: u64 = FEATURE_RULES | FEATURE_RELAY | FEATURE_CANCEL | FEATURE_SHARED_MEMORY;
 const INPUT_BYTES: usize = 4 << 10;

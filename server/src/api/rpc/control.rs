@@ -27,7 +27,9 @@ pub(super) async fn rules(
             let mut prefixes = queries.prefixes(asked).await?;
             if !caller.sees_all_names() {
                 // With none, a client asks about each file, which gives the same result.
-                (prefixes.allow, prefixes.deny) = (Vec::new(), Vec::new());
+                // That all is cached names nothing, and lets a job place its tasks by the ring.
+                let has_no_denies = std::mem::take(&mut prefixes.deny).is_empty();
+                prefixes.allow.retain(|prefix| has_no_denies && prefix == "/");
             }
             return Ok(Reply::Prefixes(prefixes));
         }

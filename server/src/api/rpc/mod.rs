@@ -5,7 +5,8 @@
 //! |---|---|
 //! | `port` | Accepting a connection, and handing it to a core |
 //! | `connection` | Reading its frames |
-//! | `session`, `reads`, `control` | Its handles; its reads; requests about the rules and the cluster |
+//! | `session`, `shared` | Its handles and requests; the limits of all connections |
+//! | `reads`, `control`, `why` | Its reads; requests about the rules and the cluster; those about misses |
 //! | `outbox`, `frame`, `leases`, `splice` | Sending its replies |
 
 mod connection;
@@ -16,6 +17,7 @@ mod outbox;
 mod port;
 mod reads;
 mod session;
+mod shared;
 mod splice;
 mod why;
 

@@ -11,7 +11,7 @@ use ringcache_protocol::{Code, Failure, Reply, RequestId};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
 
 use super::connection;
-use super::session::Shared;
+use super::shared::Shared;
 use crate::Error;
 use crate::config::Config;
 use crate::jobs::drain::Drainer;

@@ -14,15 +14,13 @@ use ringcache_protocol::{
     Code, FEATURE_LEASES, FEATURE_PRESIGNED, FEATURE_RELAY, Failure, Handle, HdfsVersion, Header,
     Hello, MAX_RANGES, Open, Opened, Read, Reply, Request, RequestId, VersionId,
 };
-use tokio::sync::Semaphore;
 
 use super::outbox::Outbox;
 use super::reads::{OpenHandle, Reading, Reads};
+use super::shared::Shared;
 use super::{control, why};
 use crate::budget::{Budget, Permit};
-use crate::credits::{Credit, Credits};
-use crate::jobs::drain::Drainer;
-use crate::jobs::reconfigure::Reconfigurer;
+use crate::credits::Credit;
 use crate::metrics::count_failure;
 use crate::net::ConnectionPermit;
 use crate::service::{Service, WarmUp, Work};
@@ -41,51 +39,6 @@ const PLAN_BYTES: usize = 16 << 10;
 const LISTING_BYTES: usize = 32 << 10;
 /// A connection may always have one request in progress, if its body is no larger.
 const SMALL_BODY_BYTES: usize = 8 << 10;
-/// Of each kind of request that adds up a large reply about the node.
-const REPORTS_AT_ONCE: usize = 16;
-/// Of `ringcache why`, whose answers take the most memory.
-const INQUIRIES_AT_ONCE: usize = 8;
-/// Sockets may refer to this fraction of the arena.
-const LEASE_DIVISOR: usize = 8;
-
-/// What all connections have in common.
-pub(super) struct Shared {
-    pub service: Arc<Service>,
-    drainer: Option<Arc<Drainer>>,
-    reconfigurer: Arc<Reconfigurer>,
-    handles: Arc<Credits>,
-    leases: Arc<Credits>,
-    statuses: Semaphore,
-    /// Some of these wait for an origin.
-    rule_queries: Semaphore,
-    inquiries: Semaphore,
-    reports: Semaphore,
-}
-
-impl Shared {
-    pub fn new(
-        service: Arc<Service>,
-        drainer: Option<Arc<Drainer>>,
-        reconfigurer: Arc<Reconfigurer>,
-    ) -> Self {
-        let arena_bytes = service.store.stats().arena_bytes as usize;
-        let leases = Credits::new(arena_bytes / LEASE_DIVISOR);
-        let handles = reconfigurer.handles.clone();
-        let [statuses, rule_queries] = [REPORTS_AT_ONCE; 2].map(Semaphore::new);
-        let (inquiries, reports) = (Semaphore::new(INQUIRIES_AT_ONCE), Semaphore::new(1));
-        Self {
-            service,
-            drainer,
-            reconfigurer,
-            handles,
-            leases,
-            statuses,
-            rule_queries,
-            inquiries,
-            reports,
-        }
-    }
-}
 
 /// A request that has been let in. Its permit lasts until its reply is sent.
 pub(super) struct Call {
@@ -303,11 +256,8 @@ impl Session {
             }
             Request::Purge(target) => {
                 let work = async move {
-                    let (service, path) = (session.service(), target.path.clone());
-                    let purged =
-                        service.purger.purge(session.caller(), &session.core, target).await?;
-                    service.rules.usage.misses.note_purge(&path);
-                    Ok(Reply::Purged(purged))
+                    let purger = &session.service().purger;
+                    purger.purge(session.caller(), &session.core, target).await.map(Reply::Purged)
                 };
                 self.run(call, work);
             }
@@ -354,7 +304,9 @@ impl Session {
                 self.run(call, work);
             }
             Request::Report(report) => {
-                self.service().metrics.count_fallbacks(report);
+                if self.caller().may_report() {
+                    self.service().metrics.count_fallbacks(report);
+                }
                 self.finish(call, Ok(Reply::Done));
             }
             _ => self.finish(call, Err(control::unexpected())),
@@ -410,7 +362,7 @@ impl Session {
         let blocks = blocks.unwrap_or_default();
         let weight = 1 + path_bytes / PATH_BYTES_PER_HANDLE + blocks.len() / BLOCK_BYTES_PER_HANDLE;
         let mut handles = self.handles.borrow_mut();
-        let permit = self.shared.handles.try_take(weight);
+        let permit = self.service().handles.try_take(weight);
         let Some(permit) = permit.filter(|_| handles.len() < MAX_HANDLES) else {
             let message = "too many open handles on this connection or server: close some";
             return Err(Failure::new(Code::LimitExceeded, message));

@@ -20,8 +20,7 @@ pub(super) async fn answer(
 ) -> Result<Reply, Failure> {
     let (background, authenticator) = (service.background.clone(), service.authenticator().clone());
     match request {
-        // Anyone who reaches the port could say anything.
-        Request::Missed(_) if !caller.is_on_this_host() && caller.is_anonymous() => Ok(Reply::Done),
+        Request::Missed(_) if !caller.may_report() => Ok(Reply::Done),
         Request::Missed(missed) => {
             background.run_blocking(move || count(&service, &missed)).await?;
             Ok(Reply::Done)

@@ -174,8 +174,9 @@ impl Connection {
         let mut permit = self.requests.charge(OBJECT_BYTES);
         let answer = async {
             // Whether a directory exists is found by listing it.
-            let lists =
-                admitted.as_ref().is_ok_and(Option::is_none) || head.uri.path().ends_with('/');
+            let lists = admitted
+                .as_ref()
+                .is_ok_and(|it| it.as_ref().is_none_or(|it| it.key.ends_with('/')));
             admitted?.and_then(|object| head.extensions.insert(object));
             let _turn = match lists {
                 false => None,

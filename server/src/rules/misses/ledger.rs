@@ -34,14 +34,13 @@ impl Ledger {
             if table == &*folder || folder.ends_with(OTHER_FOLDERS) {
                 self.forgotten_bytes = self.forgotten_bytes.saturating_add(reads.missed_bytes());
             } else {
-                let rest = format!("{}/{OTHER_FOLDERS}", table.trim_end_matches('/'));
-                self.add_unbounded(&rest, &reads);
+                self.add_unbounded(&rest_of(table), &reads);
             }
         }
     }
 
-    pub fn has(&self, folder: &str) -> bool {
-        self.folders.contains(folder)
+    pub fn has_merged(&self, table: &str) -> bool {
+        self.folders.contains(&*rest_of(table))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Reads)> {
@@ -62,6 +61,10 @@ impl Ledger {
         self.bytes += heap_bytes(&folder, &reads);
         self.folders.put(folder, reads);
     }
+}
+
+fn rest_of(table: &str) -> String {
+    format!("{}/{OTHER_FOLDERS}", table.trim_end_matches('/'))
 }
 
 fn heap_bytes(folder: &str, reads: &Reads) -> usize {

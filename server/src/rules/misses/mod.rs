@@ -206,9 +206,8 @@ impl Misses {
             reads: apportion(reads, &all),
         };
         let table = rules.locate(&name).table;
-        let rest = format!("{}/{OTHER_FOLDERS}", table.trim_end_matches('/'));
         Explanation {
-            has_merged_folders: table != name && ledgers.iter().any(|it| it.has(&rest)),
+            has_merged_folders: table != name && ledgers.iter().any(|it| it.has_merged(table)),
             sampling: self.history.sampling,
             forgotten_bytes: ledgers[0].forgotten_bytes.saturating_add(ledgers[1].forgotten_bytes),
             partitions: sums.into_iter().map(partition).collect(),

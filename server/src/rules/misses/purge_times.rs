@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use ringcache_rules::rules::ancestors;
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A later purge may take an earlier one's slot.
@@ -18,21 +19,21 @@ impl Default for PurgeTimes {
 
 impl PurgeTimes {
     pub fn note(&self, name: &str, now: u64) {
-        let (slot, tag) = self.slot(name.trim_end_matches('/'));
+        let (slot, tag) = self.slot(name);
         slot.store(tag << 32 | u64::from(now as u32), Relaxed);
     }
 
     /// Of the file, or of a folder above it.
     pub fn latest(&self, name: &str) -> Option<u64> {
-        let ends = name.match_indices('/').map(|(at, _)| at).chain([name.len()]);
-        let found = ends.map(|end| self.slot(&name[..end])).filter_map(|(slot, tag)| {
-            Some(slot.load(Relaxed)).filter(|held| held >> 32 == tag).map(|held| held as u32)
-        });
+        let found =
+            ancestors(name, name.len()).map(|it| self.slot(it)).filter_map(|(slot, tag)| {
+                Some(slot.load(Relaxed)).filter(|held| held >> 32 == tag).map(|held| held as u32)
+            });
         found.max().map(u64::from)
     }
 
     fn slot(&self, name: &str) -> (&AtomicU64, u64) {
-        let hash = xxh3_64(name.as_bytes());
+        let hash = xxh3_64(name.trim_end_matches('/').as_bytes());
         (&self.0[hash as usize % SLOTS], hash >> 32)
     }
 }

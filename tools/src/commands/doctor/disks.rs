@@ -35,9 +35,7 @@ pub fn examine(disks: &[DiskConfig]) -> Vec<Finding> {
 /// `promised` has what earlier directories will take of each device's free space.
 fn examine_one(disk: &DiskConfig, promised: &mut HashMap<u64, u64>) -> io::Result<Vec<Finding>> {
     let directory = &disk.directory;
-    // A node makes the directory, but not its parent.
-    let absolute = std::path::absolute(directory)?;
-    let Some(nearest) = absolute.ancestors().take(2).find(|path| path.exists()) else {
+    let Some(nearest) = &disk.nearest_existing() else {
         let fix = "Mount its disk, or make that directory.";
         return Ok(vec![
             Check("cache").fail(format!("the parent of {directory:?} is missing"), fix),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use ringcache_client::{Member, MemberState, Ring, Status};
-use ringcache_rules::rules::below;
+use ringcache_rules::rules::{ancestors, below};
 
 use super::room::Room;
 use crate::output::size;
@@ -85,8 +85,7 @@ impl Estimate {
 
 impl Node {
     fn take(&mut self, what: &str, name: &str, bytes: u64, in_cluster: bool) -> Result<()> {
-        let folders = name.rmatch_indices('/').map(|(slash, _)| &name[..slash.max(1)]);
-        let pin = folders.into_iter().find(|folder| self.pins.contains_key(*folder));
+        let pin = ancestors(name, name.len()).find(|folder| self.pins.contains_key(*folder));
         let present = pin.and_then(|prefix| self.pins.get_mut(prefix)).map_or(0, |left| {
             let present = bytes.min(*left);
             *left -= present;

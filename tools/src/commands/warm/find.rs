@@ -1,7 +1,5 @@
 //! Lists the files to warm, and takes room for each.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
@@ -9,21 +7,12 @@ use ringcache_client::{Code, Error, OpenOptions};
 use ringcache_rules::partition::folder_of;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{FileRanges, Job, check_count};
+use super::job::{FileRanges, Job, check_count};
 use crate::progress;
 use crate::targets::{Target, expand};
 use crate::walk::{Found, Walk};
 
 const CONCURRENT_TARGETS: usize = 16;
-
-/// What the listings have shown so far.
-#[derive(Default)]
-pub(super) struct Listed {
-    /// Hashes of the files' paths, since one target may lie in another.
-    files: HashSet<u128>,
-    /// Whether the node's rules pass a folder through, by the hash of its path.
-    passed: HashMap<u128, bool>,
-}
 
 impl Job {
     /// A target that is not found is reported, and the others are warmed.

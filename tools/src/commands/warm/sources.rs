@@ -12,12 +12,11 @@ use ringcache_rules::rules::{Decision, Rule, RuleKind, RuleSet};
 use ringcache_rules::trace::TraceReader;
 use tokio::runtime::Handle;
 
-use super::{FileRanges, Job, check_count};
+use super::job::{FileRanges, Job, check_count};
 use crate::connect::about;
 use crate::output::size;
 use crate::rules::warn_missing;
-use crate::walk;
-use crate::walk::Found;
+use crate::walk::{self, Found};
 
 impl Job {
     pub(super) async fn find_by_rules(&mut self, rules: &RuleSet) -> Result<()> {
