@@ -19,7 +19,7 @@
   </subpackage>
   <!-- Servers: routing, failover, rules and circuit breakers. -->
   <subpackage name="internal.client">
-    <allow pkg=".*\.internal\.(client|hdfs|transport|protocol|config|common)" regex="true"/>
+    <allow pkg=".*\.internal\.(client|transport|protocol|config|common)" regex="true"/>
   </subpackage>
   <!-- The job's own HDFS client: its user, its cluster and its writes. -->
   <subpackage name="internal.hdfs">

@@ -44,7 +44,7 @@ public class CachingHdfs extends FilterFs {
   /** Hadoop calls this by reflection. */
   public CachingHdfs(URI uri, Configuration conf) throws IOException, URISyntaxException {
     super(newHdfs(uri, conf));
-    cache = newAdapter(getMyFs(), uri, conf);
+    cache = newAdapter(getMyFs(), uri.resolve("/"), conf);
   }
 
   /** Its constructor is hidden, so it cannot be extended. */

@@ -116,6 +116,25 @@ public class StandInIT {
   }
 
   @Test
+  public void aHandleThatMayMoveOutlastsARenameAndItsNode() throws Exception {
+    // More blocks than one answer of the NameNode locates.
+    byte[] content = randomBytes(24 * BLOCK_BYTES, 14);
+    Path path = Hdfs.write(Hdfs.direct(), "/stand-in/long/f", content);
+    Server node = new Server();
+    node.before();
+    try (FileSystem fs = node.newFileSystem();
+        FSDataInputStream in =
+            fs.open(fs.getPathHandle(fs.getFileStatus(path), HandleOpt.reference()))) {
+      assertThat(in.getWrappedStream()).isInstanceOf(CachedInputStream.class);
+      Hdfs.direct().rename(path, path.suffix(".moved"));
+      node.kill();
+      assertArrayEquals(content, in.readAllBytes());
+    } finally {
+      node.after();
+    }
+  }
+
+  @Test
   public void fileContextIsCachedAndOtherwiseHdfsOwn() throws Exception {
     Configuration conf = SERVER.conf();
     conf.set("fs.AbstractFileSystem.hdfs.impl", CachingHdfs.class.getName());

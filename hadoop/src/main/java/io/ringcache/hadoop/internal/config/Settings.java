@@ -35,7 +35,7 @@ public final class Settings {
   public final boolean presigns;
   /**
    * Whether to read from a cluster's other members. Not where they could not tell who this JVM
-   * is, which the host's own node knows by its uid, or could not prove who they are.
+   * is, which the host's own node knows by its uid, or would get a presigned request in the clear.
    */
   public final boolean followsRing;
   /** Names or uids, besides root and this JVM's own. */

@@ -78,11 +78,11 @@ public final class HdfsAdapter extends CacheAdapter implements HandleClient.Cach
   }
 
   @Override
-  public HdfsDataInputStream open(String path, LocatedBlocks blocks, HdfsDataInputStream direct)
-      throws IOException {
+  public HdfsDataInputStream open(String path, String pathInHdfs, LocatedBlocks blocks,
+      HdfsDataInputStream direct) throws IOException {
     boolean isInUse = false;
     try {
-      return asHdfsStream(openCached(path, blocks, () -> openInHdfs(path)));
+      return asHdfsStream(openCached(path, blocks, () -> openInHdfs(pathInHdfs)));
     } catch (CacheException e) {
       FSDataInputStream logged = bypass(reportedTarget(path), e, () -> direct);
       isInUse = true;

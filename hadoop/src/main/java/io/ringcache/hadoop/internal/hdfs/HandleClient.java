@@ -37,14 +37,16 @@ public final class HandleClient extends DFSClient {
   /** Reads what a handle has resolved to. */
   public interface Cache {
     /** Returns {@code direct}, or closes it if the cache has these blocks under {@code path}. */
-    HdfsDataInputStream open(String path, LocatedBlocks blocks, HdfsDataInputStream direct)
-        throws IOException;
+    HdfsDataInputStream open(String path, String pathInHdfs, LocatedBlocks blocks,
+        HdfsDataInputStream direct) throws IOException;
   }
 
   /** One open, on its way through HDFS's three calls. */
   private static final class Resolved {
     private HdfsLocatedFileStatus status;
     private String path;
+    /** By its inode, if the handle lets the file move. */
+    private String pathInHdfs;
     private DFSInputStream stream;
   }
 
@@ -70,7 +72,8 @@ public final class HandleClient extends DFSClient {
     Resolved resolved = new Resolved();
     RESOLVED.set(resolved);
     resolved.stream = super.open(handle, bufferSize, verifyChecksum);
-    resolved.path = handle.getPath();
+    resolved.pathInHdfs = handle.getPath();
+    resolved.path = resolved.pathInHdfs;
     if (resolved.path.startsWith(INODES) && resolved.status != null) {
       synchronized (PATHS) {
         resolved.path = PATHS.getOrDefault(resolved.status.getFileId(), resolved.path);
@@ -100,7 +103,8 @@ public final class HandleClient extends DFSClient {
         || resolved.status == null) {
       return direct;
     }
-    return current.open(resolved.path, resolved.status.getLocatedBlocks(), direct);
+    return current.open(
+        resolved.path, resolved.pathInHdfs, resolved.status.getLocatedBlocks(), direct);
   }
 
   @Override

@@ -11,7 +11,7 @@ import org.apache.hadoop.ipc.Client;
 /**
  * What this JVM may have changed in HDFS, so that a server does not answer for it from memory.
  *
- * <p>Calls through the jar are tracked by path. Other clients (FileContext, a plain
+ * <p>Calls through the jar are tracked by path. Other clients (a plain FileContext, a plain
  * DistributedFileSystem, a DFSClient) offer no hook, but every Hadoop RPC draws its id from one
  * counter. An id that no tracked call accounts for is taken as a change to any path.
  */

@@ -4,6 +4,7 @@ import io.ringcache.hadoop.internal.common.CacheException;
 import io.ringcache.hadoop.internal.common.Cause;
 import io.ringcache.hadoop.internal.common.Log;
 import java.io.IOException;
+import java.io.InterruptedIOException;
 import java.lang.reflect.InvocationTargetException;
 import java.net.URI;
 import java.security.GeneralSecurityException;
@@ -91,7 +92,7 @@ public final class Bucket {
     return !named.isEmpty() ? named : ofEndpoint.find() ? ofEndpoint.group(1) : null;
   }
 
-  private synchronized String region() {
+  private synchronized String region() throws CacheException {
     if (region == null) {
       String configured = configuredRegion(conf);
       region = configured == null ? askForRegion() : configured;
@@ -99,12 +100,14 @@ public final class Bucket {
     return region;
   }
 
-  private String askForRegion() {
+  private String askForRegion() throws CacheException {
     try {
       String location = fs.getBucketLocation();
       // The two oldest regions go by other names here.
       return location == null || location.isEmpty() || "US".equals(location) ? FIRST_REGION
           : "EU".equals(location) ? "eu-west-1" : location;
+    } catch (InterruptedIOException e) {
+      throw new CacheException(Cause.TIMEOUT, "the bucket's region is not known yet: " + e);
     } catch (IOException e) {
       Log.warnOnce("region", "Taking " + fs.getUri() + " to be in " + FIRST_REGION
           + ". If it is not, set fs.s3a.endpoint.region. " + e.getMessage());

@@ -16,7 +16,7 @@ import java.util.Map;
  * Each has a connection to itself until the limit is reached; after that they share.
  */
 public final class ConnectionPool {
-  /** An eighth of what a server allows, so that one JVM that leaks streams cannot take it all. */
+  /** A part of what a server allows, so that one JVM that leaks streams cannot take it all. */
   public static final int MAX_USES = 8192;
 
   private static final long IDLE_NS = SECONDS.toNanos(60);
