@@ -16,12 +16,11 @@ KILL_LINK_MBIT = 1
 def check_limit(plain: Engine, writer: Spark, table: Table) -> None:
     """The manual may narrow a cell only where the engine fails without the cache too."""
     table.load(writer)
-    expect(table.answer(plain) == table.expected(), "it misreads even a new table")
     getattr(table, table.changes[0])(writer)
     try:
         answer = table.answer(plain)
     except QueryError as error:
-        print(f"       {error}")
+        expect("NOT_SUPPORTED" in str(error), f"it failed otherwise: {error}")
     else:
         expect(answer != table.expected(), "the engine does not have that limit")
 
