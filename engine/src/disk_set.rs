@@ -157,6 +157,7 @@ impl DiskSet {
         });
         let number = number.map_err(|error| error.to_string())?;
         let (number, cores) = (number.ok_or("its reads fail")?, self.cores.len());
+        self.store.settle_files(1);
         tracing::info!("cache disk {name:?} is in service");
         state.files.push((name, file));
         for jobs in self.cores.iter().filter_map(WeakUnboundedSender::upgrade) {

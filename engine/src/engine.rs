@@ -39,6 +39,7 @@ impl Engine {
         })?);
         unreadable.iter().for_each(|(name, cause)| store.set_unusable(name, Some(cause)));
 
+        store.settle_files(config.cores);
         // The summaries that recovery decoded took nearly as much as the index that it built.
         crate::memory::trim_heap();
 

@@ -27,6 +27,9 @@ pub struct Folder {
 pub(crate) struct Members {
     /// Its files' slots, by the hash of their paths.
     pub files: Table,
+    /// Those from summaries that are yet to go there. A table that grew with them would fetch each
+    /// record several times.
+    pub recovered: Vec<u32>,
     /// What their records know it by, while there are any.
     pub number: u32,
 }

@@ -6,7 +6,7 @@ use crate::memory::prefetch;
 const WAYS: usize = 12;
 /// In hundredths: the load at which it grows, and to which that brings it.
 const MAX_LOAD: usize = 86;
-const LOAD_AFTER_GROWING: usize = 62;
+const LOAD_AFTER_GROWING: usize = 70;
 const RESERVED_LOAD: usize = 82;
 
 /// One cache line.
@@ -29,6 +29,10 @@ pub(crate) struct Table {
 impl Table {
     pub fn with_capacity(handles: usize) -> Self {
         Self::with_load(handles, RESERVED_LOAD)
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {

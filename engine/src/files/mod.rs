@@ -8,6 +8,7 @@
 mod chunks;
 mod purges;
 mod record;
+mod recovery;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -22,8 +23,10 @@ pub(crate) use self::purges::RunningPurge;
 pub use self::purges::Scope;
 use self::record::{FIRST_PAGES, FirstPages, Record};
 use self::tree::Tree;
+use crate::folder::Members;
 use crate::label::PurgesPassed;
 use crate::lock::{Mutex, MutexGuard};
+use crate::memory::prefetch;
 use crate::striped::Padded;
 use crate::table::Table;
 use crate::{File, FileId, Folder, Folders, Label, PageKey, Prefix};
@@ -53,6 +56,8 @@ pub struct Files {
     records_taken: AtomicU32,
     /// The files that the disks which are being mounted seem to have.
     expected: AtomicUsize,
+    /// Of the folders' tables.
+    member_bytes: AtomicUsize,
     shards: Box<[Padded<Mutex<Shard>>]>,
     tree: Tree,
     purges: RecentPurges,
@@ -65,8 +70,6 @@ struct Shard {
     later_pages: BTreeMap<(Slot, u32), LaterPages>,
     first_free: u32,
     free: u32,
-    /// What its files have added to their folders' tables. Another shard's may take it away.
-    member_bytes: isize,
 }
 
 #[derive(Default)]
@@ -78,9 +81,10 @@ struct LaterPages {
 
 impl Default for Files {
     fn default() -> Self {
-        let (folders, records, records_taken, expected, tree, purges) = Default::default();
+        let (folders, records, records_taken, expected, member_bytes, tree, purges) =
+            Default::default();
         let shards = (0..SHARDS).map(|_| Padded::default()).collect();
-        Self { folders, records, records_taken, expected, shards, tree, purges }
+        Self { folders, records, records_taken, expected, member_bytes, shards, tree, purges }
     }
 }
 
@@ -109,30 +113,7 @@ impl Files {
     /// A reference for one page. `None` if the file was purged since it was opened.
     pub(crate) fn acquire(&self, file: &File, page: u32, now: u32) -> Option<Slot> {
         let mut shard = self.shard(file.id);
-        (!self.is_purged(file)).then(|| self.add_page(&mut shard, file, page, now))?
-    }
-
-    /// Makes room for so many more files that summaries list, as growing step by step would take
-    /// a third of a recovery.
-    pub(crate) fn expect(&self, files: usize) {
-        let all = self.expected.fetch_add(files, Relaxed) + files;
-        for shard in self.shards.iter().filter(|_| files >= SHARDS * RUN as usize) {
-            shard.0.lock().by_id.reserve(all / SHARDS, |it| id_hash(self.id(Slot(it))));
-        }
-    }
-
-    /// The disks that were being mounted are, and their files are here.
-    pub(crate) fn expect_no_more(&self) {
-        self.expected.store(0, Relaxed);
-    }
-
-    pub(crate) fn prefetch(&self, id: FileId) {
-        self.shard(id).by_id.prefetch(id_hash(id));
-    }
-
-    /// As [`acquire`](Self::acquire), for a page that a summary lists.
-    pub(crate) fn restore(&self, file: &File, page: u32, cached_at: u32) -> Option<Slot> {
-        self.add_page(&mut self.shard(file.id), file, page, cached_at)
+        (!self.is_purged(file)).then(|| self.add_page(&mut shard, file, page, now, false))?
     }
 
     pub(crate) fn release(&self, slot: Slot, page: u32) {
@@ -203,14 +184,14 @@ impl Files {
 
     /// The versions under the file's label, but for its own.
     pub(crate) fn replaced_by(&self, File { id, label, .. }: &File) -> Vec<FileId> {
-        let members = label.folder.members.lock();
+        let members = self.members(&label.folder);
         let records = members.files.candidates(label.path_hash).map(|it| self.record(Slot(it)));
         let named = records.filter(|record| record.path_hash() == label.path_hash);
         named.map(Record::id).filter(|other| other != id).collect()
     }
 
     pub(crate) fn named(&self, label: &Label) -> Vec<CachedFile> {
-        let members = label.folder.members.lock();
+        let members = self.members(&label.folder);
         let slots = members.files.candidates(label.path_hash).map(Slot);
         let named = slots.filter(|slot| self.record(*slot).path_hash() == label.path_hash);
         named.map(|slot| self.describe(slot)).collect()
@@ -218,9 +199,9 @@ impl Files {
 
     /// Those that it had at the call and still has. It holds no lock between two of them.
     pub(crate) fn in_folder(&self, folder: Arc<Folder>) -> impl Iterator<Item = CachedFile> {
-        let slots: Vec<_> = folder.members.lock().files.iter().map(Slot).collect();
+        let slots: Vec<_> = self.members(&folder).files.iter().map(Slot).collect();
         slots.into_iter().filter_map(move |slot| {
-            let (members, record) = (folder.members.lock(), self.record(slot));
+            let (members, record) = (self.members(&folder), self.record(slot));
             let is_member = members.files.candidates(record.path_hash()).any(|it| it == slot.0);
             is_member.then(|| self.describe(slot))
         })
@@ -247,26 +228,34 @@ impl Files {
     pub(crate) fn heap_bytes(&self) -> usize {
         let shards = self.shards.iter().map(|shard| shard.0.lock()).map(|shard| {
             let later_bytes = shard.later_pages.len() * LATER_PAGES_BYTES;
-            (shard.by_id.heap_bytes() + later_bytes) as isize + shard.member_bytes
+            shard.by_id.heap_bytes() + later_bytes
         });
-        shards.sum::<isize>().max(0) as usize
+        shards.sum::<usize>()
+            + self.member_bytes.load(Relaxed)
             + Chunks::<Record>::heap_bytes(self.records_taken.load(Relaxed))
             + self.tree.heap_bytes()
             + self.folders.heap_bytes()
     }
 
-    fn add_page(&self, shard: &mut Shard, file: &File, page: u32, time: u32) -> Option<Slot> {
+    fn add_page(
+        &self,
+        shard: &mut Shard,
+        file: &File,
+        page: u32,
+        time: u32,
+        is_recovered: bool,
+    ) -> Option<Slot> {
         let (mut own, mut cached_at) = (None, time);
         for slot in self.slots_of(shard, file.id) {
             // A move does not make a file any younger.
             cached_at = cached_at.min(self.record(slot).cached_at.load(Relaxed));
             own = own.or(self.has_label(slot, &file.label).then_some(slot));
         }
-        let slot = own.or_else(|| self.add(shard, file, cached_at))?;
+        let slot = own.or_else(|| self.add(shard, file, cached_at, is_recovered))?;
         let record = self.record(slot);
         record.cached_at.store(cached_at, Relaxed);
         if page < FIRST_PAGES {
-            record.set_first_pages(record.first_pages().with(page));
+            record.set_first_pages(record.first_pages().with(page)?);
         } else {
             let later = shard.later_pages.entry((slot, page / 64)).or_default();
             later.bits |= 1 << (page % 64);
@@ -277,7 +266,13 @@ impl Files {
     }
 
     /// `None` past 2^30 files.
-    fn add(&self, shard: &mut Shard, File { id, label, .. }: &File, time: u32) -> Option<Slot> {
+    fn add(
+        &self,
+        shard: &mut Shard,
+        File { id, label, .. }: &File,
+        time: u32,
+        is_recovered: bool,
+    ) -> Option<Slot> {
         if shard.free == 0 {
             let next = |taken| (taken < MAX_ITEMS).then_some(taken + RUN);
             let first = self.records_taken.fetch_update(Relaxed, Relaxed, next).ok()?;
@@ -291,22 +286,44 @@ impl Files {
         shard.by_id.insert(id_hash(*id), slot.0, |it| id_hash(self.id(Slot(it))));
 
         let mut members = label.folder.members.lock();
-        if members.files.is_empty() {
+        if members.files.is_empty() && members.recovered.is_empty() {
             members.number = self.tree.add(&label.folder);
         }
         record.folder.store(members.number, Relaxed);
-        shard.member_bytes -= members.files.heap_bytes() as isize;
-        members.files.insert(label.path_hash, slot.0, |it| self.record(Slot(it)).path_hash());
-        shard.member_bytes += members.files.heap_bytes() as isize;
+        match is_recovered {
+            true => members.recovered.push(slot.0),
+            false => self.file_members(&mut members.files, &[slot.0]),
+        }
         Some(slot)
+    }
+
+    fn members<'a>(&self, folder: &'a Folder) -> MutexGuard<'a, Members> {
+        let mut members = folder.members.lock();
+        let recovered = std::mem::take(&mut members.recovered);
+        self.file_members(&mut members.files, &recovered);
+        members
+    }
+
+    fn file_members(&self, table: &mut Table, slots: &[u32]) {
+        let (before, hash) = (table.heap_bytes(), |it| self.record(Slot(it)).path_hash());
+        if slots.len() > 1 {
+            table.reserve(table.len() + slots.len(), hash);
+        }
+        for batch in slots.chunks(RUN as usize) {
+            batch.iter().for_each(|&slot| prefetch(self.record(Slot(slot))));
+            batch.iter().for_each(|&slot| table.insert(hash(slot), slot, hash));
+        }
+        if table.heap_bytes() > before {
+            self.member_bytes.fetch_add(table.heap_bytes() - before, Relaxed);
+        }
     }
 
     fn remove(&self, shard: &mut Shard, slot: Slot) {
         let Label { folder, path_hash } = self.label(slot);
-        let mut members = folder.members.lock();
+        let mut members = self.members(&folder);
         members.files.remove(path_hash, slot.0);
         if members.files.is_empty() {
-            shard.member_bytes -= std::mem::take(&mut members.files).heap_bytes() as isize;
+            self.member_bytes.fetch_sub(std::mem::take(&mut members.files).heap_bytes(), Relaxed);
             self.tree.remove(members.number);
         }
         shard.by_id.remove(id_hash(self.id(slot)), slot.0);
@@ -331,7 +348,7 @@ impl Files {
     }
 
     fn shard(&self, id: FileId) -> MutexGuard<'_, Shard> {
-        self.shards[(id_hash(id) >> 32) as usize % SHARDS].0.lock()
+        self.shards[shard_of(id)].0.lock()
     }
 }
 
@@ -340,6 +357,10 @@ impl Shard {
         let words = self.later_pages.range((slot, 0)..=(slot, u32::MAX));
         words.map(|((_, word), later)| (*word, later.bits))
     }
+}
+
+fn shard_of(id: FileId) -> usize {
+    (id_hash(id) >> 32) as usize % SHARDS
 }
 
 fn id_hash(id: FileId) -> u64 {

@@ -29,8 +29,9 @@ impl FirstPages {
     const HAS_LATER: u32 = 1 << FIRST_PAGES;
     const REFERENCE: u32 = 1 << 16;
 
-    pub fn with(self, page: u32) -> Self {
-        Self((self.0 | 1 << page) + Self::REFERENCE)
+    /// `None` past 65,535 references, which only a forged volume has.
+    pub fn with(self, page: u32) -> Option<Self> {
+        (self.0 | 1 << page).checked_add(Self::REFERENCE).map(Self)
     }
 
     pub fn with_one_less(self) -> Self {

@@ -76,12 +76,6 @@ impl Index {
         self.by_key.candidates(key.digest()).map(EntryId).find(|id| self.key(*id) == key)
     }
 
-    /// Before the key is added.
-    pub fn prefetch(&self, key: PageKey) {
-        self.by_key.prefetch(key.digest());
-        self.files.prefetch(key.file);
-    }
-
     /// The entry must be indexed, as for `label` and `record`.
     pub fn key(&self, id: EntryId) -> PageKey {
         key_of(id.of(&self.regions), &self.files)
@@ -119,10 +113,15 @@ impl Index {
     /// Indexes the unindexed entry `id`, as being written, and gives it the reference to its file.
     /// Its key must have no other entry.
     pub fn add(&mut self, id: EntryId, file: Slot) {
+        self.add_as(PageKey { file: self.files.id(file), page: self.entry(id).page }, id, file);
+    }
+
+    /// The same where the key is at hand, which saves a look at the file's record.
+    pub fn add_as(&mut self, key: PageKey, id: EntryId, file: Slot) {
         self.entry_mut(id).file = file;
         self.entry_mut(id).set_state(State::Writing);
         let hash = |id| key_of(EntryId(id).of(&self.regions), &self.files).digest();
-        self.by_key.insert(hash(id.0), id.0, hash);
+        self.by_key.insert(key.digest(), id.0, hash);
     }
 
     /// The entry's write has completed.

@@ -61,18 +61,19 @@ impl<F> Partition<F> {
         mut scans: Vec<RegionScan>,
         files: Arc<Files>,
     ) -> Self {
-        let mut index =
-            Index::new(volume, number, files, scans.iter().map(RegionScan::records).sum());
         let mut reclaimer = Reclaimer::default();
         let mut next_stamp = Stamp::first_of(volume.epoch);
         // Oldest first, so that a later copy wins.
         scans.sort_by_cached_key(|scan| (scan.stamp(), scan.region));
+        let slots = files.restore(&Vec::from_iter(scans.iter().flat_map(RegionScan::records)));
+        let (mut index, mut slots) =
+            (Index::new(volume, number, files, slots.len()), slots.into_iter());
         for scan in scans {
             match scan.stamp() {
                 Some(stamp) => {
                     next_stamp = next_stamp.max(Stamp(stamp.0.saturating_add(1)));
                     reclaimer.sealed.push_back(scan.region);
-                    scan.adopt(&mut index, stamp);
+                    scan.adopt(&mut index, stamp, &mut slots);
                 }
                 None if scan.used => {
                     let region = &mut index.regions[scan.region as usize];

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::index::Index;
+use crate::files::Slot;
 use crate::format::{EntryAddress, Geometry, Record, Stamp, SummaryBlock, Superblock};
 use crate::{BLOCK_BYTES, Folders};
 
@@ -61,13 +62,11 @@ impl RegionScan {
         self.blocks.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
     }
 
-    pub(super) fn records(&self) -> usize {
-        self.blocks.iter().flatten().map(|block| block.records().len()).sum()
-    }
-
-    pub(crate) fn first_pages(&self) -> usize {
-        let records = self.blocks.iter().flatten().flat_map(SummaryBlock::records);
-        records.filter(|record| record.page == 0).count()
+    /// Those of the region's latest use.
+    pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
+        let stamp = self.stamp();
+        let blocks = self.blocks.iter().flatten().filter(move |block| Some(block.stamp) == stamp);
+        blocks.flat_map(SummaryBlock::records)
     }
 
     fn offset(&self, block: usize) -> u64 {
@@ -78,21 +77,28 @@ impl RegionScan {
         self.blocks.iter().flatten().map(|block| block.stamp).max()
     }
 
-    pub(super) fn adopt(self, index: &mut Index, stamp: Stamp) {
+    /// Takes one of the `slots` for each of its [`records`](Self::records).
+    pub(super) fn adopt(
+        self,
+        index: &mut Index,
+        stamp: Stamp,
+        slots: &mut impl Iterator<Item = Option<Slot>>,
+    ) {
         let number = self.region;
         let current = |block: &SummaryBlock| block.stamp == stamp;
         // An earlier use's blocks count too, or they would resurface once this use is erased.
         let summary_blocks = self.summary_blocks();
 
         index.regions[number as usize].stamp = stamp;
-        index.regions[number as usize].entries.reserve_exact(self.records());
+        index.regions[number as usize].entries.reserve_exact(self.records().count());
         for (position, block) in self.blocks.into_iter().take(summary_blocks).enumerate() {
             index.regions[number as usize].start_summary_block();
             let records = block.filter(current).map(SummaryBlock::into_records);
             let mut as_on_disk = records.is_some();
-            records.iter().flatten().for_each(|it| index.prefetch(it.file.key(it.page)));
             for record in records.into_iter().flatten() {
-                as_on_disk &= Self::adopt_record(index, number, summary_blocks as u32, record);
+                let adopt =
+                    |slot| Self::adopt_record(index, number, summary_blocks as u32, record, slot);
+                as_on_disk &= slots.next().flatten().is_some_and(adopt);
             }
             if !as_on_disk {
                 index.dirty.insert((number, position as u16));
@@ -102,7 +108,13 @@ impl RegionScan {
     }
 
     /// False if the record was refused, or displaced another.
-    fn adopt_record(index: &mut Index, number: u32, summary_blocks: u32, record: Record) -> bool {
+    fn adopt_record(
+        index: &mut Index,
+        number: u32,
+        summary_blocks: u32,
+        record: Record,
+        slot: Slot,
+    ) -> bool {
         let geometry = index.volume.geometry;
         let key = record.file.key(record.page);
         let region = &mut index.regions[number as usize];
@@ -112,15 +124,13 @@ impl RegionScan {
             || end_block + summary_blocks > geometry.region_blocks()
             || geometry.partition_of(key.digest()) != index.partition as usize
         {
+            index.files.release(slot, record.page);
             return false;
         }
         region.end_block = end_block;
-        let Some(slot) = index.files.restore(&record.file, record.page, record.cached_at) else {
-            return false;
-        };
         let entry = index.push(number, record.page, record.bytes, record.block);
         let older = index.find(key).inspect(|older| index.kill(*older));
-        index.add(entry, slot);
+        index.add_as(key, entry, slot);
         index.make_live(entry);
         index.files.count_disk_bytes(record.file.label.folder(), record.bytes.into());
         older.is_none()

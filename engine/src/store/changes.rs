@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::{Disk, DiskStats, Store};
@@ -50,8 +51,10 @@ impl Store {
         let position = self.disks.len() + self.unmounted;
         let volume = Volume::new(position, device, self.deadline, self.read_share)
             .map_err(Error::system("map the cache's memory"))?;
-        let mounted = volume.mount(backend, self.page_bytes, new_id, &self.catalog.files).await;
-        self.catalog.files.expect_no_more();
+        // The cores are serving, so one partition is indexed while the next is read.
+        let (files, turns) = (&self.catalog.files, Arc::new(Semaphore::new(2)));
+        let mounted = volume.mount(backend, self.page_bytes, new_id, files, &turns).await;
+        files.expect_no_more();
         let Some(mounted) = mounted? else { return Ok(None) };
         let its_purges = mounted.purges.clone();
         let disk = Disk::start(volume, mounted, backend).await;

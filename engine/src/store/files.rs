@@ -40,6 +40,11 @@ impl Store {
         self.catalog.files.folder_changes(from_zero, visit);
     }
 
+    /// After a mount. Blocks.
+    pub(crate) fn settle_files(&self, threads: usize) {
+        self.catalog.files.settle(threads);
+    }
+
     pub fn disk_bytes_of(&self, id: FileId) -> u64 {
         self.catalog.disk_bytes_of(id)
     }

@@ -96,8 +96,10 @@ impl Store {
         let arenas = arenas.collect::<Result<_, _>>().map_err(&no_memory)?;
 
         let (files, mut random) = (Arc::new(Files::default()), fastrand::Rng::with_seed(boot.seed));
+        // One for each core to index, and a few that are being read.
+        let turns = Arc::new(Semaphore::new(config.cores + 4));
         let mounts = try_join_all(volumes.iter().map(|volume| {
-            volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &files)
+            volume.mount(backend, config.page_bytes, VolumeId(random.u128(..)), &files, &turns)
         }))
         .await?;
         files.expect_no_more();

@@ -4,8 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures::stream::FuturesOrdered;
+use futures::future::join_all;
 use futures::{FutureExt, StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Device, Volume};
 use crate::format::{Found, Geometry, Purges, Superblock, VolumeId};
@@ -31,12 +32,14 @@ impl Volume {
     }
 
     /// Writes nothing. `None` if the disk cannot be read, and so must not be written either.
+    /// Each partition takes one of the `turns` from its first read until it is indexed.
     pub async fn mount<F: Send + 'static>(
         &self,
         backend: &dyn Backend,
         page_bytes: usize,
         new_id: VolumeId,
         files: &Arc<Files>,
+        turns: &Arc<Semaphore>,
     ) -> Result<Option<Mounted<F>>, Error> {
         let Device { name, bytes, blank, .. } = &self.device;
         let geometry = Self::plan(name, *bytes, page_bytes)?;
@@ -56,7 +59,7 @@ impl Volume {
             Found::Valid(old) => {
                 drop(copies);
                 let superblock = Superblock { epoch: old.epoch.wrapping_add(1), ..old };
-                return Ok(self.recover(backend, superblock, files).await);
+                return Ok(self.recover(backend, superblock, files, turns).await);
             }
             _ if copies.iter().any(Result::is_err) => return Ok(None),
             _ => "both copies of its superblock are damaged",
@@ -82,6 +85,7 @@ impl Volume {
         backend: &dyn Backend,
         superblock: Superblock,
         files: &Arc<Files>,
+        turns: &Arc<Semaphore>,
     ) -> Option<Mounted<F>> {
         let mut tables = Vec::new();
         for offset in Geometry::purge_table_offsets() {
@@ -92,9 +96,9 @@ impl Volume {
         let best = usize::from(newest(1) >= newest(0));
         self.spare_table.store(1 - best, Relaxed);
         let purges = tables.swap_remove(best).unwrap_or_default();
-        let (mut building, mut partitions) = (FuturesOrdered::new(), Vec::<Partition<F>>::new());
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut building = Vec::new();
         for number in 0..superblock.geometry.partitions {
+            let turn = turns.clone().acquire_owned().await.expect("never closed");
             let scans = stream::iter(0..superblock.geometry.regions)
                 .map(|region| {
                     self.scan(backend, RegionScan::new(superblock, number, region), &files.folders)
@@ -105,15 +109,13 @@ impl Volume {
             };
             if number == 0 {
                 // Pages hash evenly over the partitions, and most files have their first one here.
-                let first_pages: usize = scans.iter().map(RegionScan::first_pages).sum();
+                let records = scans.iter().flat_map(RegionScan::records);
+                let first_pages = records.filter(|record| record.page == 0).count();
                 files.expect(first_pages * superblock.geometry.partitions as usize);
             }
-            building.push_back(build_index(superblock, number, scans, files.clone()));
-            if building.len() > threads {
-                partitions.extend(building.next().await);
-            }
+            building.push(build_index(superblock, number, scans, files.clone(), turn));
         }
-        partitions.extend(building.collect::<Vec<_>>().await);
+        let mut partitions: Vec<Partition<F>> = join_all(building).await;
         if partitions.len() < superblock.geometry.partitions as usize {
             // Their folders must not go on counting these pages.
             partitions.iter_mut().for_each(|it| it.evict(&Prefix::new("").into()));
@@ -152,10 +154,14 @@ fn build_index<F: Send + 'static>(
     number: u32,
     scans: Vec<RegionScan>,
     files: Arc<Files>,
+    turn: OwnedSemaphorePermit,
 ) -> impl Future<Output = Partition<F>> {
     let is_large =
         scans.iter().map(RegionScan::summary_blocks).sum::<usize>() >= BLOCKS_FOR_A_THREAD;
-    let build = move || Partition::recover(superblock, number, scans, files);
+    let build = move || {
+        let _turn = turn;
+        Partition::recover(superblock, number, scans, files)
+    };
     match is_large {
         true => tokio::task::spawn_blocking(build)
             .map(|it| it.expect("a build that does not panic"))
