@@ -2,11 +2,15 @@ package io.ringcache.hadoop.internal.config;
 
 import io.ringcache.hadoop.internal.common.Log;
 import java.lang.reflect.Method;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.Set;
+import java.util.WeakHashMap;
 import org.apache.hadoop.conf.Configuration;
 
 /**
  * Whether all that is read is to be kept. A file system outlives the query whose configuration made
- * it, so a Spark session's choice is taken from the running task, at each open.
+ * it, so a Spark session's choice is looked up at each open.
  */
 public final class KeepSetting {
   public static final String KEY = "fs.ringcache.keep";
@@ -14,7 +18,10 @@ public final class KeepSetting {
   public static final String SPARK_KEY = "spark.hadoop." + KEY;
 
   /** Null outside Spark. */
-  private static final Class<?> TASK_CONTEXT = findTaskContext();
+  private static final Class<?> TASK_CONTEXT = find("org.apache.spark.TaskContext");
+  private static final Class<?> SQL_CONF = find("org.apache.spark.sql.internal.SQLConf");
+  /** Those that have opened a file with the setting on. */
+  private static final Set<Object> KEEPING_TASKS = Collections.newSetFromMap(new WeakHashMap<>());
 
   private final boolean configured;
 
@@ -24,8 +31,53 @@ public final class KeepSetting {
 
   /** For the calling thread. */
   public boolean isOn() {
-    String ofTask = TASK_CONTEXT == null ? null : taskProperty();
-    return ofTask == null ? configured : parse(SPARK_KEY, ofTask);
+    if (TASK_CONTEXT == null) {
+      return configured;
+    }
+    try {
+      Object task = TASK_CONTEXT.getMethod("get").invoke(null);
+      // Outside tasks, the driver reads a table format's metadata, and pools of threads that know
+      // no session read on a task's behalf, as Iceberg's does for delete files.
+      return task != null ? isOnFor(task) : isOnInSession() || isKeepingTaskRunning();
+    } catch (ReflectiveOperationException | LinkageError e) {
+      Log.warnOnce("spark", "Cannot read " + SPARK_KEY + " from this Spark: " + e);
+      return configured;
+    }
+  }
+
+  private boolean isOnFor(Object task) throws ReflectiveOperationException {
+    Method property = TASK_CONTEXT.getMethod("getLocalProperty", String.class);
+    boolean isOn = orConfigured(property.invoke(task, SPARK_KEY));
+    if (isOn) {
+      synchronized (KEEPING_TASKS) {
+        KEEPING_TASKS.add(task);
+      }
+    }
+    return isOn;
+  }
+
+  private boolean isOnInSession() throws ReflectiveOperationException {
+    if (SQL_CONF == null) {
+      return configured;
+    }
+    Method setting = SQL_CONF.getMethod("getConfString", String.class, String.class);
+    return orConfigured(setting.invoke(SQL_CONF.getMethod("get").invoke(null), SPARK_KEY, null));
+  }
+
+  private static boolean isKeepingTaskRunning() throws ReflectiveOperationException {
+    Method isCompleted = TASK_CONTEXT.getMethod("isCompleted");
+    synchronized (KEEPING_TASKS) {
+      for (Iterator<Object> tasks = KEEPING_TASKS.iterator(); tasks.hasNext(); tasks.remove()) {
+        if (!(Boolean) isCompleted.invoke(tasks.next())) {
+          return true;
+        }
+      }
+      return false;
+    }
+  }
+
+  private boolean orConfigured(Object ofSession) {
+    return ofSession == null ? configured : parse(SPARK_KEY, (String) ofSession);
   }
 
   private static boolean parse(String key, String value) {
@@ -37,21 +89,9 @@ public final class KeepSetting {
     return Boolean.parseBoolean(word);
   }
 
-  private static String taskProperty() {
+  private static Class<?> find(String className) {
     try {
-      Object task = TASK_CONTEXT.getMethod("get").invoke(null);
-      Method property = TASK_CONTEXT.getMethod("getLocalProperty", String.class);
-      return task == null ? null : (String) property.invoke(task, SPARK_KEY);
-    } catch (ReflectiveOperationException | LinkageError e) {
-      Log.warnOnce("spark", "Cannot read " + SPARK_KEY + " from this Spark's tasks: " + e);
-      return null;
-    }
-  }
-
-  private static Class<?> findTaskContext() {
-    try {
-      return Class.forName(
-          "org.apache.spark.TaskContext", false, KeepSetting.class.getClassLoader());
+      return Class.forName(className, false, KeepSetting.class.getClassLoader());
     } catch (ClassNotFoundException | LinkageError e) {
       return null;
     }
