@@ -26,9 +26,10 @@ pub(super) struct Explainer<'a> {
     pub rules: &'a RuleSet,
     pub runtime: &'a Handle,
     pub user: &'a str,
-    pub list_table: &'a dyn Fn(&Rule, Keep) -> Result<Arc<Newest>, String>,
+    pub list_table: &'a dyn Fn(&Rule, Keep) -> Listed,
 }
 
+type Listed = Result<Arc<Newest>, String>;
 type Listings = HashMap<RuleId, Arc<Newest>>;
 
 /// What a server of this origin would do with `path` under these rules.
