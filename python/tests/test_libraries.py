@@ -131,7 +131,7 @@ def test_through_the_package_while_the_node_is_killed(
     whole = sum(first.values())
     assert whole > 500_000 and first["fallback_bytes"] == 0
 
-    asked = []
+    asked: list[int] = []
 
     def killing(read: Any) -> Any:
         """Once a fifth of the bytes have been asked for, and while other reads run."""

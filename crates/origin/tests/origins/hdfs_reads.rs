@@ -3,7 +3,7 @@ use prost::Message;
 use ringcache_origin::{EntryKind, ErrorKind, Options};
 use ringcache_testkit::{FileOptions, Hdfs, random_bytes};
 
-use crate::{MIB, PATIENT, View, assert_fails, read};
+use crate::{MIB, PATIENT, RUNTIME, View, assert_fails, path, read};
 
 #[test]
 fn replicated_and_erasure_coded_files_are_read_at_any_range() {
@@ -148,6 +148,14 @@ fn a_known_version_is_one_call_and_the_metric_counts_every_call() {
     let text = recorder.handle().render();
     assert!(text.contains("ringcache_origin_calls_total{op=\"getBlockLocations\"} 2\n"), "{text}");
     assert!(text.contains("ringcache_origin_calls_total{op=\"getLocatedFileInfo\"} 1\n"), "{text}");
+
+    // Calls side by side open connections that are younger than what is known.
+    let root = path("/");
+    let asked = (0..8).map(|_| view.origin.status(view.user, &root));
+    RUNTIME.block_on(futures::future::try_join_all(asked)).unwrap();
+    let [locations, statuses] = calls();
+    view.version("/a").unwrap();
+    assert_eq!(calls(), [locations + 1, statuses]);
 }
 
 /// One field of `LocatedBlocksProto`.

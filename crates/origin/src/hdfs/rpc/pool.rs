@@ -82,7 +82,9 @@ impl Pool {
     fn take(&self, address: &str, user: &str) -> Option<Connection> {
         let mut idle = self.idle.lock();
         idle.retain(|kept| kept.since.elapsed() < IDLE_LIFETIME);
-        let index = idle.iter().rposition(|kept| kept.address == address && kept.user == user)?;
+        let own = idle.iter().enumerate().filter(|it| it.1.address == address && it.1.user == user);
+        // Only an answer on an older connection shows that a newer one began in the same run.
+        let (index, _) = own.rev().min_by_key(|(_, kept)| kept.connection.up_since)?;
         idle.remove(index).map(|kept| kept.connection)
     }
 
