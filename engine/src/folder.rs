@@ -20,6 +20,8 @@ pub struct Folder {
     pub(crate) reported_bytes: AtomicU64,
     pub(crate) reported_in: AtomicU32,
     pub(crate) has_changed: AtomicBool,
+    /// What its files' records know it by, or zero while it has none. Changes only with `members`.
+    pub(crate) number: AtomicU32,
     pub(crate) members: Mutex<Members>,
 }
 
@@ -30,8 +32,6 @@ pub(crate) struct Members {
     /// Those from summaries that are yet to go there. A table that grew with them would fetch each
     /// record several times.
     pub recovered: Vec<u32>,
-    /// What their records know it by, while there are any.
-    pub number: u32,
 }
 
 impl Folder {
@@ -85,13 +85,15 @@ impl Folders {
             let in_use = table.len();
             table.reserve(in_use, hash_of);
         }
-        let (disk_bytes, reported_bytes, reported_in, has_changed, members) = Default::default();
+        let (disk_bytes, reported_bytes, reported_in, has_changed, number, members) =
+            Default::default();
         let folder = Folder {
             path: path.into(),
             disk_bytes,
             reported_bytes,
             reported_in,
             has_changed,
+            number,
             members,
         };
         *folder_bytes += folder.heap_bytes();

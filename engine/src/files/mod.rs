@@ -287,9 +287,9 @@ impl Files {
 
         let mut members = label.folder.members.lock();
         if members.files.is_empty() && members.recovered.is_empty() {
-            members.number = self.tree.add(&label.folder);
+            self.tree.add(&label.folder);
         }
-        record.folder.store(members.number, Relaxed);
+        record.folder.store(label.folder.number.load(Relaxed), Relaxed);
         match is_recovered {
             true => members.recovered.push(slot.0),
             false => self.file_members(&mut members.files, &[slot.0]),
@@ -324,7 +324,7 @@ impl Files {
         members.files.remove(path_hash, slot.0);
         if members.files.is_empty() {
             self.member_bytes.fetch_sub(std::mem::take(&mut members.files).heap_bytes(), Relaxed);
-            self.tree.remove(members.number);
+            self.tree.remove(&folder);
         }
         shard.by_id.remove(id_hash(self.id(slot)), slot.0);
         self.free(shard, slot);
@@ -340,7 +340,9 @@ impl Files {
     }
 
     fn has_label(&self, slot: Slot, label: &Label) -> bool {
-        self.record(slot).path_hash() == label.path_hash && self.label(slot) == *label
+        let record = self.record(slot);
+        record.path_hash() == label.path_hash
+            && record.folder.load(Relaxed) == label.folder.number.load(Relaxed)
     }
 
     fn record(&self, slot: Slot) -> &Record {

@@ -41,11 +41,16 @@ impl Files {
                 let shard = &mut *self.shards[number].0.lock();
                 for (_, Record { file, .. }) in batch {
                     shard.by_id.prefetch(id_hash(file.id));
-                    prefetch(&file.label.folder.members);
+                    prefetch(&*file.label.folder);
                 }
-                let known =
-                    batch.iter().flat_map(|it| shard.by_id.candidates(id_hash(it.1.file.id)));
-                known.for_each(|slot| prefetch(self.record(Slot(slot))));
+                for (_, Record { file, .. }) in batch {
+                    match shard.by_id.candidates(id_hash(file.id)).next() {
+                        Some(known) => prefetch(self.record(Slot(known))),
+                        None => {
+                            file.label.folder.members.lock().recovered.last().map_or((), prefetch)
+                        }
+                    }
+                }
                 for (at, Record { file, page, cached_at, .. }) in batch {
                     slots[*at] = self.add_page(shard, file, *page, *cached_at, true);
                 }

@@ -39,19 +39,19 @@ struct State {
 struct ByPath(Arc<Folder>);
 
 impl Tree {
-    /// Returns its number.
-    pub fn add(&self, folder: &Arc<Folder>) -> u32 {
+    /// Gives it a number.
+    pub fn add(&self, folder: &Arc<Folder>) {
         let mut state = self.state.lock();
-        let number = state.free_numbers.pop().unwrap_or(state.numbers);
-        state.numbers = state.numbers.max(number + 1);
+        let number = state.free_numbers.pop().unwrap_or(state.numbers + 1);
+        state.numbers = state.numbers.max(number);
         state.by_path.insert(ByPath(folder.clone()));
         *self.by_number.get(number).lock() = Some(folder.clone());
-        number
+        folder.number.store(number, SeqCst);
     }
 
-    pub fn remove(&self, number: u32) {
-        let mut state = self.state.lock();
-        let folder = self.by_number.get(number).lock().take().expect("a numbered folder");
+    pub fn remove(&self, folder: &Folder) {
+        let (mut state, number) = (self.state.lock(), folder.number.swap(0, SeqCst));
+        self.by_number.get(number).lock().take().expect("a numbered folder");
         state.by_path.remove(folder.path());
         state.free_numbers.push(number);
     }

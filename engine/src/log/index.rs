@@ -76,6 +76,11 @@ impl Index {
         self.by_key.candidates(key.digest()).map(EntryId).find(|id| self.key(*id) == key)
     }
 
+    /// Before a [`find`](Self::find).
+    pub fn prefetch(&self, key: PageKey) {
+        self.by_key.prefetch(key.digest());
+    }
+
     /// The entry must be indexed, as for `label` and `record`.
     pub fn key(&self, id: EntryId) -> PageKey {
         key_of(id.of(&self.regions), &self.files)

@@ -95,6 +95,9 @@ impl RegionScan {
             index.regions[number as usize].start_summary_block();
             let records = block.filter(current).map(SummaryBlock::into_records);
             let mut as_on_disk = records.is_some();
+            for Record { file, page, .. } in records.iter().flatten() {
+                index.prefetch(file.key(*page));
+            }
             for record in records.into_iter().flatten() {
                 let adopt =
                     |slot| Self::adopt_record(index, number, summary_blocks as u32, record, slot);

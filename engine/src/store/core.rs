@@ -14,7 +14,7 @@ use crate::format::EntryAddress;
 use crate::io::Backend;
 use crate::log::ReadHandle;
 use crate::memory::Slice;
-use crate::volume::{ReadFailure, Verified};
+use crate::volume::{ReadFailure, Turns, Verified};
 use crate::{Error, File, Keep, Miss, PageKey, PageRead, Scope, UserShare};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,13 +61,15 @@ struct CoreState {
     backend: Rc<dyn Backend>,
     number: usize,
     sampler: Sampler,
+    turns: Turns,
 }
 
 impl Core {
     /// Starts core `number` of `cores` on the current local runtime, with the tasks that write
     /// its partitions and watch its disks. Each core must be started once.
     pub fn start(store: Arc<Store>, backend: Rc<dyn Backend>, number: usize, cores: usize) -> Self {
-        let core = Self(Rc::new(CoreState { store, backend, number, sampler: Sampler::default() }));
+        let (sampler, turns) = Default::default();
+        let core = Self(Rc::new(CoreState { store, backend, number, sampler, turns }));
         (0..core.store().disks.len()).for_each(|disk| core.serve_disk(disk, cores));
         core
     }
@@ -80,8 +82,8 @@ impl Core {
         for partition in (0..disks[disk].writers.len()).filter(is_own) {
             let own = self.clone();
             tokio::task::spawn_local(async move {
-                let (store, backend) = (own.store(), own.backend());
-                Writer { store, disk: &store.disks[disk], backend }.run(partition).await;
+                let (store, backend, turns) = (own.store(), own.backend(), &own.0.turns);
+                Writer { store, disk: &store.disks[disk], backend, turns }.run(partition).await;
             });
             if partition == 0 {
                 let own = self.clone();

@@ -133,7 +133,7 @@ impl Disk {
     async fn scrub(&self, backend: &dyn Backend) -> bool {
         if !self.slack_is_clean.load(Relaxed) {
             let slack = self.log.superblock.geometry.slack();
-            if let Err(error) = self.volume.zero(backend, &[slack]).await {
+            if let Err(error) = self.volume.zero(backend, &Default::default(), &[slack]).await {
                 self.volume.health.take_offline(&format!("a purge failed: {error}"));
                 return false;
             }

@@ -13,6 +13,7 @@ use crate::format::EntryAddress;
 use crate::io::Backend;
 use crate::log::{Command, Ticket};
 use crate::memory::Page;
+use crate::volume::Turns;
 
 const COMMANDS_AT_ONCE: usize = 16;
 /// Opens and failed reads dirty a summary without waking the writer, so it also looks by itself.
@@ -24,6 +25,7 @@ pub(super) struct Writer<'a> {
     pub store: &'a Store,
     pub disk: &'a Disk,
     pub backend: &'a dyn Backend,
+    pub turns: &'a Turns,
 }
 
 impl Writer<'_> {
@@ -72,7 +74,9 @@ impl Writer<'_> {
                     let id = self.disk.log.superblock.id;
                     volume.write_summaries(self.backend, id, blocks).await
                 }
-                Command::Zero(ranges) => volume.zero(self.backend, &ranges).await.is_ok(),
+                Command::Zero(ranges) => {
+                    volume.zero(self.backend, self.turns, &ranges).await.is_ok()
+                }
             }
         };
         let succeeded = volume.health.unless_offline(work).await == Some(true);

@@ -25,6 +25,7 @@ pub(crate) use self::read::{ReadFailure, Verified};
 pub(crate) use self::scheduler::ReadShare;
 use self::scheduler::Scheduler;
 pub use self::scheduler::UserShare;
+pub(crate) use self::zero::Turns;
 use crate::io::{Backend, Request, Transfer};
 use crate::memory::{Arena, Buffer, MAX_SEGMENT_BYTES};
 

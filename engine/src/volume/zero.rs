@@ -10,12 +10,29 @@ use crate::io::{Backend, Part};
 /// Half of the arena for copies, so that reclaim goes on meanwhile.
 const MAX_PIECE_BYTES: usize = crate::MAX_PAGE_BYTES / 2;
 
+/// Lets one piece begin each time that a core looks at its sockets, however many disks it erases.
+#[derive(Default)]
+pub(crate) struct Turns(tokio::sync::Mutex<()>);
+
+impl Turns {
+    async fn wait(&self) {
+        let _turn = self.0.lock().await;
+        tokio::task::yield_now().await;
+    }
+}
+
 impl Volume {
     /// Keeps to the share and the pieces of other writes.
-    pub async fn zero(&self, backend: &dyn Backend, ranges: &[Range<u64>]) -> io::Result<()> {
+    pub async fn zero(
+        &self,
+        backend: &dyn Backend,
+        turns: &Turns,
+        ranges: &[Range<u64>],
+    ) -> io::Result<()> {
         for range in ranges {
             let mut offset = range.start;
             while offset < range.end {
+                turns.wait().await;
                 let most = self.scheduler.write_piece_bytes().min(MAX_PIECE_BYTES);
                 let bytes = (range.end - offset).min(most as u64) as usize;
                 if !self.reads_as_zeros(backend, offset, bytes).await? {

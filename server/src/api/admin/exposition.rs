@@ -17,6 +17,9 @@ use crate::metrics::{BUCKET_SECONDS, Histogram, recorder, resident_bytes};
 use crate::rules::{MAX_TABLES, OTHER_TABLES};
 use crate::service::{Service, status};
 
+/// A core that wakes on this thread's processor waits only for so much text.
+const YIELD_BYTES: usize = 4 << 10;
+
 pub(super) fn render(service: &Service, caller: &Caller) -> String {
     service.metadata.origins.iter().for_each(|cache| cache.export_metrics());
     let (mut out, stats) = (Exposition(recorder().render()), service.store.stats());
@@ -187,6 +190,10 @@ impl Exposition {
             labels.iter().map(|(key, value)| Label::new(*key, value.replace('\\', "\\\\")));
         let key = Key::from_parts("", labels.collect::<Vec<_>>());
         let labels = LabelSet::from_key_and_global(&key, &Default::default());
+        let before = self.0.len();
         write_metric_line::<&str, _>(&mut self.0, name, suffix, &labels, None, value, None);
+        if before / YIELD_BYTES != self.0.len() / YIELD_BYTES {
+            std::thread::yield_now();
+        }
     }
 }
