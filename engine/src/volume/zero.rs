@@ -22,7 +22,7 @@ impl Turns {
 }
 
 impl Volume {
-    /// Keeps to the share and the pieces of other writes.
+    /// Keeps to the share of other writes, in pieces of half their size, as a core compares each.
     pub async fn zero(
         &self,
         backend: &dyn Backend,
@@ -33,7 +33,7 @@ impl Volume {
             let mut offset = range.start;
             while offset < range.end {
                 turns.wait().await;
-                let most = self.scheduler.write_piece_bytes().min(MAX_PIECE_BYTES);
+                let most = (self.scheduler.write_piece_bytes() / 2).min(MAX_PIECE_BYTES);
                 let bytes = (range.end - offset).min(most as u64) as usize;
                 if !self.reads_as_zeros(backend, offset, bytes).await? {
                     let mut zeros = self.copies.allocate(bytes).await;

@@ -215,7 +215,8 @@ fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
     let purged: BTreeMap<_, _> =
         pages.iter().flat_map(|&key| marks(key).map(move |mark| (mark, key))).collect();
     for &disk in disks {
-        for block in world.disks[disk].borrow().medium.visible.chunks(BLOCK_BYTES) {
+        let medium = &world.disks[disk].borrow().medium;
+        for (offset, block) in (0..).step_by(BLOCK_BYTES).zip(medium.visible.chunks(BLOCK_BYTES)) {
             let Some((mark, key)) = block.first_chunk().and_then(|it| purged.get_key_value(it))
             else {
                 continue;
@@ -223,7 +224,7 @@ fn check_erased(world: &World, pages: &BTreeSet<PageKey>, disks: &Disks) {
             // Pages are windows into the same noise, so two may share a block.
             let mut others = files.keys().filter(|key| !pages.contains(key));
             let shared = others.any(|other| marks(other).any(|it| it == *mark));
-            assert!(shared, "purged bytes remain: of {key:?} on disk {disk}");
+            assert!(shared, "purged bytes remain: of {key:?} on disk {disk} at {offset}");
         }
     }
 }

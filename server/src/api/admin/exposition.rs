@@ -1,6 +1,8 @@
 //! `/metrics`: the recorder's counters, and the values that the node's parts hold at this moment.
 //! Those bypass the recorder, which would keep every table's label for ever.
 
+use std::thread::yield_now;
+
 use metrics::{Key, Label};
 use metrics_exporter_prometheus::LabelSet;
 use metrics_exporter_prometheus::formatting::{
@@ -17,13 +19,17 @@ use crate::metrics::{BUCKET_SECONDS, Histogram, recorder, resident_bytes};
 use crate::rules::{MAX_TABLES, OTHER_TABLES};
 use crate::service::{Service, status};
 
-/// A core that wakes on this thread's processor waits only for so much text.
-const YIELD_BYTES: usize = 4 << 10;
+/// A core that wakes on this thread's processor waits only for one step, or so much text.
+const YIELD_BYTES: usize = 2 << 10;
 
 pub(super) fn render(service: &Service, caller: &Caller) -> String {
     service.metadata.origins.iter().for_each(|cache| cache.export_metrics());
-    let (mut out, stats) = (Exposition(recorder().render()), service.store.stats());
+    let mut out = Exposition(recorder().render());
+    yield_now();
+    let stats = service.store.stats();
+    yield_now();
     let status = status::collect(service, &stats, caller);
+    yield_now();
     let read = "From a read request to its last byte queued. On the S3 port, each page is a read";
     out.histogram("read_seconds", read, &service.metrics.read_seconds);
     let open = "From an open request to its reply";
@@ -193,7 +199,7 @@ impl Exposition {
         let before = self.0.len();
         write_metric_line::<&str, _>(&mut self.0, name, suffix, &labels, None, value, None);
         if before / YIELD_BYTES != self.0.len() / YIELD_BYTES {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 }
