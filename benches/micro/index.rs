@@ -53,7 +53,7 @@ pub fn benchmarks(criterion: &mut Criterion) {
 fn filled(files: &[File], pages: u32) -> Partition<()> {
     let geometry = Geometry::plan(VOLUME_BYTES, PAGE_BYTES).expect("a sound size");
     let mut partition =
-        Partition::empty(Superblock { id: VolumeId(1), epoch: 1, geometry }, 0, Default::default());
+        Partition::empty(Superblock::new(VolumeId(1), 1, geometry), 0, Default::default());
     for number in 0..pages {
         let file = &files[(number / PAGES_PER_FILE) as usize];
         assert!(partition.insert(file, number % PAGES_PER_FILE, PAGE_BYTES, (), 0));

@@ -111,7 +111,10 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.block_on(async |core| core.store().flush().await);
+            self.block_on(async |core| {
+                core.store().flush().await;
+                core.close().await;
+            });
         }
         self.jobs.clear();
         for thread in self.threads.drain(..) {

@@ -88,7 +88,7 @@ impl Model {
     fn of(config: &Config, geometries: Vec<Geometry>) -> Self {
         let files = Arc::new(Files::default());
         let disks = (0..).zip(geometries).map(|(number, geometry)| {
-            let superblock = Superblock { id: VolumeId(number), epoch: 1, geometry };
+            let superblock = Superblock::new(VolumeId(number), 1, geometry);
             let partitions =
                 (0..geometry.partitions).map(|it| Partition::empty(superblock, it, files.clone()));
             DiskLog::new(superblock, partitions.collect())

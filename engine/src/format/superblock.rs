@@ -10,6 +10,9 @@ pub struct Superblock {
     /// Counts boots.
     pub epoch: u32,
     pub geometry: Geometry,
+    /// A clean stop vouches that regions from this epoch on hold what their summaries list. Zero,
+    /// as while it is in use, vouches for none.
+    pub trusted_from: u32,
 }
 
 /// What the two copies say together.
@@ -25,6 +28,10 @@ pub enum Found {
 }
 
 impl Superblock {
+    pub fn new(id: VolumeId, epoch: u32, geometry: Geometry) -> Self {
+        Self { id, epoch, geometry, trusted_from: 0 }
+    }
+
     /// The oldest format that can describe it, so that an earlier release can still open it.
     pub fn version(&self) -> u32 {
         if self.geometry.first_regions == self.geometry.regions { 1 } else { VERSION }
@@ -42,6 +49,7 @@ impl Superblock {
                 out.put_u32_le(field);
             }
             out.put_u32_le(regions - first_regions);
+            out.put_u32_le(self.trusted_from);
         });
     }
 
@@ -62,7 +70,7 @@ impl Superblock {
     }
 
     fn decode(block: &[u8]) -> Option<Self> {
-        let mut body = unseal(block, &MAGIC)?.get(..52)?;
+        let mut body = unseal(block, &MAGIC)?.get(..56)?;
         let version = body.get_u32_le();
         let (id, epoch) = (VolumeId(body.get_u128_le()), body.get_u32_le());
         let mut geometry = Geometry {
@@ -74,7 +82,7 @@ impl Superblock {
             first_regions: 0,
         };
         geometry.first_regions = geometry.regions.checked_sub(body.get_u32_le())?;
-        Some(Self { id, epoch, geometry })
+        Some(Self { id, epoch, geometry, trusted_from: body.get_u32_le() })
             .filter(|it| it.version() == version && geometry.is_sound())
     }
 }

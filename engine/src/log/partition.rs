@@ -236,6 +236,15 @@ impl<F> Partition<F> {
         self.summaries.done
     }
 
+    /// The region's live entries, if its use began before that.
+    pub(crate) fn entries_before(&self, stamp: Stamp, region: u32) -> Vec<EntryAddress> {
+        let index = &self.index;
+        if index.regions[region as usize].stamp >= stamp {
+            return Vec::new();
+        }
+        index.live_in(region).map(|entry| index.address(entry, index.key(entry))).collect()
+    }
+
     /// Asks that every entry that is dead by now be zeroed. See [`scrubbed`](Self::scrubbed).
     pub fn request_scrub(&mut self) -> ScrubId {
         self.scrubber.request(&self.index)

@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn a_block_left_from_a_regions_earlier_use_is_overwritten() {
         let geometry = Geometry::plan(64 << 20, 1 << 20).unwrap();
-        let volume = Superblock { id: VolumeId(1), epoch: 2, geometry };
+        let volume = Superblock::new(VolumeId(1), 2, geometry);
         let mut scans: Vec<_> =
             (0..geometry.regions).map(|it| RegionScan::new(volume, 0, it)).collect();
         scans[0].blocks = [2, 1].map(|stamp| Some(SummaryBlock::new(Stamp(stamp)))).into();

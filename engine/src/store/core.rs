@@ -17,6 +17,9 @@ use crate::memory::Slice;
 use crate::volume::{ReadFailure, Turns, Verified};
 use crate::{Error, File, Keep, Miss, PageKey, PageRead, Scope, UserShare};
 
+/// One for each sync.
+const CLOSE_DEADLINES: u32 = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
     Memory,
@@ -180,6 +183,13 @@ impl Core {
         });
         let offline = recorded.into_iter().filter_map(Result::err).chain(unusable).collect();
         Purged { evicted, offline, durable }
+    }
+
+    /// Takes the disks out of service for good. Call it after [`Store::flush`].
+    pub async fn close(&self) {
+        let store = self.store();
+        let closed = join_all(store.attached().map(|disk| disk.close(self.backend())));
+        let _ = tokio::time::timeout(store.deadline * CLOSE_DEADLINES, closed).await;
     }
 
     async fn read_entry(

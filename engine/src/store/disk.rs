@@ -1,7 +1,7 @@
 //! One disk in service: its volume joined to its logs, and waiting until the two agree.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -11,10 +11,10 @@ use super::fill::Fill;
 use super::stats::{Counters, DiskStats, Stats};
 use crate::Error;
 use crate::cache::DiskLog;
-use crate::format::{EntryAddress, Purges};
+use crate::format::{EntryAddress, Purges, Stamp, Superblock};
 use crate::io::Backend;
 use crate::log::Partition;
-use crate::volume::{Mounted, ReadFailure, Volume};
+use crate::volume::{Mounted, ReadFailure, Turns, Volume};
 
 pub(super) struct Disk {
     pub volume: Volume,
@@ -24,6 +24,8 @@ pub(super) struct Disk {
     /// What the volume's purge table holds. Locked while it is brought up to date.
     purges: tokio::sync::Mutex<Purges>,
     slack_is_clean: AtomicBool,
+    /// As [`Mounted::trusted_from`].
+    trusted_from: AtomicU32,
 }
 
 /// How any core reaches the task that writes a partition.
@@ -36,7 +38,7 @@ pub(super) struct WriterLink {
 
 impl Disk {
     pub async fn start(volume: Volume, mounted: Mounted<Fill>, backend: &dyn Backend) -> Self {
-        let Mounted { superblock, mut partitions, purges } = mounted;
+        let Mounted { superblock, mut partitions, purges, trusted_from } = mounted;
         partitions.iter_mut().for_each(|it| it.note_blank(|at| volume.device.is_hole(at)));
         let slack_is_clean = volume.device.is_hole(superblock.geometry.slack()).into();
         if let Err(error) = volume.write_superblocks(backend, &superblock).await {
@@ -45,7 +47,20 @@ impl Disk {
         let writers = partitions.iter().map(|_| WriterLink::default()).collect();
         let log = DiskLog::new(superblock, partitions);
         log.set_online(!volume.health.is_offline());
-        Self { volume, log, writers, purges: purges.into(), slack_is_clean }
+        let (purges, trusted_from) = (purges.into(), trusted_from.into());
+        Self { volume, log, writers, purges, slack_is_clean, trusted_from }
+    }
+
+    /// Stops its writers, and records a clean stop if it can.
+    pub async fn close(&self, backend: &dyn Backend) {
+        let was_offline = self.volume.health.is_offline();
+        self.volume.health.remove();
+        if !was_offline {
+            let trusted_from = self.trusted_from.load(Relaxed);
+            let superblock = Superblock { trusted_from, ..self.log.superblock };
+            // A failure only gives the next purge more to read.
+            let _ = self.volume.close(backend, &superblock).await;
+        }
     }
 
     /// False if the disk is offline.
@@ -64,9 +79,16 @@ impl Disk {
         let record = async {
             let mut recorded = self.purges.lock().await;
             let wanted = all.lock().clone();
-            if *recorded != wanted && self.flush().await && self.scrub(backend).await {
+            if *recorded == wanted {
+                return true;
+            }
+            self.drop_torn_entries(backend).await;
+            if self.flush().await && self.scrub(backend).await {
                 match self.volume.write_purges(backend, self.log.superblock.id, &wanted).await {
-                    Ok(()) => recorded.clone_from(&wanted),
+                    Ok(()) => {
+                        recorded.clone_from(&wanted);
+                        self.trusted_from.store(1, Relaxed);
+                    }
                     Err(error) => health.take_offline(&format!("a purge failed: {error}")),
                 }
             }
@@ -127,6 +149,25 @@ impl Disk {
         }
         stats.buffer_bytes += volume.own_memory_in_use() as u64;
         stats.disks.push(own);
+    }
+
+    /// Fills are not synced, so a power cut can leave one file's bytes in the room of another's
+    /// entry, which a scrub would spare.
+    async fn drop_torn_entries(&self, backend: &dyn Backend) {
+        let (epoch, turns) = (self.trusted_from.load(Relaxed), Turns::default());
+        join_all(self.log.partitions.iter().filter(|_| epoch > 1).map(async |partition| {
+            for region in 0..self.log.superblock.geometry.regions {
+                turns.wait().await;
+                let entries = partition.lock().entries_before(Stamp::first_of(epoch), region);
+                for address in entries {
+                    if !self.volume.is_whole(backend, &address).await {
+                        let mut partition = partition.lock();
+                        partition.holds(&address).then(|| partition.remove(address.key));
+                    }
+                }
+            }
+        }))
+        .await;
     }
 
     /// False if the disk is offline.

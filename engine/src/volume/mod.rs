@@ -65,9 +65,6 @@ pub(crate) struct Volume {
     /// Pages that reclaim is copying, which must not wait for the fills that wait for it.
     copies: Arc<Arena>,
     pub written_bytes: AtomicU64,
-    entries_written: AtomicU64,
-    /// How many of those had been written when a sync that succeeded began.
-    entries_synced: AtomicU64,
     /// The copy of the purge table to write next. The other may be the only whole one.
     spare_table: AtomicUsize,
 }
@@ -90,8 +87,6 @@ impl Volume {
             metadata: Arena::new(MAX_SEGMENT_BYTES)?,
             copies: Arena::new(MAX_SEGMENT_BYTES)?,
             written_bytes: AtomicU64::new(0),
-            entries_written: AtomicU64::new(0),
-            entries_synced: AtomicU64::new(0),
             spare_table: AtomicUsize::new(0),
         })
     }
@@ -127,12 +122,8 @@ impl Volume {
         offset: u64,
         transfer: Transfer,
     ) -> io::Result<Transfer> {
+        let share = Some(self.scheduler.acquire_write(transfer.bytes()).await);
         let is_sync = matches!(transfer, Transfer::Sync);
-        let share = match is_sync {
-            // Beside readers one piece takes the whole share, so fills would stop for each sync.
-            true => None,
-            false => Some(self.scheduler.acquire_write(transfer.bytes()).await),
-        };
         let done = self.transfer(backend, offset, transfer, share, self.deadline * WRITE_DEADLINES);
         done.await.inspect_err(|error| {
             // A late write could land on a region's next use, and a late read keeps the share.

@@ -23,6 +23,8 @@ pub(crate) struct Mounted<F> {
     pub superblock: Superblock,
     pub partitions: Vec<Partition<F>>,
     pub purges: Purges,
+    /// Regions of earlier epochs may have been through a power cut.
+    pub trusted_from: u32,
 }
 
 impl Volume {
@@ -58,8 +60,7 @@ impl Volume {
             }
             Found::Valid(old) => {
                 drop(copies);
-                let superblock = Superblock { epoch: old.epoch.wrapping_add(1), ..old };
-                return Ok(self.recover(backend, superblock, files, turns).await);
+                return Ok(self.recover(backend, old, files, turns).await);
             }
             _ if copies.iter().any(Result::is_err) => return Ok(None),
             _ => "both copies of its superblock are damaged",
@@ -67,11 +68,11 @@ impl Volume {
         if !blank {
             tracing::warn!("cache disk {name:?} starts cold: {cold_because}");
         }
-        let superblock = Superblock { id: new_id, epoch: 1, geometry };
+        let superblock = Superblock::new(new_id, 1, geometry);
         let partitions = (0..geometry.partitions)
             .map(|it| Partition::empty(superblock, it, files.clone()))
             .collect();
-        Ok(Some(Mounted { superblock, partitions, purges: Purges::default() }))
+        Ok(Some(Mounted { superblock, partitions, purges: Purges::default(), trusted_from: 1 }))
     }
 
     pub(super) async fn read_superblocks(&self, backend: &dyn Backend) -> [io::Result<Buffer>; 2] {
@@ -83,10 +84,12 @@ impl Volume {
     async fn recover<F: Send + 'static>(
         &self,
         backend: &dyn Backend,
-        superblock: Superblock,
+        old: Superblock,
         files: &Arc<Files>,
         turns: &Arc<Semaphore>,
     ) -> Option<Mounted<F>> {
+        let superblock = Superblock::new(old.id, old.epoch.wrapping_add(1), old.geometry);
+        let trusted_from = if old.trusted_from == 0 { superblock.epoch } else { old.trusted_from };
         let mut tables = Vec::new();
         for offset in Geometry::purge_table_offsets() {
             let table = self.read_metadata(backend, offset, Purges::BYTES).await;
@@ -121,7 +124,7 @@ impl Volume {
             partitions.iter_mut().for_each(|it| it.evict(&Prefix::new("").into()));
             return None;
         }
-        Some(Mounted { superblock, partitions, purges })
+        Some(Mounted { superblock, partitions, purges, trusted_from })
     }
 
     async fn scan(

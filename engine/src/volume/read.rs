@@ -114,6 +114,12 @@ impl Volume {
         Verified::check(buffer, 0..address.bytes as usize, crcs).map(Verified::into_page)
     }
 
+    /// Whether the entry's room holds its own bytes, and no others.
+    pub async fn is_whole(&self, backend: &dyn Backend, address: &EntryAddress) -> bool {
+        let page = self.read_to_copy(backend, address, None).await;
+        page.is_ok_and(|page| page.buffer[page.bytes..].iter().all(|byte| *byte == 0))
+    }
+
     async fn read_header(
         &self,
         backend: &dyn Backend,

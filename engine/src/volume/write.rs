@@ -28,24 +28,15 @@ impl Volume {
             self.write(backend, offset, std::mem::take(&mut parts)).await?;
             (offset, written) = (to.data_offset() + end as u64, end);
         }
-        self.entries_written.fetch_add(1, Relaxed);
         Ok(())
     }
 
-    /// An entry is synced before it is listed, and an erased summary before its region is reused.
-    /// Or a power cut could leave one file's bytes in another's entry, where no purge erases them.
     pub async fn write_summaries(
         &self,
         backend: &dyn Backend,
         volume: VolumeId,
         blocks: Vec<(u64, Option<SummaryBlock>)>,
     ) -> bool {
-        let erases = blocks.iter().any(|(_, summary)| summary.is_none());
-        let lists = blocks.iter().any(|(_, summary)| summary.is_some());
-        let is_synced = self.entries_synced.load(Relaxed) >= self.entries_written.load(Relaxed);
-        if lists && !is_synced && self.sync(backend).await.is_err() {
-            return false;
-        }
         // A region that could not be read is erased past its summary, into its last pages. Going in
         // order, and no further than a failure, spares a page for as long as it is listed.
         let runs = blocks.chunk_by(|(at, block), (next_at, next)| {
@@ -64,7 +55,6 @@ impl Volume {
         // No write is abandoned on another's failure: it could land after the next batch.
         let results = writes.buffer_unordered(SUMMARY_WRITES_AT_ONCE);
         results.fold(true, async |all, result| all && result.is_ok()).await
-            && (!erases || self.sync(backend).await.is_ok())
     }
 
     /// One copy at a time, so that a crash tears at most one.
@@ -78,6 +68,12 @@ impl Volume {
             self.sync(backend).await?;
         }
         Ok(())
+    }
+
+    /// Nothing may be written afterwards.
+    pub async fn close(&self, backend: &dyn Backend, superblock: &Superblock) -> io::Result<()> {
+        self.sync(backend).await?;
+        self.write_superblocks(backend, superblock).await
     }
 
     /// The first sync puts the summaries on disk before the table that declares them purged.
@@ -111,10 +107,7 @@ impl Volume {
     }
 
     async fn sync(&self, backend: &dyn Backend) -> io::Result<()> {
-        let entries = self.entries_written.load(Relaxed);
-        self.transfer_behind(backend, 0, Transfer::Sync).await?;
-        self.entries_synced.fetch_max(entries, Relaxed);
-        Ok(())
+        self.transfer_behind(backend, 0, Transfer::Sync).await.map(drop)
     }
 
     async fn write_metadata(
@@ -172,16 +165,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_summary_follows_the_sync_of_new_entries_and_an_erased_one_is_synced() {
-        let (disk, volume) = (Recorder::default(), Volume::for_test());
-        let write = async |summary| {
-            assert!(volume.write_summaries(&disk, VolumeId(1), vec![(0, summary)]).await);
-            disk.seen.take()
-        };
-        volume.entries_written.store(1, Relaxed);
-        assert_eq!(write(Some(SummaryBlock::default())).await, [None, Some(0)]);
-        assert_eq!(write(Some(SummaryBlock::default())).await, [Some(0)]);
-        assert_eq!(write(None).await, [Some(0), None]);
+    async fn a_clean_stop_is_recorded_only_after_a_sync() {
+        let (disk, geometry) = (Recorder::default(), Geometry::plan(64 << 20, 1 << 20).unwrap());
+        Volume::for_test().close(&disk, &Superblock::new(VolumeId(1), 1, geometry)).await.unwrap();
+        assert_eq!(disk.seen.take()[..2], [None, Some(0)]);
     }
 
     #[tokio::test]

@@ -15,7 +15,7 @@ const MAX_PIECE_BYTES: usize = crate::MAX_PAGE_BYTES / 2;
 pub(crate) struct Turns(tokio::sync::Mutex<()>);
 
 impl Turns {
-    async fn wait(&self) {
+    pub async fn wait(&self) {
         let _turn = self.0.lock().await;
         tokio::task::yield_now().await;
     }

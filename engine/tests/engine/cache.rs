@@ -88,6 +88,31 @@ fn a_renamed_file_stays_warm_and_is_purged_by_its_new_name() {
 }
 
 #[test]
+fn a_purge_erases_what_a_power_cut_left_in_the_room_of_another_page() {
+    let directory = tempdir().unwrap();
+    let config = config(&[directory.path()]);
+    let volume = directory.path().join(ringcache_engine::VOLUME_FILE);
+    let engine = Engine::open(&config).unwrap();
+    let torn = engine.block_on(async |core| {
+        let file = open(&core, 1, "/kept");
+        put_pages(&core, &file, 0..3).await;
+        crate::content(&file, 1, 4096)
+    });
+    let (mut image, secret) = (std::fs::read(&volume).unwrap(), [0x5e; 4096]);
+    drop(engine);
+    image.chunks_mut(4096).find(|block| **block == torn).unwrap().copy_from_slice(&secret);
+    std::fs::write(&volume, image).unwrap();
+
+    // A clean stop in between vouches only for its own writes.
+    drop(Engine::open(&config).unwrap());
+    Engine::open(&config).unwrap().block_on(async move |core| {
+        assert!(core.purge(Prefix::new("/secret")).await.durable);
+        assert!(std::fs::read(&volume).unwrap().chunks(4096).all(|block| block != secret));
+        assert_eq!(hits(&core, &open(&core, 1, "/kept"), 0..3).await, 2);
+    });
+}
+
+#[test]
 fn disks_come_and_go_and_catch_up_on_purges() {
     let [a, b] = [tempdir().unwrap(), tempdir().unwrap()];
     let (both, only_a) = (config(&[b.path(), a.path()]), config(&[a.path()]));

@@ -35,7 +35,7 @@ fn a_version_1_volume_opens_whole() {
 fn a_version_2_superblock_keeps_the_first_regions_and_deals_out_the_rest() {
     let first = Geometry::plan(2 << 30, 1 << 20).unwrap();
     let geometry = first.grown(3 << 30).unwrap();
-    let (superblock, mut block) = (Superblock { id: VolumeId(7), epoch: 3, geometry }, [0; 4096]);
+    let (superblock, mut block) = (Superblock::new(VolumeId(7), 3, geometry), [0; 4096]);
     superblock.encode(&mut block);
     let golden = "52494e4743564f4cb7a43d110200000007000000000000000000000000000000\
                   03000000000000c0000000000000100002000000da00000000b0700049000000";

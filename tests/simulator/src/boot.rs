@@ -31,6 +31,8 @@ pub struct Boot {
     random: Rng,
     store: Option<Arc<Store>>,
     /// What the last boot left on disk, if the next must find all of it.
+    /// Ends a clean stop, after the audits.
+    closer: Option<Core>,
     left_behind: Option<Snapshot>,
 }
 
@@ -41,7 +43,7 @@ impl Boot {
             Rc::new(DiskArray { world: world.clone(), devices, mounted: Default::default() });
         world.disk_changes.set(0);
         let random = world.random.borrow_mut().fork();
-        Self { world: world.clone(), number, array, random, store: None, left_behind }
+        Self { world: world.clone(), number, array, random, store: None, closer: None, left_behind }
     }
 
     pub fn run(mut self) -> Option<Snapshot> {
@@ -67,6 +69,9 @@ impl Boot {
             match &self.store {
                 Some(store) => audit::check_counters(&world, store),
                 None => world.trace.note(Event::CrashInMount, []),
+            }
+            if let Some(core) = self.closer.take() {
+                must_end("a stop", core.close()).await;
             }
             world.trace.began.set(None);
         });
@@ -120,6 +125,7 @@ impl Boot {
             _ => sleep(SUMMARY_LAG).await,
         }
         self.left_behind = Snapshot::take(&world, &store);
+        self.closer = cores.into_iter().next().filter(|_| ending == Event::CleanStop);
         ending
     }
 

@@ -40,7 +40,7 @@ pub struct Disk {
 impl Disk {
     pub fn formatted(number: usize, geometry: Geometry, mut random: Rng) -> Self {
         let mut medium = Medium::new(geometry.volume_bytes as usize);
-        let superblock = Superblock { id: VolumeId(random.u128(..)), epoch: 1, geometry };
+        let superblock = Superblock::new(VolumeId(random.u128(..)), 1, geometry);
         for offset in Geometry::superblock_offsets(geometry.volume_bytes) {
             superblock.encode(&mut medium.visible[offset as usize..][..BLOCK_BYTES]);
         }

@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn to_json(found: &Verification) -> Value {
-    let volume = found.superblock.map(|superblock @ Superblock { id, epoch, geometry }| {
+    let volume = found.superblock.map(|superblock @ Superblock { id, epoch, geometry, .. }| {
         json!({
             "format": superblock.version(),
             "id": format!("{:032x}", id.0),
@@ -66,7 +66,7 @@ fn to_json(found: &Verification) -> Value {
 
 fn print(found: &Verification) -> Result<()> {
     let mut fields = Vec::new();
-    if let Some(superblock @ Superblock { id, epoch, geometry }) = found.superblock {
+    if let Some(superblock @ Superblock { id, epoch, geometry, .. }) = found.superblock {
         let (partitions, regions) = (geometry.partitions, geometry.regions);
         let region = size(geometry.region_bytes.into());
         fields.extend([

@@ -68,7 +68,9 @@ impl Head {
 impl Volume {
     fn create(disk: &DiskConfig) -> Result<Self> {
         let geometry = Geometry::plan(disk.volume_bytes(), 1 << 20).context("no geometry")?;
-        let superblock = Superblock { id: VolumeId(fastrand::u128(..)), epoch: 1, geometry };
+        // As after a clean stop, or the first purge would find that the pages are holes.
+        let id = VolumeId(fastrand::u128(..));
+        let superblock = Superblock { trusted_from: 1, ..Superblock::new(id, 1, geometry) };
         fs::create_dir(&disk.directory)?;
         let file = fs::File::create(disk.directory.join(VOLUME_FILE))?;
         let mut block = [0; BLOCK_BYTES];

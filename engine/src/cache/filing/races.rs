@@ -39,7 +39,7 @@ impl Node {
         let files = Arc::new(Files::default());
         let disks = [1, 2].map(|id| {
             let geometry = Geometry::holding(8, PAGE_BYTES as u32);
-            let superblock = Superblock { id: VolumeId(id), epoch: 1, geometry };
+            let superblock = Superblock::new(VolumeId(id), 1, geometry);
             DiskLog::new(superblock, vec![Partition::empty(superblock, 0, files.clone())])
         });
         Self(Catalog::new(&Config::new(Vec::new()), &[3 * PAGE_BYTES; 2], disks.into(), files))
