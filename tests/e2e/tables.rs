@@ -52,7 +52,7 @@ fn an_iceberg_table_outside_a_database_folder_is_one_table() {
     paths.repeat(4).iter().for_each(|path| drop(server.cat(path)));
     assert_eq!(server.status()["tables"].as_array().unwrap().len(), 1);
     assert_eq!(table(&server, "/lake/ice", "miss_bytes"), 2 << 20);
-    write_rules(&site, &server.run(&["advise"]).json());
+    write_rules(&site, server.run(&["advise"]).json());
     server.stop();
     let server = site.serve().set("--rules", site.path("rules.json").display()).start();
     assert!(paths.iter().all(|path| is_cached(&server, path)));

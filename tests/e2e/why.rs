@@ -90,7 +90,8 @@ fn the_rule_that_refused_a_read_is_named() {
     for path in ["/denied/f", "/unlisted/f", "/brief/f", old, "/w/trips.db/fares/dt=2/f"] {
         site.file(path, 1000);
     }
-    site.file("/small/f", 3 * MIB);
+    // A sweep that misses a page on its way to the disk lets one more in.
+    site.file("/small/f", 12 * MIB);
     let server = serve_with(&site, rules).start();
     for (folder, file, rule) in [
         ("/denied", "/denied/f", "deny /denied"),

@@ -23,6 +23,8 @@ pub(super) struct Index {
     pub regions: Vec<Region>,
     /// Summary blocks, by region, that differ from the disk's.
     pub dirty: BTreeSet<(u32, u16)>,
+    /// Those of them that may list a copy for the first time.
+    pub moved_to: BTreeSet<(u32, u16)>,
     pub live_pages: u64,
     pub live_bytes: u64,
     /// Taken by entries that died, and not yet reclaimed.
@@ -42,6 +44,7 @@ impl Index {
             files,
             regions: (0..volume.geometry.regions).map(|_| Region::default()).collect(),
             dirty: BTreeSet::new(),
+            moved_to: BTreeSet::new(),
             live_pages: 0,
             live_bytes: 0,
             dead_blocks: 0,
@@ -151,6 +154,8 @@ impl Index {
         self.add(to, file);
         self.entry_mut(to).set_used(used);
         self.publish(to);
+        let block = self.regions[to.region() as usize].summary_block_of(to.position());
+        self.moved_to.insert((to.region(), block));
     }
 
     /// Does nothing to an entry that is not indexed.

@@ -76,10 +76,18 @@ impl Summaries {
         for region in awaited.clone() {
             self.round.extend(index.dirty.extract_if(blocks_of(region), |_| true));
         }
-        let mut batch = BTreeSet::new();
-        for blocks in awaited.map(blocks_of).chain([(0, 0)..=(u32::MAX, u16::MAX)]) {
-            let room = BATCH_BLOCKS - batch.len();
-            batch.extend(self.round.extract_if(blocks, |_| true).take(room));
+        // A page that was moved is listed in its new place before it is left out of the old one.
+        let mut batch: BTreeSet<_> =
+            std::iter::from_fn(|| index.moved_to.pop_first()).take(BATCH_BLOCKS).collect();
+        for block in &batch {
+            self.round.remove(block);
+            index.dirty.remove(block);
+        }
+        if batch.is_empty() {
+            for blocks in awaited.map(blocks_of).chain([(0, 0)..=(u32::MAX, u16::MAX)]) {
+                let room = BATCH_BLOCKS - batch.len();
+                batch.extend(self.round.extract_if(blocks, |_| true).take(room));
+            }
         }
         let blocks =
             batch.iter().map(|&(region, block)| Self::summarise(index, region, block)).collect();
@@ -90,6 +98,7 @@ impl Summaries {
     pub fn complete(&mut self, index: &mut Index, succeeded: bool) {
         let batch = self.in_flight.take().expect("a batch in flight");
         if !succeeded {
+            index.moved_to.extend(&batch);
             self.round.extend(batch);
             index.dirty.append(&mut self.round);
         } else if self.round.is_empty() {
