@@ -21,6 +21,8 @@ const MAX_PROBE_PAGES: usize = 2000;
 /// What is on disk, according to the index.
 pub struct Snapshot {
     pages: Vec<PageKey>,
+    /// A page may be on two disks.
+    entries: u64,
     usage: BTreeMap<String, u64>,
 }
 
@@ -31,14 +33,19 @@ impl Snapshot {
         let renames_may_overflow_summaries = plan.folder_bytes > 1 && plan.mix.rename > 0.0;
         let all_mounted = store.stats().disks.iter().all(|disk| disk.id.is_some());
         (plan.fault_level < FaultLevel::Lying && all_mounted && !renames_may_overflow_summaries)
-            .then(|| Self { pages: pages_on_disk(world, store), usage: usage(store) })
+            .then(|| Self {
+                pages: pages_on_disk(world, store),
+                entries: entries(store),
+                usage: usage(store),
+            })
     }
 
     pub fn check_kept(&self, world: &World, store: &Store) {
         let lost = self.pages.iter().filter(|&&key| !store.on_disk(key)).count();
         assert!(lost == 0, "pages lost in a restart: {lost} of {}", self.pages.len());
         // A reclaim that ended after the last flush has evicted pages that the disk still lists.
-        let some_returned = pages_on_disk(world, store).len() > self.pages.len();
+        let some_returned =
+            pages_on_disk(world, store).len() > self.pages.len() || entries(store) > self.entries;
         let now = usage(store);
         let covers = |(folder, bytes)| now.get(folder) >= Some(bytes);
         let adds_up = if some_returned { self.usage.iter().all(covers) } else { now == self.usage };
@@ -49,6 +56,10 @@ impl Snapshot {
 
 fn pages_on_disk(world: &World, store: &Store) -> Vec<PageKey> {
     world.files.borrow().keys().filter(|&key| store.on_disk(key)).collect()
+}
+
+fn entries(store: &Store) -> u64 {
+    store.stats().disks.iter().map(|disk| disk.pages).sum()
 }
 
 fn usage(store: &Store) -> BTreeMap<String, u64> {
@@ -149,7 +160,7 @@ pub async fn check_nothing_leaks(store: &Store, fill_room_bytes: u64) {
 pub async fn check_purge_empties(world: &Rc<World>, core: &Core) {
     Client::new(world, core).purge("").await;
     let (stats, folders) = (core.store().stats(), usage(core.store()).len());
-    let pages: u64 = stats.disks.iter().map(|disk| disk.pages).sum();
+    let pages = entries(core.store());
     assert!(pages == 0 && folders == 0, "wrong accounting: {pages} pages, {folders} folders left");
     assert!(stats.buffer_bytes == 0, "leak: {} bytes of buffers", stats.buffer_bytes);
 }
