@@ -19,7 +19,7 @@ fn touch(server: &Server, path: &str, flags: u32, pages: &[u64], content: &[u8])
 }
 
 fn pages_on_disk(server: &Server) -> u64 {
-    server.status()["disks"][0]["pages"].as_u64().unwrap()
+    server.on_disks("pages")
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn meant(server: &Server, args: &[&str]) -> String {
 }
 
 fn pages(server: &Server) -> u64 {
-    server.status()["disks"][0]["pages"].as_u64().unwrap()
+    server.on_disks("pages")
 }
 
 #[test]

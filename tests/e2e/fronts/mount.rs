@@ -269,7 +269,7 @@ fn df_lists_the_mount_even_while_its_node_is_away() {
     let site = Site::new();
     let server = site.serve().start();
     let Some(mounted) = Mounted::new(&server, &["--reconnect", "1h"]) else { return };
-    let capacity = &server.status()["disks"][0]["capacity_bytes"];
+    let capacity = server.on_disks("capacity_bytes");
     let shown = mounted.shell("root", "df -B1 --output=size . | tail -1").text();
     assert_eq!(shown.trim(), capacity.to_string());
     server.kill();

@@ -166,6 +166,12 @@ impl Server {
         self.run(&["status", "--json"]).json()
     }
 
+    /// One of the disks' figures, over all of them.
+    pub fn on_disks(&self, key: &str) -> u64 {
+        let status = self.status();
+        status["disks"].as_array().unwrap().iter().map(|disk| disk[key].as_u64().unwrap()).sum()
+    }
+
     /// The status code and the body, from the `--http` port.
     pub fn get(&self, path: &str) -> (u16, String) {
         http_get(&self.http_address, path)
