@@ -30,9 +30,9 @@ pub struct Boot {
     array: Rc<DiskArray>,
     random: Rng,
     store: Option<Arc<Store>>,
-    /// What the last boot left on disk, if the next must find all of it.
     /// Ends a clean stop, after the audits.
     closer: Option<Core>,
+    /// What the last boot left on disk, if the next must find all of it.
     left_behind: Option<Snapshot>,
 }
 
