@@ -74,15 +74,7 @@ def python_tools(venv: Path, *packages: str) -> None:
 
 
 def conda(prefix: Path, name: str, version: str) -> None:
-    if any(prefix.glob(f"conda-meta/{name}-{version}*.json")):
-        return
-    client = shutil.which("micromamba") or shutil.which("conda")
-    if client is None:
-        sys.exit(f"{name} comes from conda-forge: install micromamba or conda.")
-    create = [client, "create", "--quiet", "--yes", "--prefix", str(prefix)]
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    package = f"{name}={version}"
-    subprocess.run([*create, *channel, package], check=True, stdout=sys.stderr)
+    subprocess.run([ROOT / "scripts/conda", prefix, name, version], check=True)
 
 
 def artifact(work: Path, coordinates: str) -> Path:
