@@ -18,7 +18,7 @@ pub struct ClientArgs {
     /// Whose permissions the origin checks [default: the token's user, or the current one]
     #[arg(long, value_name = "NAME", env = "HADOOP_USER_NAME")]
     user: Option<String>,
-    /// Give up on a request that makes no progress for this long [default: 2m]
+    /// Give up on a request that makes no progress for this long [default: 2m, or 6h for purge]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
     /// Use only the server that answers, even if it is in a cluster
@@ -83,10 +83,12 @@ impl ClientArgs {
     /// Connects and runs `command`, which may block on standard output: the socket has a thread of
     /// its own, so a slow pipe does not make the server cut this client off.
     pub fn run<T>(&self, command: impl AsyncFnOnce(Client) -> Result<T>) -> Result<T> {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        runtime.block_on(async { command(self.connect().await?).await })
+        runtime()?.block_on(async { command(self.connect().await?).await })
     }
+}
+
+pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
 /// Names the path in an error, unless the server already has.

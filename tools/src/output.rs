@@ -47,6 +47,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+pub fn warn(warning: &str) {
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(io::stderr(), "ringcache: warning: {}", printable(warning));
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }

@@ -1,14 +1,14 @@
 //! Loads a rule set from a file, standard input or ZooKeeper.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use anyhow::{Context, Result};
 use ringcache_auth::ZookeeperArgs;
 use ringcache_rules::rules::{Document, MAX_RULES_BYTES, RuleSet};
 use ringcache_server::RulesSource;
-use tokio::runtime::Runtime;
 
-use crate::output::printable;
+use crate::connect::runtime;
+use crate::output::warn;
 
 /// A rule set that has been found good.
 pub struct Loaded {
@@ -35,13 +35,4 @@ pub fn load(source: &RulesSource, zookeeper: &ZookeeperArgs) -> Result<Loaded> {
 /// Of a rule's table or prefix. It is no error, since the table may be yet to come.
 pub fn warn_missing(subject: &str) {
     warn(&format!("{subject} does not exist"));
-}
-
-pub fn warn(warning: &str) {
-    // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "ringcache: warning: {}", printable(warning));
-}
-
-pub fn runtime() -> io::Result<Runtime> {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }

@@ -1,6 +1,5 @@
 //! Finds the files of a tree, listing several directories at once.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,7 +7,7 @@ use futures::stream::{BoxStream, SelectAll, StreamExt};
 use ringcache_client::{Client, Entry};
 
 use crate::connect::about;
-use crate::output::printable;
+use crate::output::warn;
 
 const CONCURRENT_LISTINGS: usize = 8;
 
@@ -71,12 +70,6 @@ pub fn list(
     directory: &str,
 ) -> BoxStream<'static, ringcache_client::Result<Entry>> {
     let name = directory.to_owned();
-    let warn = move |report: &str| {
-        let _ = writeln!(
-            io::stderr(),
-            "ringcache: warning: {}",
-            printable(&format!("{name}: {report}"))
-        );
-    };
+    let warn = move |report: &str| warn(&format!("{name}: {report}"));
     client.list_reporting(directory, Arc::new(warn)).boxed()
 }

@@ -30,9 +30,15 @@ fn commands_cover_every_node_and_name_those_that_are_away() {
     let shown = node.run(&["status"]).text();
     assert!(shown.lines().any(|it| it.starts_with("n1") && it.ends_with("UNREACHABLE")), "{shown}");
     node.run(&["advise"]).assert_fails(0, &[&name]);
-    node.run(&["warm", "/db.db"]).assert_fails(1, &[&name]);
-    node.run(&["purge", "/db.db"]).assert_fails(1, &[&name, "2 nodes"]);
-    assert_eq!(node.status()["totals"]["used_bytes"], 0);
+    for target in ["/db.db", "/db.db/*/f"] {
+        node.run(&["warm", "/db.db"]).assert_fails(1, &[&name]);
+        assert_ne!(node.status()["totals"]["used_bytes"], 0);
+        let purged = node.run(&["purge", "--json", target]);
+        purged.assert_fails(1, &[&name, "2 nodes"]);
+        let report: serde_json::Value = serde_json::from_slice(&purged.stdout).unwrap();
+        assert!(report["warnings"][0].as_str().unwrap().contains(&name), "{report}");
+        assert_eq!(node.status()["totals"]["used_bytes"], 0, "{target}");
+    }
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn from_audit_logs(args: &Args, capacity_bytes: u64) -> Result<Value> {
         )?;
     }
 
-    let (runtime, user) = (rules::runtime()?, args.client.user());
+    let (runtime, user) = (crate::connect::runtime()?, args.client.user());
     let assumed = args.file_size.unwrap_or(ByteSize::mib(128));
     let (mut tables, mut measured, mut failure) = (0, 0, None);
     let progress = progress::waiting("ranking tables");

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::connect::{QueryArgs, about};
 use crate::exit::complain;
-use crate::output::{print_json, printable, size};
+use crate::output::{print_json, printable, size, warn};
 use crate::targets::{Target, TargetOptions, expand};
 
 /// The reply comes once the bytes are overwritten, and there may be terabytes of them.
@@ -66,7 +66,7 @@ pub fn run(
     Args { targets, options, dry_run, query: QueryArgs { json, client } }: Args,
 ) -> Result<()> {
     let words = options.read(&targets)?;
-    let (report, mut failures) = client.with_default_timeout(TIMEOUT).run(async |client| {
+    let (mut report, mut failures) = client.with_default_timeout(TIMEOUT).run(async |client| {
         let located = options.locate(&client, words).await?;
         let (progress, (report, done, failures)) =
             (crate::progress::waiting("purging"), Default::default());
@@ -75,14 +75,11 @@ pub fn run(
         job.failures.extend(outcome.err());
         Ok((job.report, job.failures))
     })?;
-    let shown = match &report.paths[..] {
-        [] => Ok(()),
-        _ if json => {
-            let mut report = report;
-            report.warnings.extend(failures.iter().map(|failure| format!("{failure:#}")));
-            print_json(&report)
-        }
-        _ => print(&report, &targets),
+    let shown = if json {
+        report.warnings.extend(failures.iter().map(|failure| format!("{failure:#}")));
+        print_json(&report)
+    } else {
+        print(&report, &targets)
     };
     // A closed pipe must not hide that bytes remain.
     let last = failures.pop();
@@ -118,16 +115,19 @@ impl Job {
     /// and not the others that its name matches.
     async fn purge_glob(&mut self, pattern: String) -> Result<()> {
         let literal = match self.client.purge(&pattern).await {
-            // Which of the two was meant cannot be told without every node.
+            // Which was meant cannot be told without every node, so both are erased.
+            Err(error @ Error::Incomplete { .. }) => self.fail(&pattern, error).map(|()| None)?,
             Err(error) => return self.fail(&pattern, error),
-            Ok(purged) => purged,
+            Ok(purged) if Erased::of(&purged).matched => {
+                self.add(pattern, purged);
+                return Ok(());
+            }
+            Ok(purged) => Some(purged),
         };
-        if Erased::of(&literal).matched {
-            self.add(pattern, literal);
-            return Ok(());
-        }
         match expand(&self.client, &pattern).await {
-            Ok(paths) if paths == [pattern.as_str()] => self.add(pattern, literal),
+            Ok(paths) if paths == [pattern.as_str()] => {
+                literal.into_iter().for_each(|it| self.add(pattern.clone(), it))
+            }
             Ok(paths) => {
                 for path in paths {
                     self.purge(path).await?;
@@ -202,9 +202,7 @@ impl Erased {
 }
 
 fn print(Report { total, paths, warnings }: &Report, typed: &[String]) -> Result<()> {
-    for warning in warnings {
-        writeln!(io::stderr(), "ringcache: warning: {}", printable(warning))?;
-    }
+    warnings.iter().for_each(|warning| warn(warning));
     let mut out = io::stdout().lock();
     for PathReport { path, erased } in paths {
         match typed {

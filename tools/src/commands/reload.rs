@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use ringcache_protocol::status::Reloaded;
 
 use crate::connect::QueryArgs;
-use crate::output::{print_json, printable};
+use crate::output::{print_json, printable, warn};
 
 pub fn run(QueryArgs { json, client }: QueryArgs) -> Result<()> {
     let answer = client.run(async |client| client.reload_json().await.context("not reloaded"))?;
@@ -16,8 +16,7 @@ pub fn run(QueryArgs { json, client }: QueryArgs) -> Result<()> {
         if reloaded.applied.is_empty() { "nothing".into() } else { reloaded.applied.join(", ") };
     writeln!(io::stdout(), "applied {}", printable(&applied))?;
     if !reloaded.needs_restart.is_empty() {
-        let keys = printable(&reloaded.needs_restart.join(", "));
-        writeln!(io::stderr(), "ringcache: warning: these take a restart: {keys}")?;
+        warn(&format!("these take a restart: {}", reloaded.needs_restart.join(", ")));
     }
     Ok(())
 }

@@ -5,10 +5,10 @@ use ringcache_auth::ZookeeperArgs;
 use ringcache_rules::rules::{Document, Explanation, Prefix, Rule, RuleSet};
 use ringcache_server::{RulesNode, RulesSource};
 
-use crate::connect::{ClientArgs, QueryArgs, about};
+use crate::connect::{ClientArgs, QueryArgs, about, runtime};
 use crate::exit::usage;
-use crate::output::{print_json, printable};
-use crate::rules::{Loaded, load, runtime, warn, warn_missing};
+use crate::output::{print_json, printable, warn};
+use crate::rules::{Loaded, load, warn_missing};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

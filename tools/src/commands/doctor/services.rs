@@ -9,13 +9,14 @@ use ringcache_origin::{Bucket, ErrorKind, Origin, OriginPath};
 use ringcache_server::config::Config;
 
 use super::finding::{Check, Finding};
+use crate::connect::runtime;
 use crate::rules;
 
 /// A node waits longer, but someone is watching this.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn examine(config: &Config) -> Result<Vec<Finding>> {
-    let runtime = rules::runtime()?;
+    let runtime = runtime()?;
     let (mut findings, mut origins) = (Vec::new(), Vec::new());
     if config.origin.is_empty() {
         findings.push(Check("origin").skip("no --origin is given"));

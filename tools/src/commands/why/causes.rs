@@ -75,7 +75,9 @@ fn remedy(cause: Cause, detail: &str) -> &'static str {
                 "Clients could not reach a node in time. Look for one that is down or overloaded \
                  in `ringcache status`, and check fs.ringcache.* on the workers."
             }
-            "limit_exceeded" => "Nodes were at a limit. Raise --max-connections or --memory.",
+            "limit_exceeded" => {
+                "Nodes were at a limit. Raise --max-connections, --max-handles or --memory."
+            }
             _ => "Clients read around the cache. docs/hadoop.md has the remedy for that cause.",
         },
         Cause::Unknown => "Too little was read to tell. Ask again after more queries.",
