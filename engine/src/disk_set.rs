@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::WeakUnboundedSender;
 
 use crate::format::VolumeId;
+use crate::io::Pool;
 use crate::store::Uses;
 use crate::threads::{Job, run_apart};
 use crate::volume::{Volume, file};
@@ -124,7 +125,7 @@ impl DiskSet {
 
     fn detach(&self, state: &mut State, disk: &DiskConfig) -> Uses {
         let name = disk.name();
-        let uses = block_on_timer(self.store.detach(&name));
+        let uses = block_on_pool(self.store.detach(&name, &Pool));
         state.files.retain(|file| file.0 != name);
         uses
     }
@@ -173,10 +174,14 @@ impl State {
     }
 }
 
-/// For work that needs no I/O of its own, and so no descriptor that could be refused.
-fn block_on_timer<T>(work: impl Future<Output = T>) -> T {
+/// Needs no descriptor, and so cannot be refused one.
+fn block_on_pool<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-    runtime.expect("a runtime without I/O").block_on(work)
+    let runtime = runtime.expect("a runtime without I/O");
+    let done = runtime.block_on(work);
+    // A pool thread may be stuck on a hung disk.
+    runtime.shutdown_background();
+    done
 }
 
 fn report_offline(name: &str, problem: &str) {

@@ -63,6 +63,7 @@ pub use size::{BLOCK_BYTES, MAX_PAGE_BYTES, MIN_PAGE_BYTES};
 pub use store::{
     BootParams, Core, DiskStats, Dropped, Lookup, Purged, Reservation, Stats, Store, Tier, Uses,
 };
+pub use threads::EVENTS_AT_ONCE;
 pub use verify::{Damage, Verification};
 pub use volume::file::{Inspection, VOLUME_FILE, inspect};
 pub use volume::{Device, UserShare};

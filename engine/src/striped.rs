@@ -2,7 +2,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub(crate) const STRIPES: usize = 64;
+/// A set of them fits in a `u64`.
+pub(crate) const STRIPES: usize = u64::BITS as usize;
+
+pub(crate) fn own_stripe() -> usize {
+    static THREADS: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static STRIPE: usize = THREADS.fetch_add(1, Relaxed) % STRIPES);
+    STRIPE.with(|stripe| *stripe)
+}
 
 /// Keeps a value off its neighbours' cache lines.
 #[derive(Default)]
@@ -13,9 +20,11 @@ pub(crate) struct Striped<T>(Box<[Padded<T>]>);
 
 impl<T> Striped<T> {
     pub fn own(&self) -> &T {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static STRIPE: usize = THREADS.fetch_add(1, Relaxed) % STRIPES);
-        &self.0[STRIPE.with(|stripe| *stripe)].0
+        self.get(own_stripe())
+    }
+
+    pub fn get(&self, stripe: usize) -> &T {
+        &self.0[stripe].0
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

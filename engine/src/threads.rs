@@ -14,6 +14,10 @@ use crate::{Core, Error, IoMode, Store};
 /// For each core, when the thread pool stands in for the ring.
 const POOL_THREADS: usize = 128;
 
+/// Sockets taken up together. Few enough that each is answered while its state is in the
+/// processor's cache, and before the runtime looks for more.
+pub const EVENTS_AT_ONCE: usize = 16;
+
 pub(crate) type Job = Box<dyn FnOnce(&Core) + Send>;
 
 /// `None` takes io_uring where the system allows it.
@@ -57,6 +61,7 @@ fn with_backend<T>(
 ) -> Result<T, Error> {
     let runtime = Builder::new_current_thread()
         .enable_all()
+        .max_io_events_per_tick(EVENTS_AT_ONCE)
         .max_blocking_threads(POOL_THREADS)
         .on_thread_start(move || processors.iter().for_each(|all| _ = sched_setaffinity(None, all)))
         .build_local(LocalOptions::default())

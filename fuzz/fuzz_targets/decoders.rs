@@ -47,7 +47,7 @@ fn summary(block: &[u8]) {
     summary.encode(VOLUME, 0, &mut again);
     let reread = SummaryBlock::decode(&again, VOLUME, 0, &folders).unwrap();
     let fields = |summary: SummaryBlock| {
-        let records = summary.into_records().into_iter();
+        let records = Vec::from(summary.records()).into_iter();
         records.map(|it| (it.file.id, it.file.label, it.cached_at, it.page, it.bytes, it.block))
     };
     assert!(fields(summary).eq(fields(reread)));

@@ -33,6 +33,21 @@ fn a_warm_up_of_a_full_and_hot_cache_stays_until_it_is_read() {
 }
 
 #[test]
+fn a_warm_up_that_nobody_read_goes_before_pages_that_are_in_use() {
+    let site = Site::new();
+    for (path, size) in [("/hot", 12), ("/unread", 36), ("/new", 18)] {
+        site.file(path, size * MIB);
+    }
+    let server = small(&site).start();
+    ["/hot", "/unread"].iter().for_each(|path| drop(server.warm(path)));
+    (0..3).for_each(|_| drop(server.cat("/hot")));
+    server.warm("/new");
+    let before = server.origin_bytes();
+    server.cat("/hot");
+    assert_eq!(server.origin_bytes(), before);
+}
+
+#[test]
 fn files_that_cannot_fit_with_their_headers_and_gaps_are_refused_before_any_write() {
     for (files, bytes) in [(7000, 1000), (56, 900 << 10)] {
         let site = Site::new();

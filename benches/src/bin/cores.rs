@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use ringcache_engine::{Config, Core, Engine, File, FileId, Keep, Lookup, Slice, Tier, UserShare};
+use ringcache_engine::{
+    Config, Core, DiskConfig, Engine, File, FileId, Keep, Lookup, Slice, Tier, UserShare,
+};
 
 const FILES: u128 = 16;
 const PAGES: u32 = 16;
@@ -19,7 +21,9 @@ const ALIGNMENT: usize = 4 << 10;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let mut config = Config::new(Vec::new());
+    let work = tempfile::tempdir_in("target")?;
+    let mut config =
+        Config::new(vec![DiskConfig { directory: work.path().into(), bytes: 512 << 20 }]);
     (config.cores, config.pin, config.page_bytes) = (2, true, PAGE_BYTES);
     let engine = tokio::task::spawn_blocking(move || Engine::open(&config)).await??;
     let files: Arc<[File]> = engine.spawn(0, fill).await.into();
@@ -55,11 +59,12 @@ async fn fill(core: Core) -> Vec<File> {
     let files: Vec<_> = (0..FILES).map(open).collect();
     for file in &files {
         for page in 0..PAGES {
-            let mut room = store.reserve(file, page, PAGE_BYTES, Keep::Memory).await;
+            let mut room = store.reserve(file, page, PAGE_BYTES, Keep::Disk).await;
             room.fill(1);
             store.insert(room);
         }
     }
+    store.flush().await;
     files
 }
 

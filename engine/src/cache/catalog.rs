@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::front::FrontCache;
 use super::tier::{MemoryTier, Queue, Resident};
 use crate::format::{EntryAddress, Superblock};
 use crate::lock::{Mutex, MutexGuard};
@@ -62,6 +63,8 @@ pub enum Located<P> {
     Memory {
         page: P,
         unwritten: Option<Miss>,
+        /// Its last use, if this one left that as it was: see [`Catalog::lend`].
+        steady: Option<Use>,
     },
     /// The caller must release the handle. `miss` applies if the read fails.
     Disk {
@@ -86,6 +89,7 @@ pub struct Catalog<P, F> {
     pub disks: Slots<Arc<DiskLog<F>>>,
     pub(crate) files: Arc<Files>,
     tiers: Vec<Padded<Mutex<MemoryTier<P>>>>,
+    pub(super) front: Arc<FrontCache<P>>,
     pub(crate) policy: Arc<Policy>,
 }
 
@@ -101,17 +105,37 @@ impl<P: Resident, F> Catalog<P, F> {
         // Disks that cannot be read yet may come back.
         let capacity = capacity.max(config.disks.iter().map(|it| it.bytes).sum::<u64>() / 2);
         let waiting_bytes = (capacity / WAITING_DIVISOR) as usize / tier_bytes.len();
+        let front = Arc::new(FrontCache::new());
         let tiers: Vec<MemoryTier<P>> = tier_bytes
             .iter()
-            .map(|&bytes| MemoryTier::new(bytes, waiting_bytes, files.clone()))
+            .map(|&bytes| MemoryTier::new(bytes, waiting_bytes, files.clone(), front.clone()))
             .collect();
         let waiting_bytes: u64 = tiers.iter().map(|tier| tier.waiting_share_bytes() as u64).sum();
         let policy = Policy::new(capacity, waiting_bytes, config.write_budget_bytes_per_day);
         let tiers = tiers.into_iter().map(|tier| Padded(Mutex::new(tier))).collect();
-        let catalog =
-            Self { disks: disks.into_iter().collect(), files, tiers, policy: Arc::new(policy) };
+        let catalog = Self {
+            disks: disks.into_iter().collect(),
+            files,
+            tiers,
+            front,
+            policy: Arc::new(policy),
+        };
         catalog.partitions().for_each(|mut it| it.join(catalog.policy.clone(), &[]));
         catalog
+    }
+
+    /// A page that was [lent](Self::lend) to this thread, unless the read must be counted.
+    pub fn lent(&self, file: &File, page: u32, read: &PageRead) -> Option<Arc<P>> {
+        let stands = |used| self.policy.is_steady(file.group, read, used);
+        self.front.get(file.key(page), stands)
+    }
+
+    /// Lets this thread find a page in memory without [`locate`](Self::locate), for as long as
+    /// `used` stays its last use.
+    pub fn lend(&self, key: PageKey, used: Use) {
+        if self.front.has_room() {
+            self.tier(key).lend(key, used);
+        }
     }
 
     /// Finds the page for a read within it, and counts the use.
@@ -120,15 +144,12 @@ impl<P: Resident, F> Catalog<P, F> {
         let digest = key.digest();
         let held = self.tier_of(digest).get(key, read.is_new_use).cloned();
         let visit = Visit { digest, group: file.group, read };
-        let note = |before| self.policy.note(&visit, Some(before));
         if let Some(page) = held {
-            let unwritten = (read.is_news() && !self.touch(key, digest, note))
-                .then(|| Miss::new(digest, self.policy.note_absent(&visit, true), read));
-            let is_queued =
-                || self.online(digest).any(|(_, it)| it.partition(digest).is_queued(key));
-            let unwritten = unwritten.filter(|_| read.is_new_use && !is_queued());
-            return Located::Memory { page, unwritten };
+            let (unwritten, steady) =
+                if read.is_news() { self.note_memory_hit(key, &visit) } else { (None, None) };
+            return Located::Memory { page, unwritten, steady };
         }
+        let note = |before| self.policy.note(&visit, Some(before));
         let found = self.online(digest).find_map(|(number, disk)| {
             Some((number, disk.partition(digest).lookup_and_note(key, note)?))
         });
@@ -138,6 +159,22 @@ impl<P: Resident, F> Catalog<P, F> {
             }
             None => Located::Nowhere(self.note_miss_of(key, &visit)),
         }
+    }
+
+    /// Returns the last two fields of [`Located::Memory`].
+    fn note_memory_hit(&self, key: PageKey, visit: &Visit) -> (Option<Miss>, Option<Use>) {
+        let (&Visit { digest, read, .. }, mut steady) = (visit, None);
+        let note = |before| {
+            let used = self.policy.note(visit, Some(before));
+            steady = (used == before).then_some(used);
+            used
+        };
+        if self.touch(key, digest, note) {
+            return (None, steady);
+        }
+        let miss = Miss::new(digest, self.policy.note_absent(visit, true), read);
+        let is_queued = || self.online(digest).any(|(_, it)| it.partition(digest).is_queued(key));
+        ((read.is_new_use && !is_queued()).then_some(miss), None)
     }
 
     /// Counts the use of a page that is not here.
@@ -170,7 +207,7 @@ impl<P: Resident, F> Catalog<P, F> {
     /// See [`Store::hold`](crate::Store::hold).
     pub fn hold(&self, file: &File, page: u32, bytes: usize) {
         let (key, digest) = (file.key(page), file.key(page).digest());
-        let hold = |before| self.policy.hold(digest, file.group, bytes, Some(before));
+        let hold = |before| self.policy.hold(file.group, bytes, Some(before));
         let on_disk = || self.touch(key, digest, hold);
         if !on_disk() {
             self.policy.hold_absent(digest, file.group, bytes);
@@ -250,7 +287,7 @@ impl<P: Resident, F> Catalog<P, F> {
     /// The files, the memory tier's index, and all that the policy keeps beside the entries.
     pub fn heap_bytes(&self) -> usize {
         let tiers: usize = self.tiers.iter().map(|tier| tier.0.lock().index_bytes()).sum();
-        self.files.heap_bytes() + tiers + self.policy.heap_bytes()
+        self.files.heap_bytes() + tiers + self.front.heap_bytes() + self.policy.heap_bytes()
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -3,6 +3,7 @@
 mod catalog;
 mod checkpoint;
 mod filing;
+mod front;
 mod model;
 mod tier;
 

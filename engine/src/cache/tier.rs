@@ -8,8 +8,10 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use slab::Slab;
 
+use super::front::{FrontCache, Holders};
 use crate::files::Slot;
 use crate::memory::Page;
+use crate::policy::Use;
 use crate::{File, Files, Keep, PageKey};
 
 const MAX_HITS: u8 = 3;
@@ -72,6 +74,7 @@ struct CachedPage<P> {
     file: Slot,
     queue: Queue,
     hits: u8,
+    holders: Holders,
     /// The tier's count of uses when it came.
     entered: u64,
     /// Its neighbours in its queue, which is a ring.
@@ -92,6 +95,7 @@ pub(super) struct MemoryTier<P> {
     by_key: HashTable<u32>,
     queues: [Fifo; 3],
     files: Arc<Files>,
+    front: Arc<FrontCache<P>>,
     budget_bytes: usize,
     waiting_share_bytes: usize,
     uses: u64,
@@ -99,11 +103,17 @@ pub(super) struct MemoryTier<P> {
 
 impl<P: Resident> MemoryTier<P> {
     /// Waiting pages may claim `waiting_bytes`, held to between one and three quarters.
-    pub fn new(budget_bytes: usize, waiting_bytes: usize, files: Arc<Files>) -> Self {
+    pub fn new(
+        budget_bytes: usize,
+        waiting_bytes: usize,
+        files: Arc<Files>,
+        front: Arc<FrontCache<P>>,
+    ) -> Self {
         Self {
             pages: Slab::new(),
             by_key: HashTable::new(),
             files,
+            front,
             queues: Default::default(),
             budget_bytes,
             waiting_share_bytes: waiting_bytes.clamp(budget_bytes / 4, budget_bytes / 4 * 3),
@@ -147,6 +157,15 @@ impl<P: Resident> MemoryTier<P> {
         Some(&held.page)
     }
 
+    /// Gives the page to this thread's front cache, if further hits would change nothing here.
+    pub fn lend(&mut self, key: PageKey, used: Use) {
+        let Some(number) = self.find(key) else { return };
+        let held = &mut self.pages[number];
+        if held.hits == MAX_HITS {
+            self.front.insert(key, held.page.clone(), used, &mut held.holders);
+        }
+    }
+
     /// Unless its file was purged. `now` is in Unix seconds.
     pub fn insert(&mut self, file: &File, number: u32, page: P, now: u32, queue: Queue) {
         let key = file.key(number);
@@ -155,8 +174,9 @@ impl<P: Resident> MemoryTier<P> {
         }
         let Some(file) = self.files.acquire(file, number, now) else { return };
         self.make_room(page.footprint());
+        let (hits, holders, older, newer) = Default::default();
         let held =
-            CachedPage { key, page, file, queue, hits: 0, entered: self.uses, older: 0, newer: 0 };
+            CachedPage { key, page, file, queue, hits, holders, entered: self.uses, older, newer };
         let number = self.pages.insert(held);
         let hash = |it: &u32| hash(self.pages[*it as usize].key);
         self.by_key.insert_unique(hash(&(number as u32)), number as u32, hash);
@@ -236,6 +256,7 @@ impl<P: Resident> MemoryTier<P> {
             let held = &mut self.pages[number];
             let next_queue = if held.hits > 0 {
                 held.hits -= 1;
+                self.front.remove(held.key, &mut held.holders);
                 in_use_in_a_row = 0;
                 Queue::Main
             } else if held.page.in_use() {
@@ -257,7 +278,8 @@ impl<P: Resident> MemoryTier<P> {
 
     fn take(&mut self, number: usize) -> P {
         self.unlink(number);
-        let held = self.pages.remove(number);
+        let mut held = self.pages.remove(number);
+        self.front.remove(held.key, &mut held.holders);
         let entry = self.by_key.find_entry(hash(held.key), |it| *it as usize == number);
         entry.expect("an indexed page").remove();
         self.files.release(held.file, held.key.page);
@@ -298,12 +320,10 @@ fn hash(key: PageKey) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use std::rc::Rc;
-
     use super::*;
     use crate::FileId;
 
-    impl Resident for Rc<()> {
+    impl Resident for Arc<()> {
         fn bytes(&self) -> usize {
             1
         }
@@ -313,14 +333,14 @@ mod tests {
         }
 
         fn in_use(&self) -> bool {
-            Rc::strong_count(self) > 1
+            Arc::strong_count(self) > 1
         }
     }
 
-    fn tier_of(pages: usize) -> (MemoryTier<Rc<()>>, File) {
+    fn tier_of(pages: usize) -> (MemoryTier<Arc<()>>, File) {
         let files = Arc::new(Files::default());
         let file = File::new(key(0).file, files.folders.label("/table/part"));
-        (MemoryTier::new(pages, 0, files), file)
+        (MemoryTier::new(pages, 0, files, Arc::new(FrontCache::new())), file)
     }
 
     fn key(page: u32) -> PageKey {
@@ -330,8 +350,8 @@ mod tests {
     #[test]
     fn pages_that_wait_for_the_disk_do_not_push_out_hot_ones() {
         let (mut tier, file) = tier_of(8);
-        (0..6).for_each(|page| tier.insert(&file, page, Rc::new(()), 0, Queue::Main));
-        let being_written = Rc::new(());
+        (0..6).for_each(|page| tier.insert(&file, page, Arc::new(()), 0, Queue::Main));
+        let being_written = Arc::new(());
         for page in 6..12 {
             tier.insert(&file, page, being_written.clone(), 0, Queue::Probation);
         }
@@ -340,26 +360,39 @@ mod tests {
     }
 
     #[test]
+    fn a_page_in_a_front_cache_is_evicted_like_any_other() {
+        let (mut tier, file) = tier_of(8);
+        tier.insert(&file, 0, Arc::new(()), 0, Queue::Main);
+        let lent_after_each_hit = [(); MAX_HITS as usize].map(|()| {
+            tier.get(key(0), true);
+            tier.lend(key(0), Use::default());
+            tier.front.has(key(0))
+        });
+        assert_eq!(lent_after_each_hit, [false, false, true]);
+        assert_eq!(tier.evict().map(|page| Arc::strong_count(&page)), Some(1));
+    }
+
+    #[test]
     fn an_overdraft_ends_with_the_next_page() {
         let (mut tier, file) = tier_of(8);
-        let being_written: Vec<_> = (0..12).map(|_| Rc::new(())).collect();
+        let being_written: Vec<_> = (0..12).map(|_| Arc::new(())).collect();
         for (number, page) in (0..).zip(&being_written) {
             tier.insert(&file, number, page.clone(), 0, Queue::Probation);
         }
         assert_eq!(tier.bytes(), 12);
         drop(being_written);
-        tier.insert(&file, 12, Rc::new(()), 0, Queue::Probation);
+        tier.insert(&file, 12, Arc::new(()), 0, Queue::Probation);
         assert_eq!(tier.bytes(), 8);
     }
 
     #[test]
     fn io_finds_the_one_free_page_behind_any_number_in_use() {
         let (mut tier, file) = tier_of(1000);
-        let being_written = Rc::new(());
+        let being_written = Arc::new(());
         for page in 0..999 {
             tier.insert(&file, page, being_written.clone(), 0, Queue::Probation);
         }
-        tier.insert(&file, 999, Rc::new(()), 0, Queue::Probation);
+        tier.insert(&file, 999, Arc::new(()), 0, Queue::Probation);
         assert!(tier.evict().is_some());
         assert!(tier.evict().is_none());
     }

@@ -56,12 +56,8 @@ impl SummaryBlock {
         self.records.push(record);
     }
 
-    pub(crate) fn records(&self) -> &[Record] {
+    pub fn records(&self) -> &[Record] {
         &self.records
-    }
-
-    pub fn into_records(self) -> Vec<Record> {
-        self.records
     }
 
     /// The block names its own `offset`, which exposes a misdirected write.

@@ -154,8 +154,7 @@ impl Index {
         self.add(to, file);
         self.entry_mut(to).set_used(used);
         self.publish(to);
-        let block = self.regions[to.region() as usize].summary_block_of(to.position());
-        self.moved_to.insert((to.region(), block));
+        self.moved_to.insert(self.summary_block_of(to));
     }
 
     /// Does nothing to an entry that is not indexed.
@@ -218,8 +217,11 @@ impl Index {
     /// A live entry has come to its folder, or with a `sign` of -1 has left it.
     fn note_change(&mut self, id: EntryId, sign: i64) {
         self.files.count_disk_bytes(&self.label(id).folder, sign * i64::from(self.entry(id).bytes));
-        let block = self.regions[id.region() as usize].summary_block_of(id.position());
-        self.dirty.insert((id.region(), block));
+        self.dirty.insert(self.summary_block_of(id));
+    }
+
+    fn summary_block_of(&self, id: EntryId) -> (u32, u16) {
+        (id.region(), self.regions[id.region() as usize].summary_block_of(id.position()))
     }
 }
 

@@ -64,9 +64,13 @@ impl RegionScan {
 
     /// Those of the region's latest use.
     pub(crate) fn records(&self) -> impl Iterator<Item = &Record> {
-        let stamp = self.stamp();
-        let blocks = self.blocks.iter().flatten().filter(move |block| Some(block.stamp) == stamp);
-        blocks.flat_map(SummaryBlock::records)
+        self.current_blocks().flatten().flat_map(SummaryBlock::records)
+    }
+
+    /// An earlier use's blocks come as `None`. They count, or they would resurface once this use is erased.
+    fn current_blocks(&self) -> impl Iterator<Item = Option<&SummaryBlock>> {
+        let (stamp, blocks) = (self.stamp(), &self.blocks[..self.summary_blocks()]);
+        blocks.iter().map(move |block| block.as_ref().filter(|it| Some(it.stamp) == stamp))
     }
 
     fn offset(&self, block: usize) -> u64 {
@@ -84,18 +88,14 @@ impl RegionScan {
         stamp: Stamp,
         slots: &mut impl Iterator<Item = Option<Slot>>,
     ) {
-        let number = self.region;
-        let current = |block: &SummaryBlock| block.stamp == stamp;
-        // An earlier use's blocks count too, or they would resurface once this use is erased.
-        let summary_blocks = self.summary_blocks();
-
+        let (number, summary_blocks) = (self.region, self.summary_blocks());
         index.regions[number as usize].stamp = stamp;
         index.regions[number as usize].entries.reserve_exact(self.records().count());
-        for (position, block) in self.blocks.into_iter().take(summary_blocks).enumerate() {
+        for (position, block) in self.current_blocks().enumerate() {
             index.regions[number as usize].start_summary_block();
-            let records = block.filter(current).map(SummaryBlock::into_records);
+            let records = block.map(SummaryBlock::records);
             let mut as_on_disk = records.is_some();
-            for Record { file, page, .. } in records.iter().flatten() {
+            for Record { file, page, .. } in records.into_iter().flatten() {
                 index.prefetch(file.key(*page));
             }
             for record in records.into_iter().flatten() {
@@ -115,7 +115,7 @@ impl RegionScan {
         index: &mut Index,
         number: u32,
         summary_blocks: u32,
-        record: Record,
+        record: &Record,
         slot: Slot,
     ) -> bool {
         let geometry = index.volume.geometry;

@@ -23,6 +23,8 @@ pub(super) struct Summaries {
     round: BTreeSet<(u32, u16)>,
     round_serves: FlushId,
     in_flight: Option<BTreeSet<(u32, u16)>>,
+    /// Those in flight are from [`Index::moved_to`].
+    lists_copies: bool,
     /// Each with the number of the first fill that it need not wait for.
     awaiting_fills: VecDeque<(FlushId, u64)>,
     requested: FlushId,
@@ -83,6 +85,7 @@ impl Summaries {
             self.round.remove(block);
             index.dirty.remove(block);
         }
+        self.lists_copies = !batch.is_empty();
         if batch.is_empty() {
             for blocks in awaited.map(blocks_of).chain([(0, 0)..=(u32::MAX, u16::MAX)]) {
                 let room = BATCH_BLOCKS - batch.len();
@@ -98,7 +101,7 @@ impl Summaries {
     pub fn complete(&mut self, index: &mut Index, succeeded: bool) {
         let batch = self.in_flight.take().expect("a batch in flight");
         if !succeeded {
-            index.moved_to.extend(&batch);
+            index.moved_to.extend(batch.iter().filter(|_| self.lists_copies));
             self.round.extend(batch);
             index.dirty.append(&mut self.round);
         } else if self.round.is_empty() {
@@ -130,4 +133,36 @@ fn has_region(blocks: &BTreeSet<(u32, u16)>, region: u32) -> bool {
 
 fn blocks_of(region: u32) -> RangeInclusive<(u32, u16)> {
     (region, 0)..=(region, u16::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::{Geometry, Superblock, VolumeId};
+    use crate::{File, FileId};
+
+    #[test]
+    fn a_copy_is_listed_before_its_original_is_left_out() {
+        let geometry = Geometry::holding(64, 4096);
+        let mut index =
+            Index::new(Superblock::new(VolumeId(1), 1, geometry), 0, Default::default(), 0);
+        let file = File::new(FileId([1; 16]), index.files.folders.label("/t/part"));
+        let [from, to] = [0, 1].map(|region| {
+            index.regions[region as usize].start_summary_block();
+            index.push(region, 0, 4096, 0)
+        });
+        index.add(from, index.files.acquire(&file, 0, 1).unwrap());
+        index.publish(from);
+        index.relocate(from, to);
+
+        let mut summaries = Summaries::default();
+        let batches = [false, true, false, true].map(|succeeds| {
+            let next = summaries.poll::<()>(&mut index, None, [0].into_iter(), Duration::ZERO);
+            let Some((_, Command::Summaries(blocks))) = next else { panic!("nothing is written") };
+            summaries.complete(&mut index, succeeds);
+            (Vec::from_iter(blocks.iter().map(|it| it.0)), index.moved_to.len())
+        });
+        let [old, new] = [0, 1].map(|region| vec![geometry.summary_offset(0, region, 0)]);
+        assert_eq!(batches, [(new.clone(), 1), (new, 0), (old.clone(), 0), (old, 0)]);
+    }
 }

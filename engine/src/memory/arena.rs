@@ -103,6 +103,11 @@ impl Arena {
         self.allocate_or_evict(bytes, |_| false).await
     }
 
+    /// Gives an arena of one segment back to the system, once nothing uses it. It stays usable.
+    pub async fn release(self: &Arc<Self>) {
+        self.allocate(self.bytes).await.revoke();
+    }
+
     /// While there is no room, calls `evict` with the number of calls so far, and waits once it
     /// says that it freed nothing. Never falls back to the heap.
     pub async fn allocate_or_evict(

@@ -21,15 +21,42 @@ impl Page {
 
     /// Cut at the end of the page.
     pub fn slice(&self, range: Range<usize>) -> Slice {
-        let range = range.start.min(self.bytes)..range.end.min(self.bytes);
-        Slice::new(self.buffer.clone(), &self.crcs, range)
+        Slice::new(self.buffer.clone(), &self.crcs, self.cut(range))
+    }
+
+    /// The same, without a write to the count of the buffer's references.
+    pub(crate) fn into_slice(self: Arc<Self>, range: Range<usize>) -> Slice {
+        let range = self.cut(range);
+        let crc32 = checksum::of_range(&self.buffer, &self.crcs, range.clone());
+        Slice { buffer: Owner::Page(self), range, crc32 }
+    }
+
+    fn cut(&self, range: Range<usize>) -> Range<usize> {
+        range.start.min(self.bytes)..range.end.min(self.bytes)
+    }
+}
+
+#[derive(Clone)]
+enum Owner {
+    Buffer(Arc<Buffer>),
+    Page(Arc<Page>),
+}
+
+impl Deref for Owner {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        match self {
+            Self::Buffer(buffer) => buffer,
+            Self::Page(page) => &page.buffer,
+        }
     }
 }
 
 /// Verified bytes. They stay pinned in the arena until this and its clones are dropped.
 #[derive(Clone)]
 pub struct Slice {
-    buffer: Arc<Buffer>,
+    buffer: Owner,
     range: Range<usize>,
     crc32: u32,
 }
@@ -37,7 +64,8 @@ pub struct Slice {
 impl Slice {
     /// `crcs` starts at the buffer's first block.
     pub(crate) fn new(buffer: Arc<Buffer>, crcs: &[u32], range: Range<usize>) -> Self {
-        Self { crc32: checksum::of_range(&buffer, crcs, range.clone()), buffer, range }
+        let crc32 = checksum::of_range(&buffer, crcs, range.clone());
+        Self { buffer: Owner::Buffer(buffer), range, crc32 }
     }
 
     pub fn crc32(&self) -> u32 {

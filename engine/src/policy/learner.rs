@@ -100,7 +100,7 @@ impl Learner {
                 };
                 let age_now = before.age(now);
                 let age = age_now.saturating_sub(used.age(now));
-                if age < HORIZON && !used.class().is_warmed() {
+                if age < HORIZON {
                     let from = age_now.saturating_sub(now.wrapping_sub(self.settled)).min(age);
                     let table = table_of(&mut self.tables, before.class());
                     table.expose(from, start_of(bucket_of(age) + 1));

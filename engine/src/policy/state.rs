@@ -116,16 +116,8 @@ impl Policy {
 
     /// Notes a read of a page whose last use was `before`. Returns its last use now.
     pub fn note(&self, visit: &Visit, before: Option<Use>) -> Use {
-        let (Visit { digest, group, read }, now) = (visit, self.now());
-        let used = match before {
-            Some(before) if !read.is_new_use => before,
-            _ => {
-                let known = before.filter(|it| it.age(now) < HORIZON);
-                let past = known.map_or(Past::Nothing, |it| Past::Gap(it.age(now)));
-                let repeats = known.map_or(0, |it| it.repeats() + 1);
-                Use::new(Class::new(*group, past, repeats, read.shape), now)
-            }
-        };
+        let Visit { digest, group, read } = visit;
+        let used = self.next_use(*group, read, before);
         // While nothing misses, a hot page's use stays the same, and costs nothing more.
         if read.is_new_use && before != Some(used) {
             self.follow(*digest, used, read.page_bytes);
@@ -134,6 +126,11 @@ impl Policy {
             self.measure(visit, used);
         }
         used
+    }
+
+    /// Whether [`note`](Self::note) would do nothing.
+    pub fn is_steady(&self, group: Group, read: &PageRead, before: Use) -> bool {
+        !read.is_news() || !read.has_missed && self.next_use(group, read, Some(before)) == before
     }
 
     /// As [`note`](Self::note), for a page that is on no disk.
@@ -155,13 +152,13 @@ impl Policy {
         self.job_at.store(missed_bytes, Relaxed);
     }
 
-    /// The last use of a page that is warmed.
-    pub fn hold(&self, digest: u64, group: Group, page_bytes: usize, before: Option<Use>) -> Use {
+    /// The last use of a page that is warmed. Nothing is learnt from it: a warm-up's pages are read
+    /// all or none, and one that was read would raise the next above pages that are in use.
+    pub fn hold(&self, group: Group, page_bytes: usize, before: Option<Use>) -> Use {
         let in_job =
             |it: &Use| it.class().is_warmed() && Some(it.age(self.now())) <= self.job_age();
         before.filter(in_job).unwrap_or_else(|| {
             let used = Use::new(Class::new(group, Past::Warmed, 0, Shape::Whole), self.now());
-            self.follow(digest, used, page_bytes);
             // So a hold ends when newer ones need the room.
             self.advance(page_bytes);
             used
@@ -169,7 +166,7 @@ impl Policy {
     }
 
     pub fn hold_absent(&self, digest: u64, group: Group, page_bytes: usize) {
-        self.history.update(digest, |before| Some(self.hold(digest, group, page_bytes, before)));
+        self.history.update(digest, |before| Some(self.hold(group, page_bytes, before)));
     }
 
     /// A page goes to a disk, and its last use with it.
@@ -259,6 +256,16 @@ impl Policy {
 
     fn now(&self) -> u32 {
         (self.missed_bytes.load(Relaxed) / self.tick_bytes) as u32
+    }
+
+    fn next_use(&self, group: Group, read: &PageRead, before: Option<Use>) -> Use {
+        before.filter(|_| !read.is_new_use).unwrap_or_else(|| {
+            let now = self.now();
+            let known = before.filter(|it| it.age(now) < HORIZON);
+            let past = known.map_or(Past::Nothing, |it| Past::Gap(it.age(now)));
+            let repeats = known.map_or(0, |it| it.repeats() + 1);
+            Use::new(Class::new(group, past, repeats, read.shape), now)
+        })
     }
 
     fn job_age(&self) -> Option<u32> {

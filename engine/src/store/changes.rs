@@ -13,7 +13,7 @@ use crate::format::{Purges, VolumeId};
 use crate::io::Backend;
 use crate::log::{Partition, SavedRegion};
 use crate::slots::MAX_SLOTS;
-use crate::volume::{LEAVING, Volume};
+use crate::volume::{LEAVING, Turns, Volume};
 use crate::{Device, Error, Files, Prefix, Scope};
 
 /// The last uses of a removed disk's pages, for when it comes back larger.
@@ -61,7 +61,8 @@ impl Store {
         let number = self.admit_disk(disk, &its_purges, uses);
         // It may have known of purges that the others did not. One that fails goes offline.
         let others = self.disks.iter().take(number).filter(|it| !it.volume.health.is_removed());
-        join_all(others.map(|it| it.record_purges(backend, &self.purges))).await;
+        let turns = Turns::default();
+        join_all(others.map(|it| it.record_purges(backend, &turns, &self.purges))).await;
         Ok(Some(number))
     }
 
@@ -92,9 +93,9 @@ impl Store {
         self.catalog.disks.push(log)
     }
 
-    /// Takes the disk of this name out of service, with its summaries written if it works. It is
+    /// Takes the disk of this name out of service, with its summaries written and a clean stop recorded if it works. It is
     /// then listed as away.
-    pub async fn detach(&self, name: &str) -> Uses {
+    pub async fn detach(&self, name: &str, backend: &dyn Backend) -> Uses {
         let Some(disk) = self.attached().find(|disk| disk.volume.device.name == name) else {
             return Uses::default();
         };
@@ -103,7 +104,7 @@ impl Store {
         let problem = Some(LEAVING.into());
         self.unusable.lock().push(DiskStats { name: name.into(), problem, ..DiskStats::default() });
         disk.log.set_online(false);
-        disk.volume.health.remove();
+        disk.close(backend, self.deadline).await;
         let mut uses = Uses(Some(disk.log.superblock.id), Vec::new());
         for (link, partition) in disk.writers.iter().zip(&disk.log.partitions) {
             let mut partition = partition.lock();
@@ -112,13 +113,14 @@ impl Store {
             partition.evict(&Prefix::new("").into());
             link.wake.notify_one();
         }
-        // Its index is freed once no read or write refers to it.
+        // Its memory is freed once no read or write refers to it.
         let _ = timeout(self.deadline, async {
             for (number, partition) in (0..).zip(&disk.log.partitions) {
                 while !empty_if_idle(&mut partition.lock(), disk, number, &self.catalog.files) {
                     sleep(self.deadline / 100).await;
                 }
             }
+            disk.volume.release_own_memory().await;
         })
         .await;
         uses

@@ -17,9 +17,6 @@ use crate::memory::Slice;
 use crate::volume::{ReadFailure, Turns, Verified};
 use crate::{Error, File, Keep, Miss, PageKey, PageRead, Scope, UserShare};
 
-/// One for each sync.
-const CLOSE_DEADLINES: u32 = 3;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
     Memory,
@@ -91,7 +88,8 @@ impl Core {
             if partition == 0 {
                 let own = self.clone();
                 tokio::task::spawn_local(async move {
-                    health_monitor::run(own.store(), &own.store().disks[disk], own.backend()).await;
+                    let (store, backend, turns) = (own.store(), own.backend(), &own.0.turns);
+                    health_monitor::run(store, &store.disks[disk], backend, turns).await;
                 });
             }
         }
@@ -119,11 +117,15 @@ impl Core {
         read: impl Into<PageRead>,
     ) -> Lookup {
         let (store, read) = (self.store(), read.into());
+        if let Some(lent) = store.catalog.lent(file, page, &read) {
+            return Lookup::Hit(lent.into_slice(read.range), Tier::Memory);
+        }
         let (located, range) = (store.catalog.locate(file, page, &read), read.range);
         let (disk, handle, miss) = match located {
             Located::Nowhere(miss) => return Lookup::Miss(miss),
             Located::Disk { disk, handle, miss } => (disk, handle, miss),
-            Located::Memory { page: held, unwritten } => {
+            Located::Memory { page: held, unwritten, steady } => {
+                steady.into_iter().for_each(|used| store.catalog.lend(file.key(page), used));
                 if unwritten.is_some_and(|miss| store.admit(&miss) == Keep::Disk) {
                     store.persist_if_room(file, page, &held);
                 }
@@ -174,7 +176,8 @@ impl Core {
         let store = self.store();
         // First, so that a disk which joins meanwhile is awaited or named.
         let away = store.unusable_disks();
-        let recorded = store.attached().map(|it| it.record_purges(self.backend(), &store.purges));
+        let (backend, turns) = (self.backend(), &self.0.turns);
+        let recorded = store.attached().map(|it| it.record_purges(backend, turns, &store.purges));
         let recorded = join_all(recorded).await;
         let durable = recorded.is_empty() && away.is_empty() || recorded.iter().any(Result::is_ok);
         let unusable = away.into_iter().map(|disk| Error::DiskOffline {
@@ -188,8 +191,7 @@ impl Core {
     /// Takes the disks out of service for good. Call it after [`Store::flush`].
     pub async fn close(&self) {
         let store = self.store();
-        let closed = join_all(store.attached().map(|disk| disk.close(self.backend())));
-        let _ = tokio::time::timeout(store.deadline * CLOSE_DEADLINES, closed).await;
+        join_all(store.attached().map(|disk| disk.close(self.backend(), store.deadline))).await;
     }
 
     async fn read_entry(

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::fill::Fill;
 use super::stats::{Counters, DiskStats, Stats};
@@ -15,6 +17,9 @@ use crate::format::{EntryAddress, Purges, Stamp, Superblock};
 use crate::io::Backend;
 use crate::log::Partition;
 use crate::volume::{Mounted, ReadFailure, Turns, Volume};
+
+/// One for each sync.
+const CLOSE_DEADLINES: u32 = 3;
 
 pub(super) struct Disk {
     pub volume: Volume,
@@ -52,14 +57,15 @@ impl Disk {
     }
 
     /// Stops its writers, and records a clean stop if it can.
-    pub async fn close(&self, backend: &dyn Backend) {
+    pub async fn close(&self, backend: &dyn Backend, deadline: Duration) {
         let was_offline = self.volume.health.is_offline();
         self.volume.health.remove();
         if !was_offline {
             let trusted_from = self.trusted_from.load(Relaxed);
             let superblock = Superblock { trusted_from, ..self.log.superblock };
             // A failure only gives the next purge more to read.
-            let _ = self.volume.close(backend, &superblock).await;
+            let _ =
+                timeout(deadline * CLOSE_DEADLINES, self.volume.close(backend, &superblock)).await;
         }
     }
 
@@ -73,6 +79,7 @@ impl Disk {
     pub async fn record_purges(
         &self,
         backend: &dyn Backend,
+        turns: &Turns,
         all: &Mutex<Purges>,
     ) -> Result<(), Error> {
         let Volume { health, device, .. } = &self.volume;
@@ -82,8 +89,8 @@ impl Disk {
             if *recorded == wanted {
                 return true;
             }
-            self.drop_torn_entries(backend).await;
-            if self.flush().await && self.scrub(backend).await {
+            self.drop_torn_entries(backend, turns).await;
+            if self.flush().await && self.scrub(backend, turns).await {
                 match self.volume.write_purges(backend, self.log.superblock.id, &wanted).await {
                     Ok(()) => {
                         recorded.clone_from(&wanted);
@@ -153,8 +160,8 @@ impl Disk {
 
     /// Fills are not synced, so a power cut can leave one file's bytes in the room of another's
     /// entry, which a scrub would spare.
-    async fn drop_torn_entries(&self, backend: &dyn Backend) {
-        let (epoch, turns) = (self.trusted_from.load(Relaxed), Turns::default());
+    async fn drop_torn_entries(&self, backend: &dyn Backend, turns: &Turns) {
+        let epoch = self.trusted_from.load(Relaxed);
         join_all(self.log.partitions.iter().filter(|_| epoch > 1).map(async |partition| {
             for region in 0..self.log.superblock.geometry.regions {
                 turns.wait().await;
@@ -171,10 +178,10 @@ impl Disk {
     }
 
     /// False if the disk is offline.
-    async fn scrub(&self, backend: &dyn Backend) -> bool {
+    async fn scrub(&self, backend: &dyn Backend, turns: &Turns) -> bool {
         if !self.slack_is_clean.load(Relaxed) {
             let slack = self.log.superblock.geometry.slack();
-            if let Err(error) = self.volume.zero(backend, &Default::default(), &[slack]).await {
+            if let Err(error) = self.volume.zero(backend, turns, &[slack]).await {
                 self.volume.health.take_offline(&format!("a purge failed: {error}"));
                 return false;
             }

@@ -8,19 +8,20 @@ use tokio::time::{Instant, sleep};
 use super::Store;
 use super::disk::Disk;
 use crate::io::Backend;
+use crate::volume::Turns;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 /// A disk that fails again sooner than this keeps its longer pause.
 const PROVEN_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) async fn run(store: &Store, disk: &Disk, backend: &dyn Backend) {
+pub(super) async fn run(store: &Store, disk: &Disk, backend: &dyn Backend, turns: &Turns) {
     let health = &disk.volume.health;
     let mut pause = FIRST_PAUSE;
     loop {
         let in_service = Instant::now();
         // A failure here takes the disk offline, and the next round tries again.
-        let _ = disk.record_purges(backend, &store.purges).await;
+        let _ = disk.record_purges(backend, turns, &store.purges).await;
         health.until_offline().await;
 
         disk.log.set_online(false);

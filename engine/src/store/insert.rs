@@ -1,5 +1,5 @@
-//! Putting pages in. Whoever must know that a page reaches a disk waits for room among the fills. A
-//! reader never does: its page waits in the memory tier instead, for as long as that keeps it.
+//! Putting pages in. Whoever must know that a page reaches a disk waits for room among the fills. An
+//! ordinary reader never does: its page waits in the memory tier instead, for as long as that keeps it.
 
 use std::sync::atomic::Ordering::Relaxed;
 

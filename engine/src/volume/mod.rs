@@ -95,6 +95,11 @@ impl Volume {
         self.metadata.used_bytes() + self.copies.used_bytes()
     }
 
+    pub async fn release_own_memory(&self) {
+        self.metadata.release().await;
+        self.copies.release().await;
+    }
+
     async fn read(
         &self,
         backend: &dyn Backend,

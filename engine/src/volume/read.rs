@@ -35,11 +35,17 @@ pub(crate) struct Verified {
 }
 
 impl Verified {
-    fn check(buffer: Buffer, span: Range<usize>, crcs: Arc<[u32]>) -> Result<Self, ReadFailure> {
+    fn check(
+        mut buffer: Buffer,
+        span: Range<usize>,
+        crcs: Arc<[u32]>,
+    ) -> Result<Self, ReadFailure> {
         let expected = crcs.get(span.start / BLOCK_BYTES..span.end.div_ceil(BLOCK_BYTES));
         if !expected.is_some_and(|expected| checksum::matches(&buffer[..span.len()], expected)) {
             return Err(ReadFailure::Checksum);
         }
+        // No checksum covers the padding, where a power cut may have left another file's bytes.
+        buffer[span.len()..].fill(0);
         Ok(Self { buffer: Arc::new(buffer), span, crcs })
     }
 
@@ -90,13 +96,32 @@ impl Volume {
         Verified::check(buffer, span, crcs)
     }
 
-    /// In the same pieces as a write.
     pub async fn read_to_copy(
         &self,
         backend: &dyn Backend,
         address: &EntryAddress,
         known_crcs: Option<Arc<[u32]>>,
     ) -> Result<Page, ReadFailure> {
+        let (buffer, crcs) = self.read_room(backend, address, known_crcs).await?;
+        Verified::check(buffer, 0..address.bytes as usize, crcs).map(Verified::into_page)
+    }
+
+    /// Whether the entry's room holds its own bytes, and no others.
+    pub async fn is_whole(&self, backend: &dyn Backend, address: &EntryAddress) -> bool {
+        self.read_room(backend, address, None).await.is_ok_and(|(buffer, crcs)| {
+            let bytes = address.bytes as usize;
+            buffer[bytes..].iter().all(|byte| *byte == 0)
+                && Verified::check(buffer, 0..bytes, crcs).is_ok()
+        })
+    }
+
+    /// Unverified, and in the same pieces as a write.
+    async fn read_room(
+        &self,
+        backend: &dyn Backend,
+        address: &EntryAddress,
+        known_crcs: Option<Arc<[u32]>>,
+    ) -> Result<(Buffer, Arc<[u32]>), ReadFailure> {
         let mut buffer = self.copies.allocate(address.bytes as usize).await;
         let crcs = match known_crcs {
             Some(crcs) => crcs,
@@ -111,13 +136,7 @@ impl Volume {
             start = end;
         }
         buffer.show(0..whole);
-        Verified::check(buffer, 0..address.bytes as usize, crcs).map(Verified::into_page)
-    }
-
-    /// Whether the entry's room holds its own bytes, and no others.
-    pub async fn is_whole(&self, backend: &dyn Backend, address: &EntryAddress) -> bool {
-        let page = self.read_to_copy(backend, address, None).await;
-        page.is_ok_and(|page| page.buffer[page.bytes..].iter().all(|byte| *byte == 0))
+        Ok((buffer, crcs))
     }
 
     async fn read_header(

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use ringcache_engine::{Engine, IoMode, Keep, Lookup, Prefix, Tier};
 use tempfile::tempdir;
 
@@ -109,6 +111,31 @@ fn a_purge_erases_what_a_power_cut_left_in_the_room_of_another_page() {
         assert!(core.purge(Prefix::new("/secret")).await.durable);
         assert!(std::fs::read(&volume).unwrap().chunks(4096).all(|block| block != secret));
         assert_eq!(hits(&core, &open(&core, 1, "/kept"), 0..3).await, 2);
+    });
+}
+
+#[test]
+fn reclaim_does_not_copy_what_a_power_cut_left_behind_the_end_of_a_page() {
+    let directory = tempdir().unwrap();
+    let config = config(&[directory.path()]);
+    let volume = directory.path().join(ringcache_engine::VOLUME_FILE);
+    let kept = Engine::open(&config).unwrap().block_on(async |core| {
+        let file = open(&core, 1, "/pinned/f");
+        put(&core, &file, 0, 512, Keep::Disk).await;
+        content(&file, 0, 512)
+    });
+    let (mut image, secret) = (std::fs::read(&volume).unwrap(), [0x5e; 512]);
+    let block = image.chunks_mut(4096).find(|block| block.starts_with(&kept)).unwrap();
+    block[512..1024].copy_from_slice(&secret);
+    std::fs::write(&volume, image).unwrap();
+
+    Engine::open(&config).unwrap().block_on(async move |core| {
+        core.store().set_pinned(Some(Arc::new(|label| label.folder().path() == "/pinned")));
+        put_pages(&core, &open(&core, 2, "/churn"), 0..400).await;
+        assert!(core.store().stats().copied_bytes > 0);
+        assert_eq!(hits(&core, &open(&core, 1, "/pinned/f"), 0..1).await, 1);
+        assert!(core.purge(Prefix::new("/secret")).await.durable);
+        assert!(std::fs::read(&volume).unwrap().chunks(512).all(|sector| sector != secret));
     });
 }
 

@@ -127,17 +127,15 @@ pub async fn check_disks_recover(world: &Rc<World>, core: &Core) {
     let written = |disk: &DiskStats| world.disks[disk_number(disk)].borrow().entries_written;
     let mut idle: Vec<_> = mounted().map(|disk| (written(&disk), disk)).collect();
     let client = Client::new(world, core);
-    for number in 0..2 * MAX_PROBE_PAGES {
+    for _ in 0..MAX_PROBE_PAGES {
         idle.retain(|(before, disk)| written(disk) == *before);
         if idle.is_empty() {
             return;
         }
         let version = world.files.borrow_mut().add_page_sized();
         let file = client.open(version);
-        if number >= MAX_PROBE_PAGES {
-            // Warmed pages can hold a whole disk, and only misses age them.
-            must_end("a read", client.read(version, &file, 0, 0..store.page_bytes())).await;
-        }
+        // Warmed pages can hold a whole disk, and only misses age them.
+        must_end("a read", client.read(version, &file, 0, 0..store.page_bytes())).await;
         must_end("an insert", client.insert(version, &file, 0, Keep::Disk)).await;
         must_end("a flush", store.flush()).await;
         let read = must_end("a read", client.read(version, &file, 0, 0..store.page_bytes())).await;

@@ -68,7 +68,8 @@ impl Operator {
 
     async fn remove(&self, disk: usize) -> Uses {
         self.world.change_disks();
-        let uses = must_end("a disk's removal", self.store().detach(&disk.to_string())).await;
+        let name = disk.to_string();
+        let uses = must_end("a disk's removal", self.store().detach(&name, &*self.array)).await;
         self.close(disk).await;
         self.world.plugged.borrow_mut().retain(|it| *it != disk);
         self.world.change_disks();

@@ -71,7 +71,8 @@ impl Node {
     fn hit(&self, file: &File) {
         for page in PAGES {
             match self.0.locate(file, page, &PageRead::from(0..PAGE_BYTES)) {
-                Located::Memory { .. } => {
+                Located::Memory { steady, .. } => {
+                    steady.into_iter().for_each(|used| self.0.lend(file.key(page), used));
                     self.0.enqueue(file, page, PAGE_BYTES, (), Duration::from_secs(1));
                 }
                 Located::Disk { disk, handle, .. } => {
@@ -94,7 +95,8 @@ impl Node {
     fn pages_of(&self, file: &File) -> usize {
         self.write();
         let keys = PAGES.map(|page| file.key(page)).into_iter();
-        keys.filter(|key| self.0.on_disk(*key) || self.0.in_memory(*key).is_some()).count()
+        let in_memory = |key| self.0.in_memory(key).is_some() || self.0.front.has(key);
+        keys.filter(|key| self.0.on_disk(*key) || in_memory(*key)).count()
     }
 
     /// The folders' bytes are the disks', and a purge of everything leaves no record behind.
@@ -122,6 +124,23 @@ fn no_fill_or_hit_of_an_open_file_outlasts_its_purge() {
         interleave(seed, &[&purge, &|| node.hit(&warm), &|| node.fill(&cold)]);
         assert_eq!(node.pages_of(&warm) + node.pages_of(&cold), 0, "seed {seed}");
         node.check_books(seed);
+    }
+}
+
+#[test]
+fn no_front_cache_keeps_a_page_after_its_purge() {
+    for seed in 0..SEEDS {
+        let node = Node::new();
+        let hot = node.open(1, "/t/hot");
+        node.fill(&hot);
+        (0..10).for_each(|_| node.hit(&hot));
+        assert!(PAGES.iter().any(|page| node.0.front.has(hot.key(*page))));
+        let purge = || {
+            node.purge("/t");
+            assert_eq!(node.pages_of(&hot), 0, "seed {seed}");
+        };
+        interleave(seed, &[&purge, &|| node.hit(&hot), &|| node.hit(&hot)]);
+        assert_eq!(node.pages_of(&hot), 0, "seed {seed}");
     }
 }
 

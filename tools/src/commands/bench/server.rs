@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use ringcache_client::{Buffer, ByteRange, Client, File, Source, Sources};
+use ringcache_engine::EVENTS_AT_ONCE;
 use ringcache_server::daemon::raise_file_limit;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use tokio::runtime::{Builder, Runtime};
@@ -113,7 +114,10 @@ async fn open_all(args: &Args, paths: impl Iterator<Item = &String>) -> Result<V
 fn connect(args: &Args, connections: usize, paths: &[String]) -> Result<Vec<Worker>> {
     let (mut numbers, mut cores) = (0..connections, args.pin.iter().copied().cycle());
     let worker = |(its_connections, depth)| {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .max_io_events_per_tick(EVENTS_AT_ONCE)
+            .build()?;
         let open = |number: usize| {
             let share = paths.iter().skip(number % paths.len()).step_by(connections);
             runtime.block_on(open_all(args, share))
