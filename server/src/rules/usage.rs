@@ -21,6 +21,10 @@ use super::partitions::Partitions;
 use super::trace::TraceRecorder;
 
 const DRAIN_EVERY: Duration = Duration::from_millis(100);
+/// The simulations take 2% of a core. A cache of a few hundred pages samples every read, and they
+/// would take ten times that.
+const DRAIN_SHARE: Duration = Duration::from_millis(2);
+const BURST: Duration = Duration::from_secs(1);
 const RECOUNT_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Usage {
@@ -160,13 +164,16 @@ impl Usage {
 
     /// Moves reads from the feed to the shadow cache. Never returns.
     pub async fn drain(&self) {
+        let mut allowance = Allowance::default();
         loop {
             tokio::time::sleep(DRAIN_EVERY).await;
             self.misses.drain();
+            let began = Instant::now();
             // Whoever holds it has just drained it.
             if !self.shadow.is_locked() {
                 drop(self.shadow());
             }
+            self.feed.set_paused(!allowance.spend(began.elapsed()));
         }
     }
 
@@ -184,8 +191,34 @@ impl Usage {
     }
 }
 
+/// The time that the simulations have taken beyond their share.
+#[derive(Default)]
+struct Allowance(Duration);
+
+impl Allowance {
+    /// Call it after each drain. Returns whether any is left.
+    fn spend(&mut self, time: Duration) -> bool {
+        // Capped, so that one stall does not end the predictions for long.
+        self.0 = (self.0 + time).saturating_sub(DRAIN_SHARE).min(BURST + DRAIN_EVERY);
+        self.0 < BURST
+    }
+}
+
 fn thread_number() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
     THREAD.with(|number| *number)
+}
+
+#[test]
+fn simulations_get_a_burst_and_then_their_share() {
+    let (mut allowance, mut runs, cost) = (Allowance::default(), true, 10 * DRAIN_SHARE);
+    let mut drains = |count| {
+        let drain = |_: &u32| {
+            runs = allowance.spend(if runs { cost } else { Duration::ZERO });
+            runs
+        };
+        (0..count).filter(drain).count()
+    };
+    assert_eq!((drains(55), drains(1000)), (55, 100));
 }

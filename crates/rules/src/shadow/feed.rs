@@ -128,6 +128,7 @@ pub struct Feed {
     /// No later shard has been used.
     in_use: AtomicUsize,
     spare: Mutex<Batch>,
+    paused: AtomicBool,
 }
 
 impl Feed {
@@ -138,7 +139,13 @@ impl Feed {
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
             in_use: AtomicUsize::new(0),
             spare: Mutex::default(),
+            paused: AtomicBool::new(false),
         }
+    }
+
+    /// While it is paused, reads are counted but not simulated.
+    pub fn set_paused(&self, paused: bool) {
+        self.paused.store(paused, Relaxed);
     }
 
     fn shard(&self, core: usize) -> &Shard {
@@ -161,8 +168,8 @@ impl Feed {
             return;
         }
         let shard = self.shard(core);
-        let watched_to =
-            if shard.full.load(Relaxed) { start } else { self.sample(shard, tap, start, end) };
+        let is_skipped = shard.full.load(Relaxed) || self.paused.load(Relaxed);
+        let watched_to = if is_skipped { start } else { self.sample(shard, tap, start, end) };
         tap.served[served as usize].fetch_add(end - start, SeqCst);
         if watched_to < end {
             tap.unwatched.fetch_add(end - watched_to, SeqCst);
