@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -20,6 +21,8 @@ pub(super) struct Fetch {
     pub range: Range<u64>,
     /// A second use may raise it while the page waits to be confirmed.
     pub keep: Mutex<Keep>,
+    /// A reader that warms wants it, so it is not skipped.
+    pub must_persist: AtomicBool,
     outcome: watch::Sender<Option<Outcome>>,
     shard: Option<Arc<Shard>>,
 }
@@ -98,7 +101,14 @@ impl Ticket {
 
     fn new(key: PageKey, range: Range<u64>, keep: Keep, shard: Option<Arc<Shard>>) -> Self {
         let (outcome, receiver) = watch::channel(None);
-        let fetch = Arc::new(Fetch { key, range, keep: keep.into(), outcome, shard });
+        let fetch = Arc::new(Fetch {
+            key,
+            range,
+            keep: keep.into(),
+            must_persist: false.into(),
+            outcome,
+            shard,
+        });
         Self { fetch, is_joined: false, outcome: receiver }
     }
 

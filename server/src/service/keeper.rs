@@ -22,6 +22,7 @@ use super::unconfirmed::{IDLE_AFTER, Waiting};
 use crate::background::Background;
 use crate::failure::IntoFailure;
 use crate::metadata::MetadataCache;
+use crate::rules::Usage;
 
 /// Pages hold memory while they wait for a check, and HDFS's own stream needs no NameNode.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ const MIN_BYTES: usize = 64 << 10;
 pub(crate) struct Keeper {
     pub(super) store: Arc<Store>,
     pub(super) l2: L2Tier,
+    pub(super) usage: Arc<Usage>,
     pub(super) metadata: Arc<MetadataCache>,
     pub(super) background: Background,
     pub(super) holders: Holders,
@@ -89,8 +91,9 @@ impl Keeper {
         let is_kept = *fetch.keep.lock() != Keep::Nothing;
         let announce = || fetch.end(Outcome::Arrived(page.clone(), source));
         let Some(reader) = reader.filter(|it| is_kept && it.needs_confirmation()) else {
+            // A reader that warms waits for the disks by itself, and holds up none who share its run.
             if is_kept {
-                self.keep(open, fetch, &page, source).await;
+                self.keep(open, fetch, &page, source);
             }
             return announce();
         };
@@ -136,7 +139,7 @@ impl Keeper {
         let key = open.file.key(number);
         if self.store.on_disk(key) {
             self.store.hold(&open.file, number, open.page_length(number));
-        } else if let Some(page) = self.store.in_memory(key).filter(|_| open.policy.may_keep()) {
+        } else if let Some(page) = self.store.in_memory(key) {
             self.persist(open, number, &page).await;
         }
     }
@@ -216,33 +219,38 @@ impl Keeper {
         };
         let is_right = may_keep && !pages.is_empty() && confirm.await.is_ok();
         for Waiting { fetch, page, .. } in pages {
-            match is_right {
-                true => self.keep(open, &fetch, &page, Source::Origin).await,
-                false => self.discard(&fetch),
+            if !is_right {
+                self.discard(&fetch);
+                continue;
             }
+            if fetch.must_persist.load(Relaxed) {
+                self.persist(open, fetch.key.page, &page).await;
+                // Only L2 is left to get it.
+                *fetch.keep.lock() = Keep::Nothing;
+            }
+            self.keep(open, &fetch, &page, Source::Origin);
         }
         self.checked.notify_waiters();
     }
 
-    async fn keep(&self, open: &OpenFile, fetch: &Fetch, page: &Page, source: Source) {
+    fn keep(&self, open: &OpenFile, fetch: &Fetch, page: &Page, source: Source) {
         // The rules may have changed since it was admitted.
         if open.policy.may_keep() {
             if source == Source::Origin {
                 self.l2.offer(open, fetch.key.page, page);
             }
-            if open.keeps_all {
-                self.persist(open, fetch.key.page, page).await;
-            } else {
-                self.store.keep(&open.file, fetch.key.page, page, *fetch.keep.lock());
-            }
+            self.store.keep(&open.file, fetch.key.page, page, *fetch.keep.lock());
         }
         fetch.unlist();
     }
 
     /// Waits for the disks, where a reader's page would be skipped.
-    async fn persist(&self, open: &OpenFile, number: u32, page: &Page) {
-        self.store.hold(&open.file, number, open.page_length(number));
-        self.store.persist(&open.file, number, page).await;
+    pub(super) async fn persist(&self, open: &OpenFile, number: u32, page: &Page) {
+        if open.policy.may_keep() {
+            self.store.hold(&open.file, number, open.page_length(number));
+            self.store.persist(&open.file, number, page).await;
+            self.usage.misses.note_kept(&open.policy.reads, number, true);
+        }
     }
 
     fn discard(&self, fetch: &Fetch) {

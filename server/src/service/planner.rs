@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ringcache_engine::{Keep, Miss, PageRead};
 use ringcache_protocol::ByteRange;
@@ -216,11 +217,7 @@ impl<'a> Planner<'a> {
         let ticket = match (claim, miss, kept) {
             (Some(Claim::Joined(ticket)), Some(miss), _) => {
                 let has_arrived = ticket.has_arrived();
-                if let (true, keep @ Keep::Memory) =
-                    (open.keeps_all, &mut *ticket.fetch.keep.lock())
-                {
-                    *keep = Keep::Disk;
-                }
+                ticket.fetch.must_persist.fetch_or(open.keeps_all, Relaxed);
                 if has_arrived {
                     keeper.note_reuse(&ticket.fetch, &miss);
                 } else {
@@ -232,6 +229,7 @@ impl<'a> Planner<'a> {
             (Some(Claim::New(ticket)), ..) => ticket,
             _ => Ticket::private(key, wanted),
         };
+        ticket.fetch.must_persist.fetch_or(open.keeps_all, Relaxed);
         self.new.push(ticket.fetch.clone());
         self.window.passes.note_miss(page);
         (ticket, true)

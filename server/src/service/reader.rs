@@ -139,7 +139,7 @@ impl PageReader {
         let outcome = timeout_at(since + stream.upstream.deadline + GRACE, fetch).await;
         stream.note_miss();
         if stream.keeps_all {
-            // Another reader's fetch may have left it in memory only.
+            // Its fetch did not wait for the disks.
             self.fetcher.keeper.persist_cached(stream, piece.page).await;
         }
         outcome.unwrap_or_else(|_| Err(self.fetcher.too_slow(stream)))

@@ -160,11 +160,7 @@ impl Warmer {
         let (keeper, mut bytes) = (&self.fetcher.keeper, 0);
         for (ticket, page, source) in self.fetch(open, fitting).await? {
             let number = ticket.fetch.key.page;
-            if open.policy.may_keep() {
-                keeper.store.hold(&open.file, number, open.page_length(number));
-                keeper.store.persist(&open.file, number, &page).await;
-                self.fetcher.usage.misses.note_kept(&open.policy.reads, number, true);
-            }
+            keeper.persist(open, number, &page).await;
             if source == Source::Origin {
                 keeper.l2.offer(open, number, &page);
             }
