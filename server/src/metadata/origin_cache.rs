@@ -15,7 +15,7 @@ use super::watches::Watches;
 use crate::config::Config;
 use crate::metrics::Counter;
 
-/// These two are shared out among the origins.
+/// Of these two, an origin gets an even share among those that there are when it is added.
 const WATCHES_BYTES: usize = 2 << 20;
 const RECENT_OPENS_BYTES: usize = 1 << 20;
 /// A longer path is asked about at each open.

@@ -38,7 +38,7 @@ pub(crate) struct Partitions {
     turns: Semaphore,
 }
 
-/// A hash of a table's prefix and limit.
+/// A hash of a table's prefix and limit, and of which origins the prefix speaks of.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key(u128);
 
@@ -58,13 +58,6 @@ pub(super) enum Need<'a> {
     /// A recent listing, and a new one if this path is in a partition that it lacks.
     Covering(&'a str),
     Fresh,
-}
-
-impl Key {
-    fn of(rule: &Rule, Keep { partitions, depth }: Keep) -> Self {
-        let limit = u64::from(partitions) << 32 | u64::from(depth.unwrap_or(u32::MAX));
-        Self(xxh3_128_with_seed(rule.prefix.as_str().as_bytes(), limit))
-    }
 }
 
 impl Listed {
@@ -98,6 +91,12 @@ impl Partitions {
         Self { active, runtime, tables, changing, turns }
     }
 
+    fn key_of(&self, rule: &Rule, Keep { partitions, depth }: Keep) -> Key {
+        let limit = u64::from(partitions) << 32 | u64::from(depth.unwrap_or(u32::MAX));
+        let hash = xxh3_128_with_seed(rule.prefix.as_str().as_bytes(), limit);
+        Key(hash ^ u128::from(self.active.names.epoch()))
+    }
+
     fn shard(&self, key: Key) -> &ArcSwap<HashMap<Key, Listed>> {
         &self.tables[key.0 as usize % SHARDS]
     }
@@ -116,7 +115,7 @@ impl Partitions {
 
     pub fn known(&self, rule: &Rule) -> Option<Arc<Newest>> {
         let RuleKind::Table { keep: Some(keep), .. } = rule.kind else { return None };
-        self.read(Key::of(rule, keep), |listed| listed.newest.clone())
+        self.read(self.key_of(rule, keep), |listed| listed.newest.clone())
     }
 
     pub fn trim(&self) {
@@ -181,7 +180,7 @@ impl Partitions {
         user: &str,
         need: Need<'_>,
     ) -> Key {
-        let (key, arrived) = (Key::of(rule, keep), Instant::now());
+        let (key, arrived) = (self.key_of(rule, keep), Instant::now());
         let is_due = |listed: &Listed| listed.is_due(need, arrived, self.active.refresh);
         let join = |listed: &mut Listed| {
             let begin = || self.begin_listing(rule, keep, user);
@@ -229,7 +228,7 @@ impl Partitions {
         outcome: Result<Newest, String>,
     ) {
         let outcome = outcome.map(Arc::new);
-        let is_news = self.change(Key::of(rule, keep), |listed| {
+        let is_news = self.change(self.key_of(rule, keep), |listed| {
             (listed.as_of, listed.running) = (Some(began), None);
             match &outcome {
                 Ok(newest) => {

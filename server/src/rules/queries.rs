@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 
 use super::active::ActiveRules;
 use super::explain::Explainer;
+use super::names::split;
 use super::partitions::{Need, Partitions};
 use super::usage::Usage;
 use crate::background::Background;
@@ -92,8 +93,7 @@ impl Queries {
         let plain = compiled.rules.to_plain(|rule| self.partitions.known(rule));
         for origin in self.active.names.origins() {
             let uri = origin.uri();
-            let after_scheme = uri.split_once("://").map_or("", |(_, rest)| rest);
-            let root = &after_scheme[after_scheme.find('/').unwrap_or(after_scheme.len())..];
+            let (_, root) = split(uri);
             let as_client = origin.locate(&format!("{}{root}/", asked.file_system));
             if !as_client.is_some_and(|path| path.is_ok_and(|path| path.as_str() == "/")) {
                 continue;

@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use ringcache_origin::is_uri;
 use ringcache_protocol::why::{Cause, Explanation, Missed, PartitionReads, Reads};
 use ringcache_rules::partition::folder_of;
 use ringcache_rules::rules::{RuleSet, below};
@@ -27,6 +28,7 @@ use self::history::{History, Record};
 use self::ledger::{Ledger, OTHER_FOLDERS};
 use self::purge_times::PurgeTimes;
 use super::active::ActiveRules;
+use super::names::split;
 use crate::metrics::PerCore;
 
 /// About 20,000 folders.
@@ -309,8 +311,8 @@ fn apportion(mut reads: Reads, all: &Reads) -> Reads {
 }
 
 fn path_in(uri: &str) -> Option<&str> {
-    let (_, rest) = uri.split_once("://").filter(|_| !uri.starts_with('/'))?;
-    Some(rest.find('/').map_or("/", |slash| &rest[slash..]))
+    let (_, path) = split(uri);
+    is_uri(uri).then_some(if path.is_empty() { "/" } else { path })
 }
 
 fn cut(text: &str, bytes: usize) -> &str {
