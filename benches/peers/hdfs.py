@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .bench import ROOT, Bench
+from .bench import ROOT, Bench, Failure
 from .system import output
 
 
@@ -37,7 +37,10 @@ def operate(bench: Bench, op: str, **fields: object) -> Any:
     port = int((folder(bench) / "control").read_text())
     with socket.create_connection(("127.0.0.1", port)) as control:
         control.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
-        return json.loads(control.makefile().readline())["ok"]
+        reply = json.loads(control.makefile().readline())
+    if "ok" not in reply:
+        raise Failure(f"{op} failed in HDFS: {reply}")
+    return reply["ok"]
 
 
 def bytes_served(bench: Bench) -> int:

@@ -62,7 +62,8 @@ def streams_row(bench: Bench) -> Iterator[Line]:
         for block in MIB, 256 * KIB:
             for count in STREAMS:
                 fetched = fetched_for(str(block), count, STREAMED_BYTES // count, block)
-                name = f"Fetched for {count} streams, {size_name(block)} reads"
+                streams = "one stream" if count == 1 else f"{count} streams"
+                name = f"Fetched for {streams}, {size_name(block)} reads"
                 sides = [fetched / 1e6], [STREAMED_BYTES / 1e6]
                 yield Line(name, "what they read", "MB", *sides, "≤", 1.02)
 

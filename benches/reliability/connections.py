@@ -1,7 +1,7 @@
 """Memory hits over 10,000 connections against 20, with one read in flight on each.
 
 The server has one processor and the client another. Exits with 1 if 10,000 keep
-less than 0.9 of the throughput. The last row has all but 20 of them silent.
+less than 0.9 of the throughput. A bare epoll loop shows what the kernel allows.
 """
 
 import argparse
@@ -20,10 +20,22 @@ from node import MIB, ROOT, Node
 from wire import Connection
 
 FEW, MANY = 20, 10_000
-ROUNDS = 3
+ROUNDS = 5
 
 
-def measure(binary: Path, work: Path, block: str) -> float:
+def bare_rate(program: Path, connections: int, block: int, server: int) -> float:
+    words = [str(program), str(connections), str(block)]
+    pinned = ["taskset", "-c", str(server), *words]
+    with subprocess.Popen(pinned, stdout=subprocess.PIPE, text=True) as serving:
+        assert serving.stdout
+        try:
+            address = serving.stdout.readline().strip()
+            return float(subprocess.check_output([*words, address]))
+        finally:
+            serving.kill()
+
+
+def measure(binary: Path, work: Path, block: int) -> float:
     def bench(connections: int, depth: int, silent: int) -> dict[str, Any]:
         load = f"bench server --path /file --block {block} --seconds 4 --json"
         load += f" --connections {connections} --depth {depth} --pin {client}"
@@ -44,7 +56,10 @@ def measure(binary: Path, work: Path, block: str) -> float:
         os.sched_setaffinity(0, [client])
         bench(FEW, FEW, 0)
         loads = [(FEW, FEW, 0), (MANY, MANY, 0), (MANY, FEW, 0), (FEW, FEW, MANY - FEW)]
-        rounds = [[bench(*load) for load in loads] for _ in range(ROUNDS)]
+        rounds, bare, program = [], [], binary.with_name("bare-sockets")
+        for _ in range(ROUNDS):
+            rounds.append([bench(*load) for load in loads])
+            bare.append([bare_rate(program, it, block, server) for it in (FEW, MANY)])
     print(
         "| In use | Silent | In flight | Reads a second | Of 20 | CPU s/GB: server | client |"
     )
@@ -63,6 +78,8 @@ def measure(binary: Path, work: Path, block: str) -> float:
             f"| {connections} | {silent} | {depth} | {rate:,.0f} | {rate / rates[0]:.2f}"
             f" | {server_cpu:.2f} | {client_cpu:.2f} |"
         )
+    few, many = map(statistics.median, zip(*bare))
+    print(f"Bare epoll: {few:,.0f} and {many:,.0f} reads a second, or {many / few:.2f}")
     return rates[1] / rates[0]
 
 
@@ -71,7 +88,7 @@ def main() -> int:
     parser.add_argument(
         "--binary", type=Path, default=ROOT / "target/release/ringcache"
     )
-    parser.add_argument("--block", default="4KiB", help="the size of each read")
+    parser.add_argument("--block", type=int, default=4096, help="bytes a read")
     args = parser.parse_args()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from benches.peers.system import cpu_seconds, peak_resident_bytes
+
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "target/release/ringcache"
 
@@ -17,12 +19,10 @@ class Process:
     port: int
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.pid)
 
     def peak_mib(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return peak_resident_bytes(self.pid) / (1 << 20)
 
 
 @contextmanager
