@@ -131,7 +131,7 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     /// Lets this thread find a page in memory without [`locate`](Self::locate), for as long as
-    /// `used` stays its last use.
+    /// `used` stays its last use. If its disk leaves, it goes to another once misses move the clock.
     pub fn lend(&self, key: PageKey, used: Use) {
         if self.front.has_room() {
             self.tier(key).lend(key, used);
@@ -319,7 +319,7 @@ impl<P: Resident, F> Catalog<P, F> {
     }
 
     pub fn evict_in_shard(&self, shard: usize, selects: impl Fn(&P) -> bool) {
-        self.tiers[shard].0.lock().remove_where(selects);
+        self.tiers[shard].0.lock().evict_where(selects);
     }
 
     /// A serving core leaves a long lesson to [`learn`](Self::learn)'s caller.

@@ -157,7 +157,7 @@ impl<P: Resident> MemoryTier<P> {
         Some(&held.page)
     }
 
-    /// Gives the page to this thread's front cache, if further hits would change nothing here.
+    /// Gives the page to this thread's front cache, if further hits could not raise it.
     pub fn lend(&mut self, key: PageKey, used: Use) {
         let Some(number) = self.find(key) else { return };
         let held = &mut self.pages[number];
@@ -232,10 +232,16 @@ impl<P: Resident> MemoryTier<P> {
             .find_map(|queue| self.evict_from(queue, max_skips))
     }
 
-    /// Visits every page.
-    pub fn remove_where(&mut self, selects: impl Fn(&P) -> bool) {
+    /// Visits every page, and spares those in use.
+    pub fn evict_where(&mut self, selects: impl Fn(&P) -> bool) {
         let picked = self.pages.iter().filter(|(_, held)| selects(&held.page)).map(|it| it.0);
-        picked.collect::<Vec<_>>().into_iter().for_each(|number| drop(self.take(number)));
+        for number in picked.collect::<Vec<_>>() {
+            let held = &mut self.pages[number];
+            self.front.remove(held.key, &mut held.holders);
+            if !held.page.in_use() {
+                self.take(number);
+            }
+        }
     }
 
     fn bytes_in(&self, queue: Queue) -> usize {
@@ -370,6 +376,12 @@ mod tests {
         });
         assert_eq!(lent_after_each_hit, [false, false, true]);
         assert_eq!(tier.evict().map(|page| Arc::strong_count(&page)), Some(1));
+
+        tier.insert(&file, 0, Arc::new(()), 0, Queue::Main);
+        (0..MAX_HITS).for_each(|_| _ = tier.get(key(0), true));
+        tier.lend(key(0), Use::default());
+        tier.evict_where(|_| true);
+        assert_eq!((tier.bytes(), tier.front.has(key(0))), (0, false));
     }
 
     #[test]

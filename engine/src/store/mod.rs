@@ -31,7 +31,7 @@ pub use self::mount::BootParams;
 pub use self::purge::{Dropped, Purged};
 use self::stats::Counters;
 pub use self::stats::{DiskStats, Stats};
-use crate::cache::{Catalog, Queue, Resident};
+use crate::cache::{Catalog, Queue};
 use crate::format::Purges;
 use crate::log::Pinned;
 use crate::memory::{Arena, Buffer, CrcCache, Page, SizeUsage};
@@ -233,9 +233,7 @@ impl Store {
             if evictions >= EVICTIONS_BEFORE_CLEARING {
                 // Scattered small pages would nearly all have to go before a large block formed.
                 let crowded = victim.buffer.huge_page();
-                self.catalog.evict_in_shard(shard, |page| {
-                    page.buffer.huge_page() == crowded && !page.in_use()
-                });
+                self.catalog.evict_in_shard(shard, |page| page.buffer.huge_page() == crowded);
             }
             true
         };
