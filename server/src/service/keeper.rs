@@ -22,7 +22,6 @@ use super::unconfirmed::{IDLE_AFTER, Waiting};
 use crate::background::Background;
 use crate::failure::IntoFailure;
 use crate::metadata::MetadataCache;
-use crate::rules::Usage;
 
 /// Pages hold memory while they wait for a check, and HDFS's own stream needs no NameNode.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,7 +36,6 @@ const MIN_BYTES: usize = 64 << 10;
 pub(crate) struct Keeper {
     pub(super) store: Arc<Store>,
     pub(super) l2: L2Tier,
-    pub(super) usage: Arc<Usage>,
     pub(super) metadata: Arc<MetadataCache>,
     pub(super) background: Background,
     pub(super) holders: Holders,
@@ -99,7 +97,8 @@ impl Keeper {
         };
         let (bytes, pool) = (fetch.bytes().max(MIN_BYTES), &open.upstream.unconfirmed);
         // Its run must not be given up while this waits, with the readers served.
-        let patience = if open.keeps_all { WARMING_ROOM_TIMEOUT } else { ROOM_TIMEOUT };
+        let patience =
+            if fetch.must_persist.load(Relaxed) { WARMING_ROOM_TIMEOUT } else { ROOM_TIMEOUT };
         let (ends, _wanted) = (Instant::now() + patience, fetch.want());
         loop {
             let checked = self.checked.notified();
@@ -218,16 +217,20 @@ impl Keeper {
             })
         };
         let is_right = may_keep && !pages.is_empty() && confirm.await.is_ok();
-        for Waiting { fetch, page, .. } in pages {
-            if !is_right {
-                self.discard(&fetch);
-                continue;
+        // Those that wait for the disks go last, so that they hold up no ordinary reader's pages.
+        let (slow, quick): (Vec<_>, Vec<_>) =
+            pages.into_iter().partition(|it| is_right && it.fetch.must_persist.load(Relaxed));
+        for Waiting { fetch, page, .. } in quick {
+            match is_right {
+                true => self.keep(open, &fetch, &page, Source::Origin),
+                false => self.discard(&fetch),
             }
-            if fetch.must_persist.load(Relaxed) {
-                self.persist(open, fetch.key.page, &page).await;
-                // Only L2 is left to get it.
-                *fetch.keep.lock() = Keep::Nothing;
-            }
+        }
+        self.checked.notify_waiters();
+        for Waiting { fetch, page, .. } in slow {
+            self.persist(open, fetch.key.page, &page).await;
+            // Only L2 is left to get it.
+            *fetch.keep.lock() = Keep::Nothing;
             self.keep(open, &fetch, &page, Source::Origin);
         }
         self.checked.notify_waiters();
@@ -249,7 +252,6 @@ impl Keeper {
         if open.policy.may_keep() {
             self.store.hold(&open.file, number, open.page_length(number));
             self.store.persist(&open.file, number, page).await;
-            self.usage.misses.note_kept(&open.policy.reads, number, true);
         }
     }
 

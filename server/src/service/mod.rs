@@ -116,7 +116,6 @@ impl Service {
         let keeper = Arc::new(Keeper {
             store: store.clone(),
             l2: L2Tier(l2),
-            usage: rules.usage.clone(),
             metadata: metadata.clone(),
             background: background.clone(),
             holders: Default::default(),

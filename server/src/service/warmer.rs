@@ -161,6 +161,9 @@ impl Warmer {
         for (ticket, page, source) in self.fetch(open, fitting).await? {
             let number = ticket.fetch.key.page;
             keeper.persist(open, number, &page).await;
+            if open.policy.may_keep() {
+                self.fetcher.usage.misses.note_kept(&open.policy.reads, number, true);
+            }
             if source == Source::Origin {
                 keeper.l2.offer(open, number, &page);
             }
