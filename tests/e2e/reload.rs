@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, from_value, json};
 use tokio::runtime::Runtime;
 
+use crate::rules::{fares, is_cached, write_rules};
 use crate::site::{MIB, PROGRAM, Site, assert_same, entries};
 
 const PAGE: usize = 128 << 10;
@@ -208,6 +209,20 @@ fn what_the_rules_deny_stays_out_of_the_cache_through_a_change_of_origins() {
     reload(&server);
     assert_same(&runtime.block_on(open.read_at(0, u64::MAX)).unwrap(), &content);
     assert_denied();
+}
+
+#[test]
+fn a_new_first_origin_has_newest_partitions_of_its_own() {
+    let (one, two) = (Site::new(), Site::new());
+    let [later, earlier] = ["09", "01"].map(|day| format!("/w/trips.db/fares/dt=2024-05-{day}/f"));
+    one.file(&later, MIB);
+    two.file(&earlier, MIB);
+    write_settings(&one, &[&uri(&one)], "");
+    let server = from_file(&one).set("--rules", write_rules(&one, fares(1))).start();
+    assert!(is_cached(&server, &later));
+    write_settings(&one, &[&uri(&two)], "");
+    reload(&server);
+    assert!(is_cached(&server, &earlier));
 }
 
 #[test]

@@ -183,7 +183,7 @@ impl Partitions {
         let (key, arrived) = (self.key_of(rule, keep), Instant::now());
         let is_due = |listed: &Listed| listed.is_due(need, arrived, self.active.refresh);
         let join = |listed: &mut Listed| {
-            let begin = || self.begin_listing(rule, keep, user);
+            let begin = || self.begin_listing(key, rule, keep, user);
             is_due(listed).then(|| listed.running.get_or_insert_with(begin).clone())
         };
         while let Some(running) = self.read(key, |it| is_due(it).then(|| it.running.clone()))
@@ -201,6 +201,7 @@ impl Partitions {
 
     fn begin_listing(
         self: &Arc<Self>,
+        key: Key,
         rule: &Rule,
         keep: Keep,
         user: &str,
@@ -214,21 +215,15 @@ impl Partitions {
             let outcome = tokio::task::spawn_blocking(listing)
                 .await
                 .unwrap_or_else(|error| Err(error.to_string()));
-            partitions.end_listing(&rule, keep, began, outcome);
+            partitions.end_listing(key, &rule, began, outcome);
             drop(running);
         });
         (began, ended)
     }
 
-    fn end_listing(
-        &self,
-        rule: &Rule,
-        keep: Keep,
-        began: Instant,
-        outcome: Result<Newest, String>,
-    ) {
+    fn end_listing(&self, key: Key, rule: &Rule, began: Instant, outcome: Result<Newest, String>) {
         let outcome = outcome.map(Arc::new);
-        let is_news = self.change(self.key_of(rule, keep), |listed| {
+        let is_news = self.change(key, |listed| {
             (listed.as_of, listed.running) = (Some(began), None);
             match &outcome {
                 Ok(newest) => {
