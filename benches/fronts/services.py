@@ -13,7 +13,7 @@ from benches.peers.system import Process, free_ports, running, wait_for
 def node_with_s3(bench: Bench) -> Iterator[tuple[Node, int]]:
     [port] = free_ports(1)
     flags = ["--s3", f"127.0.0.1:{port}"]
-    with serve(bench, cache=f"cache:{1400 * MIB}", flags=flags) as node:
+    with serve(bench, cache=f"cache:{2600 * MIB}", flags=flags) as node:
         yield node, port
 
 

@@ -22,15 +22,17 @@ from benches.peers.system import (
 from .services import mounted, node_with_s3
 
 PATH = "/bucket/big"
+# The memory tier must hold well under a tenth of it.
+FILE_BYTES = 2 * GIB
 
 
 def prepare_file(bench: Bench) -> None:
     prepare.require_tools("taskset", "nginx")
     file = bench.origin / PATH[1:]
     file.parent.mkdir(parents=True, exist_ok=True)
-    if not file.exists() or file.stat().st_size != GIB:
+    if not file.exists() or file.stat().st_size != FILE_BYTES:
         with file.open("wb") as written:
-            written.writelines(os.urandom(MIB) for _ in range(GIB // MIB))
+            written.writelines(os.urandom(MIB) for _ in range(FILE_BYTES // MIB))
     with node_with_s3(bench) as (node, _):
         node.tell("warm", PATH)
     os.sync()

@@ -129,7 +129,7 @@ def main() -> None:
     add("binary", type=Path, help="from `cargo build --release --workspace`")
     add("--library", type=Path, help="default: libringcache_python.so beside it")
     add("--memory", default="1GiB", help="the node's; with 128MiB it reads its disk")
-    add("--pairs", type=int, choices=range(1, 100), default=9, metavar="N")
+    add("--pairs", type=int, choices=range(1, 100), default=45, metavar="N")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, hdfs_directory() as hdfs:
         library = args.library or args.binary.with_name("libringcache_python.so")
